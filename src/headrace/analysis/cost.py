@@ -1,0 +1,70 @@
+"""Rough costs, in operations on one element, to choose between schedules."""
+
+from headrace.expr import (
+    FLOAT64,
+    Apply,
+    Const,
+    Expr,
+    Load,
+    apply,
+    cast,
+    floor_divide,
+    subexpressions,
+    substitute,
+)
+from headrace.ir import Block, For, Node, Operation, Tasklet, While, Window, computed, per_node
+
+UNKNOWN_TRIPS = 32
+
+
+def operation_cost(*roots: Expr) -> int:
+    """The cost of the arithmetic, without the loads."""
+    parts = (x for x in subexpressions(*roots) if isinstance(x, Apply))
+    return sum(x.op.cost * (4 if x.type.kind == "c" else 1) for x in parts)
+
+
+@per_node
+def work(node: Node) -> Expr:
+    """An estimate of the node's cost, as a float in the symbols outside it."""
+    roots = computed(node)
+    own = operation_cost(*roots) + sum(isinstance(x, Load) for x in subexpressions(*roots))
+    if isinstance(node, For):
+        middle = floor_divide(node.start + node.stop, 2)
+        each = substitute(block_work(node.body), {node.symbol: middle})
+        return apply("multiply", cast(node.extent, FLOAT64), each)
+    if isinstance(node, While):
+        return apply("multiply", _number(UNKNOWN_TRIPS), block_work(node.body))
+    total = _number(own + isinstance(node, Tasklet))
+    if isinstance(node, Operation):
+        for window in node.inputs + node.outputs:
+            size = _number(UNKNOWN_TRIPS)
+            for extent in window.shape if isinstance(window, Window) else ():
+                size = apply("multiply", size, cast(extent, FLOAT64))
+            total = apply("add", total, size)
+    for block in node.blocks:
+        total = apply("add", total, block_work(block))
+    return total
+
+
+def block_work(block: Block) -> Expr:
+    constant, varying = 0.0, []
+    local: dict[Expr, None] = {}
+    for node in block:
+        cost = work(node)
+        if isinstance(cost, Const):
+            constant += cost.value
+        elif local.keys().isdisjoint(cost.symbols):
+            varying.append(cost)
+        else:
+            constant += UNKNOWN_TRIPS * UNKNOWN_TRIPS
+        if (symbol := getattr(node, "symbol", None)) is not None:
+            local[symbol] = None
+    # Pairwise, so that the depth of the sum stays small however long the block is.
+    parts = [*varying, _number(constant)]
+    while len(parts) > 1:
+        parts = [*parts[2:], apply("add", parts[0], parts[1])]
+    return parts[0]
+
+
+def _number(value: float) -> Expr:
+    return Const(value, FLOAT64)

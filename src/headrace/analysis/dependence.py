@@ -1,0 +1,149 @@
+"""The one dependence analysis: at which distances along a loop two memlets meet.
+
+Constant offsets are settled by subtraction, disjoint ranges by `Facts`, and the rest by isl. What
+is not affine is assumed to conflict.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from headrace.analysis import polyhedra
+from headrace.analysis.facts import Facts
+from headrace.analysis.footprints import index_range
+from headrace.expr import Expr, Symbol, linear_in, substitute, value_of
+from headrace.ir import Axis, Container, For, Memlet, Node, block_memlets, effects, memlets
+
+Distance = tuple[float, float]
+ANY: Distance = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """`first` in some iteration and `second` in one that is `distance` later touch one element."""
+
+    first: Memlet
+    second: Memlet
+    distance: Distance
+
+    @property
+    def kind(self) -> str:
+        if self.first.is_write and self.second.is_write:
+            return "output"
+        return "flow" if self.first.is_write == (self.distance[1] > 0) else "anti"
+
+    @property
+    def is_reduction(self) -> bool:
+        return self.first.wcr is not None and self.first.wcr is self.second.wcr
+
+    def __str__(self) -> str:
+        low, high = self.distance
+        span = f" at distance {abs(low)}" if low == high else ""
+        return f"{self.kind} dependence on {self.first.container}{span}"
+
+
+class Dependences:
+    """Answers questions at the place that `facts` describes."""
+
+    def __init__(self, facts: Facts, containers: Mapping[str, Container]) -> None:
+        self._facts = facts
+        self._sharers: dict[str, set[str]] = {}
+        for container in containers.values():
+            for other in container.aliases:
+                self._sharers.setdefault(container.name, set()).add(other)
+                self._sharers.setdefault(other, set()).add(container.name)
+
+    def is_shared(self, container: str) -> bool:
+        """Whether its memory may also go by another name."""
+        return container in self._sharers
+
+    def with_aliases(self, containers: frozenset[str]) -> frozenset[str]:
+        if not self._sharers:
+            return containers
+        return containers.union(*(self._sharers.get(name, ()) for name in containers))
+
+    def may_conflict(self, first: Node, second: Node) -> bool:
+        """Whether either writes a container that the other touches."""
+        one, other = effects(first), effects(second)
+        written = self.with_aliases(one.writes)
+        return not (
+            written.isdisjoint(other.reads)
+            and written.isdisjoint(other.writes)
+            and self.with_aliases(other.writes).isdisjoint(one.reads)
+        )
+
+    def carried(self, loop: For) -> Iterator[Dependence]:
+        """The dependences between different iterations of `loop`."""
+        inside = list(dict.fromkeys(block_memlets(loop.body)))
+        writes = [memlet for memlet in inside if memlet.is_write]
+        return (d for d in self.between(writes, inside, loop) if d.distance != (0, 0))
+
+    def between(
+        self, first: Iterable[Memlet], second: Iterable[Memlet], loop: For | None = None
+    ) -> Iterator[Dependence]:
+        """The dependences between two sets of memlets, both inside `loop` if one is given."""
+        by_container: dict[str, dict[Memlet, None]] = {}
+        for memlet in second:
+            by_container.setdefault(memlet.container, {})[memlet] = None
+        for one in dict.fromkeys(first):
+            for name in (one.container, *sorted(self._sharers.get(one.container, ()))):
+                for other in by_container.get(name, ()):
+                    if (one.is_write or other.is_write) and (d := self.distance(one, other, loop)):
+                        yield Dependence(one, other, d)
+
+    def are_independent(self, first: Node, second: Node) -> bool:
+        if not self.may_conflict(first, second):
+            return True
+        return next(self.between(memlets(first), memlets(second)), None) is None
+
+    def distance(self, first: Memlet, second: Memlet, loop: For | None) -> Distance | None:
+        """Bounds on how many iterations after `first` `second` meets it; None if it never does."""
+        if first.container != second.container or first.indices is None or second.indices is None:
+            return ANY
+        inner = {axis.symbol for axis in first.axes + second.axes}
+        pairs = [
+            (x, y)
+            for x, y in zip(first.indices, second.indices, strict=True)
+            if x is not None and y is not None
+        ]
+        exact: set[int] = set()
+        for x, y in pairs:
+            if inner.isdisjoint(x.symbols | y.symbols):
+                gap, slope = value_of(x - y), self._slope(x, loop)
+                if gap is not None and slope is not None:
+                    if (gap % slope if slope else gap) != 0:
+                        return None
+                    if slope:
+                        exact.add(gap // slope)
+                elif gap == 0 and loop is not None and self._is_injective(x, loop.symbol):
+                    exact.add(0)
+        if exact:
+            return None if len(exact) > 1 else (min(exact), max(exact))
+        outer = tuple(Axis(x.symbol, x.start, x.stop) for x in filter(None, [loop]))
+        if any(self._are_apart(x, outer + first.axes, y, outer + second.axes) for x, y in pairs):
+            return None
+        if not outer or outer[0].symbol not in first.symbols | second.symbols:
+            return ANY
+        return polyhedra.distance(outer[0], first.axes, second.axes, pairs)
+
+    @staticmethod
+    def _slope(x: Expr, loop: For | None) -> int | None:
+        if loop is None or loop.symbol not in x.symbols:
+            return 0
+        line = linear_in(x, loop.symbol)
+        return None if line is None else value_of(line[0])
+
+    def _is_injective(self, x: Expr, symbol: Symbol) -> bool:
+        if linear_in(x, symbol) is None:
+            return False
+        slope = substitute(x, {symbol: symbol + 1}) - x
+        return any(self._facts.proves_nonnegative(side - 1) for side in (slope, -slope))
+
+    def _are_apart(
+        self, x: Expr, x_axes: tuple[Axis, ...], y: Expr, y_axes: tuple[Axis, ...]
+    ) -> bool:
+        (x_low, x_high), (y_low, y_high) = index_range(x, x_axes), index_range(y, y_axes)
+        return any(
+            high is not None and low is not None and self._facts.proves_nonnegative(low - high - 1)
+            for high, low in ((x_high, y_low), (y_high, x_low))
+        )

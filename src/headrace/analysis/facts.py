@@ -1,0 +1,356 @@
+"""What is known of integers at a place in a program, and proofs from it.
+
+To prove `x >= 0`, the newest atom of `x` is replaced by a bound in older ones, until none is left.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from headrace.expr import (
+    BOOL,
+    FALSE,
+    INDEX,
+    TRUE,
+    ZERO,
+    Apply,
+    Const,
+    Expr,
+    Polynomial,
+    Symbol,
+    bottom_up,
+    is_op,
+    linear_in,
+    negate,
+    value_of,
+)
+from headrace.ir import Check, For, Graph, Let, Node
+
+Undo = list[Callable[[], object]]
+Interval = tuple[float, float]
+Proof = list[Expr] | None  # The conditions that it rests on; None if there is no proof.
+
+_STEPS_PER_PROOF = 120
+_BOUNDS_PER_ATOM = 4
+
+
+class Facts:
+    def __init__(self) -> None:
+        self._age: dict[Symbol, int] = {}  # Arguments and their sizes are 0, and so not listed.
+        self._declared: dict[Expr, Interval] = {}
+        self._defined: dict[tuple[Expr, bool], Expr] = {}
+        self._bounds: dict[tuple[Expr, bool], list[Expr]] = {}  # By atom, and True for upper.
+        self._true: set[Expr] = set()
+        self._undo: Undo = []
+        self._intervals: dict[Expr, Interval] = {}
+        self._steps = 0
+        self._clock = 0
+
+    @classmethod
+    def on_entry(cls, graph: Graph) -> "Facts":
+        facts = cls()
+        for parameter in graph.parameters:
+            for size in parameter.sizes[: len(getattr(parameter.value, "shape", ()))]:
+                facts.limit(size, (0, INDEX.limits[1]))
+        for guard in graph.guards:
+            facts.assume(guard)
+        return facts
+
+    def tick(self) -> int:
+        """A number that is greater than the age of every symbol so far."""
+        self._clock += 1
+        return self._clock
+
+    def age(self, x: Expr) -> int:
+        """When the newest symbol in `x` was declared."""
+        return max((self._age.get(symbol, 0) for symbol in x.symbols), default=0)
+
+    # Learning
+
+    def declare(self, symbol: Symbol, low: Expr | None = None, high: Expr | None = None) -> None:
+        """Introduces a symbol that is within these bounds wherever it is in scope."""
+        self._age[symbol] = self.tick()
+        self._declared.pop(symbol, None)
+        for bound, is_upper in ((low, False), (high, True)):
+            self._defined.pop((symbol, is_upper), None)
+            if bound is not None:
+                self._defined[symbol, is_upper] = bound
+        self._intervals.clear()
+
+    def define(self, symbol: Symbol, value: Expr) -> None:
+        self.declare(symbol)
+        if symbol.type.is_integer:
+            self.limit(symbol, self.interval(value))
+
+    def limit(self, atom: Expr, interval: Interval) -> None:
+        self._declared[atom] = interval
+        self._intervals.clear()
+
+    def assume(self, condition: Expr, undo: Undo | None = None) -> None:
+        """Takes `condition` as true until the enclosing `scope` ends, or until `undo` is run."""
+        undo = self._undo if undo is None else undo
+        if condition.loads or condition in self._true:
+            return
+        self._true.add(condition)
+        undo.append(lambda: self._true.discard(condition))
+        if is_op(condition, "logical_and"):
+            for part in condition.operands:
+                self.assume(part, undo)
+        elif is_op(condition, "logical_not") and is_op(condition.operands[0], "logical_or"):
+            for part in condition.operands[0].operands:
+                self.assume(negate(part), undo)
+        for gap in self._gaps(condition) or ():
+            self._file(gap, undo)
+
+    def _file(self, gap: Expr, undo: Undo) -> None:
+        atom = self._newest(gap)
+        if atom is None or (line := linear_in(gap, atom)) is None:
+            return
+        slope, rest = value_of(line[0]), line[1]
+        if slope in (1, -1):
+            bounds, bound = self._bounds.setdefault((atom, slope < 0), []), rest * -slope
+            bounds.append(bound)
+            self._intervals.clear()
+            undo.append(lambda: bounds.remove(bound))
+
+    def pass_over(self, node: Node) -> None:
+        """Learns what holds for the rest of a block after `node`."""
+        if isinstance(node, Let):
+            self.define(node.symbol, node.value)
+        elif isinstance(node, Check):
+            self.assume(node.condition)
+
+    def enter(self, loop: For) -> None:
+        self.declare(loop.symbol, loop.start, loop.stop - 1)
+
+    def mark(self) -> int:
+        return len(self._undo)
+
+    def forget(self, mark: int) -> None:
+        while len(self._undo) > mark:
+            self._undo.pop()()
+        self._intervals.clear()
+
+    @contextmanager
+    def scope(self, condition: Expr = TRUE) -> Iterator[None]:
+        mark = self.mark()
+        self.assume(condition)
+        try:
+            yield
+        finally:
+            self.forget(mark)
+
+    # Asking
+
+    def proves(self, condition: Expr) -> bool:
+        return self.find_proof(condition) is not None
+
+    def find_proof(self, condition: Expr) -> Proof:
+        self._steps = _STEPS_PER_PROOF
+        return self._prove(condition)
+
+    def decide(self, condition: Expr) -> bool | None:
+        return True if self.proves(condition) else False if self.proves(negate(condition)) else None
+
+    def simplify(self, x: Expr) -> Expr:
+        """`x` without the comparisons and clamps whose outcome is known."""
+        return bottom_up(self._simplify_top)(x)
+
+    def _simplify_top(self, x: Expr) -> Expr:
+        if x.type is BOOL and not isinstance(x, Const) and not x.loads:
+            known = self.decide(x)
+            return x if known is None else TRUE if known else FALSE
+        if x.type is INDEX and is_op(x, "maximum", "minimum"):
+            first, second = x.operands
+            for larger, smaller in ((first, second), (second, first)):
+                if self.proves_nonnegative(larger - smaller):
+                    return larger if is_op(x, "maximum") else smaller
+        if x.type is INDEX and is_op(x, "wrap_index", "remainder"):
+            position, extent = x.operands
+            if self.proves_nonnegative(position) and self.proves_nonnegative(extent - 1 - position):
+                return position
+        return x
+
+    def proves_nonnegative(self, x: Expr) -> bool:
+        self._steps = _STEPS_PER_PROOF
+        return self._nonnegative(x) is not None
+
+    def is_argument(self, x: Expr) -> bool:
+        """Whether `x` depends only on the arguments."""
+        return not x.loads and self._age.keys().isdisjoint(x.symbols)
+
+    def _prove(self, condition: Expr) -> Proof:
+        if condition is TRUE or condition in self._true:
+            return []
+        if condition is FALSE or negate(condition) in self._true:
+            return None
+        if is_op(condition, "logical_not") and isinstance(inner := condition.operands[0], Apply):
+            if inner.op.name in ("logical_and", "logical_or"):
+                parts = (self._prove(negate(part)) for part in inner.operands)
+                return _any(parts) if inner.op.name == "logical_and" else _all(parts)
+        elif is_op(condition, "logical_and", "logical_or"):
+            parts = (self._prove(part) for part in condition.operands)
+            return _all(parts) if is_op(condition, "logical_and") else _any(parts)
+        elif is_op(condition, "not_equal") and condition.operands[0].type is INDEX:
+            gap = condition.operands[0] - condition.operands[1]
+            return _any(self._nonnegative(side - 1) for side in (gap, -gap))
+        gaps = self._gaps(condition)
+        return None if gaps is None else _all(map(self._nonnegative, gaps))
+
+    @staticmethod
+    def _gaps(condition: Expr) -> tuple[Expr, ...] | None:
+        """Indices that are all at least zero exactly when `condition` holds."""
+        if not isinstance(condition, Apply) or condition.operands[0].type is not INDEX:
+            return None
+        left, right = condition.operands[0], condition.operands[-1]
+        match condition.op.name:
+            case "less":
+                return (right - left - 1,)
+            case "less_equal":
+                return (right - left,)
+            case "equal":
+                return right - left, left - right
+            case "in_range":
+                return left, right - left - 1
+        return None
+
+    def _nonnegative(self, x: Expr) -> Proof:
+        low, high = self.interval(x)
+        if low >= 0:
+            return []
+        self._steps -= 1
+        if high < 0 or self._steps < 0:
+            return None
+        return self._eliminate(x)
+
+    def _eliminate(self, x: Expr) -> Proof:
+        atom = self._newest(x)
+        if atom is None or (line := linear_in(x, atom)) is None:
+            return None
+        slope, rest = line
+        for is_upper, signed in ((False, slope), (True, -slope)):
+            if (sign := self._nonnegative(signed)) is not None:
+                proof = _any(self._replacements(atom, slope, rest, is_upper))
+                return None if proof is None else sign + proof
+        return None
+
+    def _replacements(self, atom: Expr, slope: Expr, rest: Expr, is_upper: bool) -> Iterator[Proof]:
+        """Attempts at `slope * atom + rest >= 0`, each with one bound in place of `atom`."""
+
+        def given(bound: Expr) -> Proof:
+            return self._nonnegative(slope * bound + rest)
+
+        yield from map(given, self._bounds_of(atom, is_upper))
+        if isinstance(atom, Apply):
+            first, last = atom.operands[0], atom.operands[-1]
+            if is_op(atom, "maximum", "minimum"):
+                one_suffices = is_op(atom, "minimum") == is_upper
+                yield (_any if one_suffices else _all)(map(given, atom.operands))
+            elif is_op(atom, "where", "select"):
+                sides = zip((first, negate(first)), atom.operands[1:], strict=True)
+                yield _all(self._assuming(case, slope * side + rest) for case, side in sides)
+            elif is_op(atom, "floor_divide") and (value_of(last) or 0) > 0:
+                # A whole number is at least zero once it is above minus one.
+                scaled = first if is_upper else first - last + 1
+                yield self._nonnegative(slope * scaled + (rest + 1) * last - 1)
+            elif is_op(atom, "floor_divide") and is_upper:
+                yield _all(map(self._nonnegative, (first, last - 1, slope * first + rest)))
+            elif is_op(atom, "remainder", "wrap_index"):
+                bound = last - 1 if is_upper else ZERO
+                yield _all(map(self._nonnegative, (last - 1, slope * bound + rest)))
+        end = self.interval(atom)[is_upper]
+        if abs(end) < 2**62:
+            yield given(Const(end, INDEX))
+
+    def _assuming(self, condition: Expr, x: Expr) -> Proof:
+        with self.scope(condition):
+            return self._nonnegative(x)
+
+    def _bounds_of(self, atom: Expr, is_upper: bool) -> list[Expr]:
+        bounds = self._bounds.get((atom, is_upper), [])[: -_BOUNDS_PER_ATOM - 1 : -1]
+        if (atom, is_upper) in self._defined:
+            bounds.append(self._defined[atom, is_upper])
+        return bounds
+
+    def _newest(self, x: Expr) -> Expr | None:
+        def age(atom: Expr) -> tuple[int, int, str]:
+            return self.age(atom), len(atom.text) * (not isinstance(atom, Symbol)), atom.text
+
+        return max((atom for monomial in x.terms for atom in monomial), key=age, default=None)
+
+    # Intervals
+
+    def interval(self, x: Expr) -> Interval:
+        """Numbers between which an integer lies."""
+        if isinstance(x, Const):
+            return x.value, x.value
+        if x not in self._intervals:
+            self._intervals[x] = x.type.limits  # Stands in if bounds refer to each other.
+            found = self._sum_interval(x) if isinstance(x, Polynomial) else self._atom_interval(x)
+            self._intervals[x] = found
+        return self._intervals[x]
+
+    def _sum_interval(self, x: Expr) -> Interval:
+        low: float = 0
+        high: float = 0
+        for monomial, c in x.terms.items():
+            term: Interval = (c, c)
+            for atom in monomial:
+                corners = [p * q for p in term for q in self.interval(atom)]
+                term = min(corners), max(corners)
+            low, high = low + term[0], high + term[1]
+        return low, high
+
+    def _atom_interval(self, x: Expr) -> Interval:
+        least, most = x.type.limits
+        low, high = self._declared.get(x) or self._operation_interval(x)
+        if x.type is not INDEX and (low < least or high > most):
+            return least, most  # It may have wrapped.
+        lows = (self.interval(bound)[0] for bound in self._bounds_of(x, False))
+        highs = (self.interval(bound)[1] for bound in self._bounds_of(x, True))
+        return max(least, low, *lows), min(most, high, *highs)
+
+    def _operation_interval(self, x: Expr) -> Interval:
+        anything = -math.inf, math.inf
+        if not isinstance(x, Apply) or any(y.type.is_inexact for y in x.operands[-2:]):
+            return anything
+        (low, high), (other_low, other_high) = map(self.interval, (x.operands * 2)[-2:])
+        match x.op.name:
+            case "cast" | "narrow":
+                fits = x.type.limits[0] <= low and high <= x.type.limits[1]
+                return (low, high) if fits else anything
+            case "where" | "select":
+                return min(low, other_low), max(high, other_high)
+            case "maximum":
+                return max(low, other_low), max(high, other_high)
+            case "minimum":
+                return min(low, other_low), min(high, other_high)
+            case "absolute" if low > x.type.limits[0]:
+                return 0, max(-low, high)
+            case "wrap_index":
+                return 0, max(other_high - 1, 0)
+            case "remainder":
+                return min(other_low + 1, 0), max(other_high - 1, 0)
+            case "floor_divide" if other_low > 0:
+                corners = [p // q for p in (low, high) for q in (other_low, other_high)]
+                return min(corners), max(corners)
+            case "floor_divide" | "right_shift" if other_low >= 0:
+                return min(low, 0), max(high, 0)
+            case "bitwise_and" if low >= 0 or other_low >= 0:
+                return 0, min(h for lo, h in ((low, high), (other_low, other_high)) if lo >= 0)
+            case "bitwise_or" | "bitwise_xor" if low >= 0 and other_low >= 0:
+                return 0, (1 << int(max(high, other_high)).bit_length()) - 1
+        return anything
+
+
+def _all(proofs: Iterator[Proof]) -> Proof:
+    conditions = []
+    for proof in proofs:
+        if proof is None:
+            return None
+        conditions += proof
+    return conditions
+
+
+def _any(proofs: Iterator[Proof]) -> Proof:
+    return next((proof for proof in proofs if proof is not None), None)

@@ -1,0 +1,31 @@
+"""How a loop walks through memory."""
+
+from collections.abc import Iterable, Mapping
+
+from headrace.expr import Symbol, linear_in, value_of
+from headrace.ir import Container, Memlet
+
+UNIT, FAR = 1, 16
+
+
+def stride_class(memlet: Memlet, symbol: Symbol, container: Container) -> int:
+    """0 if `symbol` does not move the memlet, `UNIT` if to the next element, and so on up."""
+    for level, d in enumerate(container.order):
+        index = memlet.indices[d] if memlet.indices else None
+        if index is not None and symbol in index.symbols:
+            if faster := len(container.order) - 1 - level:
+                return FAR * faster
+            line = linear_in(index, symbol)
+            return UNIT if line and value_of(line[0]) in (1, -1) else 2 * UNIT
+    return 0
+
+
+def stride_cost(
+    memlets: Iterable[Memlet], symbol: Symbol, containers: Mapping[str, Container]
+) -> int:
+    """The higher it is, the further out a loop over `symbol` belongs."""
+    return sum(
+        (1 + memlet.is_write) * stride_class(memlet, symbol, containers[memlet.container])
+        for memlet in memlets
+        if memlet.container in containers
+    )

@@ -1,0 +1,1 @@
+"""What users call, and the driver that takes a function to a binary."""

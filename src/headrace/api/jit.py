@@ -1,0 +1,177 @@
+"""`jit`, and the function that it makes. A call that is cached needs none of the compiler."""
+
+import functools
+import importlib
+import os
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+
+from headrace.api.options import Options, parse_options
+from headrace.runtime import cache, foreign
+from headrace.runtime.binder import Dispatcher
+from headrace.runtime.errors import BadArgument, CompileError
+from headrace.runtime.probes import Probe, code_digest, digest, replay
+
+if TYPE_CHECKING:
+    from headrace.api.driver import Job
+    from headrace.api.sdfg import SDFG
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Libraries = Mapping[str, str | Sequence[str]]
+
+_compiling = threading.RLock()
+os.register_at_fork(after_in_child=_compiling._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class JitFunction(Generic[P, R]):
+    """A function that is compiled for each kind of arguments on the first call with them."""
+
+    is_headrace_function = True
+    __wrapped__: Callable[P, R]
+    __qualname__: str
+
+    def __init__(self, function: Callable[P, R], options: Options) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._options = options
+        self._dispatcher: Dispatcher | None = None
+        self._dispatch: Callable[..., Any] = lambda *_: NotImplemented
+        self._loaded: dict[str, list[Probe]] = {}
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: R = self._dispatch(args, kwargs, self.__wrapped__)
+        return self._call_slowly(args, kwargs) if result is NotImplemented else result
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        found: Any = sys.modules.get(self.__module__)
+        for name in self.__qualname__.split("."):
+            found = getattr(found, name, None)
+        return (
+            self.__qualname__ if found is self else (JitFunction, (self.__wrapped__, self._options))
+        )
+
+    def __repr__(self) -> str:
+        return f"<headrace function {self.__qualname__}>"
+
+    def to_sdfg(self, /, *args: Any, simplify: bool = True, **kwargs: Any) -> "SDFG":
+        """The graph for a call with these arguments, before it is optimized."""
+        with _compiling, _without_traceback():
+            sdfg = self._job(*foreign.as_native(args, kwargs)).sdfg()
+            return sdfg.simplify() if simplify else sdfg
+
+    def source(self, /, *args: Any, **kwargs: Any) -> str:
+        """The C for a call with these arguments."""
+        with _compiling, _without_traceback():
+            return self._job(*foreign.as_native(args, kwargs)).program().source
+
+    def _job(self, args: Sequence[Any], kwargs: Mapping[str, Any], misses: int = 0) -> "Job":
+        driver = importlib.import_module("headrace.api.driver")
+        job: Job = driver.Job(
+            self.__wrapped__, args, kwargs, self._options, misses, len(self._loaded)
+        )
+        return job
+
+    def _call_slowly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if foreign.has_foreign_arrays(args, kwargs):
+            return foreign.call_on_copies(self, args, kwargs)
+        for prepare in (
+            self._load,
+            self._compile,
+            functools.partial(self._compile, is_general=True),
+        ):
+            known = len(self._loaded)
+            with _compiling:
+                if len(self._loaded) == known or prepare == self._load:  # Else a thread just did.
+                    with _without_traceback():
+                        prepare(args, kwargs)
+            if (result := self._dispatch(args, kwargs, self.__wrapped__)) is not NotImplemented:
+                return result
+        raise CompileError(
+            f"cannot compile {self.__qualname__}: something that it reads changes each time it is "
+            "read.\nPass that value as an argument."
+        )
+
+    def _key(self) -> str:
+        return digest(
+            code_digest(self.__wrapped__.__code__), self._options, cache.environment_key()
+        )
+
+    def _load(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        for entry in sorted(cache.entries(self._key()), key=lambda entry: entry.manifest["rank"]):
+            if entry.path.name not in self._loaded:
+                entry.manifest["probes"] = probes = [Probe(*x) for x in entry.manifest["probes"]]
+                found = replay(probes, (args, kwargs, self.__wrapped__))
+                if found is not None and (library := entry.load()) is not None:
+                    self._add(entry.path.name, library, entry.manifest, found)
+
+    def _compile(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], is_general: bool = False
+    ) -> None:
+        roots = args, kwargs, self.__wrapped__
+        misses = sum(replay(probes, roots) is not None for probes in self._loaded.values())
+        job = self._job(args, kwargs, sys.maxsize if is_general else misses)
+        binary, manifest = job.build()
+        self._add(*cache.store(self._key(), binary, manifest), manifest, job.translation.found)
+
+    def _add(self, name: str, library: Any, manifest: Any, found: Sequence[Any]) -> None:
+        self._dispatcher = self._dispatcher or Dispatcher()
+        self._dispatcher.add(library, manifest, found)
+        self._dispatch = self._dispatcher.call
+        self._loaded[name] = manifest["probes"]
+
+
+class _without_traceback:
+    """Errors that are the user's to mend show only the user's own frames."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, BadArgument):
+            raise error.error.with_traceback(None) from None
+        if isinstance(error, CompileError) and not os.environ.get("HEADRACE_DEBUG"):
+            raise CompileError(*error.args) from None
+
+
+@overload
+def jit(
+    function: Callable[P, R],
+    /,
+    *,
+    target: str | None = None,
+    strict: bool = False,
+    libraries: Libraries | None = None,
+) -> JitFunction[P, R]: ...
+@overload
+def jit(
+    *, target: str | None = None, strict: bool = False, libraries: Libraries | None = None
+) -> Callable[[Callable[P, R]], JitFunction[P, R]]: ...
+def jit(
+    function: Any = None,
+    /,
+    *,
+    target: str | None = None,
+    strict: bool = False,
+    libraries: Libraries | None = None,
+) -> Any:
+    """Compiles a NumPy function to native code.
+
+    `target` is "cpu", or by default the value of HEADRACE_TARGET. `strict` turns off fused
+    multiply-add, reordered sums and vector math. `libraries` gives, for a class of library nodes
+    or for one node, the implementations to try in order.
+    """
+    options = parse_options(target, strict, libraries)
+
+    def decorate(function: Any) -> Any:
+        function = function.__wrapped__ if isinstance(function, JitFunction) else function
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"jit takes a Python function, not {type(function).__name__}")
+        return JitFunction(function, options)
+
+    return decorate if function is None else decorate(function)

@@ -1,0 +1,26 @@
+"""The options of `jit`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+TARGETS = ("cpu",)
+
+
+class Options(NamedTuple):
+    target: str
+    strict: bool
+    libraries: dict[str, tuple[str, ...]]
+
+
+def parse_options(
+    target: str | None, strict: bool, libraries: Mapping[str, str | Sequence[str]] | None
+) -> Options:
+    target = target or os.environ.get("HEADRACE_TARGET") or "cpu"
+    if target not in TARGETS:
+        raise ValueError(f"unknown target {target!r}; the targets are {', '.join(TARGETS)}")
+    orders = {
+        node: (names,) if isinstance(names, str) else tuple(names)
+        for node, names in sorted((libraries or {}).items())
+    }
+    return Options(target, bool(strict), orders)

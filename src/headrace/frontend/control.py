@@ -1,0 +1,212 @@
+"""Run-time control flow, around callbacks that emit its parts."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import NoReturn
+
+from headrace.expr import Expr, Symbol, less, negate
+from headrace.frontend.builder import Builder, Drafts, State
+from headrace.frontend.joins import Edge, Join, Variable
+from headrace.frontend.layouts import choose, predates
+from headrace.frontend.signals import PathEnds, Raises, Split, Unsupported
+from headrace.frontend.values import UNBOUND, Mutable, Value, options_of
+from headrace.ir import Branch, Leave, Loop, Region, While
+
+_RESULT = Variable(None, "result")
+_MAX_PASSES = 12
+
+
+class ListGrows(Exception):
+    """A loop changes the length of `items`, which it leaves as `after` in its first iteration."""
+
+    def __init__(self, items: Mutable, after: State) -> None:
+        self.items, self.after = items, after
+
+
+def _take_result(b: Builder) -> Value:
+    state = dict(b.state)
+    result = state.pop(_RESULT)
+    b.state = state
+    return result
+
+
+def operate(b: Builder, operation: Callable[[], Value]) -> Value:
+    """Runs one operation on values in hand, once per case if it asks to be split."""
+    start = b.checkpoint()
+    try:
+        return operation()
+    except Raises as raised:
+        b.fail(raised.error)
+    except Split as split:
+        condition = split.condition
+    if not predates(b, condition, start.time):
+        raise Unsupported(
+            "the type or shape of this result depends on data that the same operation computes",
+            "Compute its operands in a statement of their own.",
+        )
+    b.rollback(start)
+    return branch(b, condition, lambda: operate(b, operation), lambda: operate(b, operation))
+
+
+def branch(
+    b: Builder, condition: Expr, then: Callable[[], Value], otherwise: Callable[[], Value]
+) -> Value:
+    if (known := b.oracle.decide(condition)) is not None:
+        return then() if known else otherwise()
+    start, source = b.checkpoint(), b.source
+    blocks: list[Drafts] = [[], []]
+    ends = []
+    for block, case, run in zip(
+        blocks, (condition, negate(condition)), (then, otherwise), strict=True
+    ):
+        b.state = start.state
+        with b.inside(block, case), suppress(PathEnds):
+            b.assign(_RESULT, run())
+            ends.append((Edge(block, b.state), case, b.views))
+    b.source = source
+    if len(ends) < 2:  # What follows belongs to the side that goes on, so that needs no block.
+        open_blocks = [edge.block for edge, _, _ in ends]
+        closed = [[] if any(x is y for y in open_blocks) else x for x in blocks]
+        b.emit(Branch(condition, ()), *closed)
+        if not ends:
+            raise PathEnds
+        edge, case, b.views = ends[0]
+        b.block += edge.block
+        b.oracle.assume(case)
+        b.state = edge.state
+        return _take_result(b)
+    edges = _without_storage(b, condition, ends[0][0], ends[1][0], start.time)
+    join = Join(b, [edge.state for edge in edges], start)
+    for edge in edges:
+        join.arrive(edge)
+    b.block.append(join.declarations)
+    if any(blocks):
+        b.emit(Branch(condition, ()), *blocks)
+    join.resume()
+    return _take_result(b)
+
+
+def _without_storage(b: Builder, condition: Expr, yes: Edge, no: Edge, time: int) -> list[Edge]:
+    """The edges, agreeing on each variable that an expression can select."""
+    chosen = {}
+    for key in {**yes.state, **no.state}:
+        pair = yes.state.get(key, UNBOUND), no.state.get(key, UNBOUND)
+        is_open = pair[0] is not pair[1] and isinstance(key, Variable) and predates(b, pair, time)
+        if is_open and (value := choose(condition, *pair)) is not NotImplemented:
+            chosen[key] = value
+    return [Edge(edge.block, {**edge.state, **chosen}) for edge in (yes, no)]
+
+
+@dataclass(eq=False)
+class Exit:
+    """The end of a region, to which code inside it can jump."""
+
+    b: Builder
+    label: str
+
+    def jump(self, result: Value = None) -> NoReturn:
+        b = self.b
+        edge = Edge(b.placeholder(), {**b.state, _RESULT: result})
+        b.jumps.append((self, edge))
+        b.emit(Leave(self.label))
+        raise PathEnds
+
+
+def region(b: Builder, name: str, body: Callable[[Exit], Value]) -> Value:
+    """Runs `body`, and gives the value with which it ends or jumps to its exit."""
+    start, source = b.checkpoint(), b.source
+    exit = Exit(b, b.names.fresh(name))
+    block: Drafts = []
+    b.block = block
+    try:
+        exit.jump(body(exit))
+    except PathEnds:
+        pass
+    finally:
+        b.block = start.block
+    inner, b.source = b.jumps[start.jumps :], source
+    edges = [edge for target, edge in inner if target is exit]
+    b.jumps[start.jumps :] = [pair for pair in inner if pair[0] is not exit]
+    if not edges or (len(edges) == 1 and block[-2:][0] is edges[0].block):
+        b.block += block[: -2 if edges else None]
+        if not edges:
+            raise PathEnds
+        b.state = edges[0].state
+        return _take_result(b)
+    b.oracle.forget(start.facts)
+    b.views = start.views
+    join = Join(b, [edge.state for edge in edges], start)
+    for edge in edges:
+        join.arrive(edge)
+    b.block.append(join.declarations)
+    b.emit(Region(exit.label, ()), block)
+    join.resume()
+    return _take_result(b)
+
+
+def loop(
+    b: Builder, name: str, bounds: tuple[Expr, Expr] | None, body: Callable[[Symbol], object]
+) -> None:
+    """Emits a counted loop, or without `bounds` an endless one.
+
+    The body is interpreted again until what it leaves for the next iteration is no more general
+    than what it assumed.
+    """
+    start, source = b.checkpoint(), b.source
+    states = [start.state]
+    join = Join(b, states, start)
+    for _ in range(_MAX_PASSES):
+        b.block.append(join.declarations)
+        join.arrive(Edge(b.placeholder(), start.state))
+        block: Drafts = []
+        symbol, last = b.names.symbol(name), None
+        if bounds is not None:
+            b.oracle.declare(symbol, bounds[0], bounds[1] - 1)
+        with b.inside(block), _iterating(b, join), suppress(PathEnds):
+            join.resume()
+            body(symbol)
+            last = b.state
+        b.source = source
+        if last is None:
+            break
+        _refuse_growth(start.state, last, start.time)
+        states.append(last)
+        if Join(b, states, start).agrees_with(join):
+            join.arrive(Edge(block, last))
+            break
+        b.rollback(start)
+        join = Join(b, states, start)
+    else:
+        raise Unsupported(
+            "the variables of this loop take a new type or rank in every iteration",
+            "Keep each variable to one type, and each tuple to one length.",
+        )
+    if bounds is None:
+        b.emit(While(()), block)
+        raise PathEnds
+    b.emit(Loop(symbol, *bounds, ()), block)
+    is_mixed = any(len(layout) > 1 for layout in join.layouts.values())
+    join.resume(last if is_mixed and b.oracle.holds(less(*bounds)) else None)
+
+
+@contextmanager
+def _iterating(b: Builder, join: Join) -> Iterator[None]:
+    outer = b.loop_variables, b.loop_started
+    b.loop_variables, b.loop_started = join.variables, b.oracle.tick()
+    b.epoch += 1
+    try:
+        yield
+    finally:
+        b.loop_variables, b.loop_started = outer
+
+
+def _refuse_growth(before: State, after: State, time: int) -> None:
+    for key, contents in after.items():
+        if isinstance(key, Mutable) and key.born < time and key.kind is list:
+            forms = [
+                {(type(x), len(x)) for x in options_of(items)}
+                for items in (before.get(key, key.initial), contents)
+            ]
+            if not forms[1] <= forms[0]:
+                raise ListGrows(key, after)

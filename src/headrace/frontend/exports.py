@@ -1,0 +1,137 @@
+"""Values that leave native code, as a template (see `runtime.templates`) and its operands."""
+
+import enum
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace.expr import INDEX, Expr, Type
+from headrace.frontend import lists
+from headrace.frontend.builder import Builder
+from headrace.frontend.joins import Path
+from headrace.frontend.layouts import Fixed, Layout, Number, Option, Strided
+from headrace.frontend.signals import Unsupported
+from headrace.frontend.values import (
+    Abstract,
+    Array,
+    Choice,
+    External,
+    Hosted,
+    Mutable,
+    Scalar,
+    Value,
+    as_scalar,
+    describe,
+    is_number,
+    number,
+)
+from headrace.ir import Callback, Return, Window
+from headrace.runtime.templates import Template, call_with_keywords
+
+_TEMPLATES = "headrace.runtime.templates"
+
+
+class Export:
+    def __init__(self, b: Builder) -> None:
+        self.b = b
+        self.operands: dict[tuple[Window | Expr, str], int] = {}
+
+    def _leaf(self, operand: Window | Expr, kind: str) -> Template:
+        return ["value", self.operands.setdefault((operand, kind), len(self.operands)), kind]
+
+    def template(self, value: Value) -> Template:
+        if value is None or type(value) in (bool, int, str):
+            return ["literal", value]
+        if isinstance(value, Choice) and all(map(is_number, value.options)):
+            return ["pick", self._leaf(value.tag, "i"), *map(self.template, value.options)]
+        match value := self.b.definite(value):
+            case Array():
+                return self._leaf(value.window, "a" if value.is_writable else "r")
+            case Scalar():
+                return self._leaf(value.expr, value.kind.__name__[0] if value.is_weak else "n")
+            case _ if is_number(value):
+                return self.template(as_scalar(value))
+            case tuple():
+                return self._record(type(value), [self.template(item) for item in value])
+            case slice():
+                parts = value.start, value.stop, value.step
+                return self._record(slice, [self.template(part) for part in parts])
+            case Mutable():
+                return self._record(value.kind, [self._contents(lists.contents(self.b, value))])
+            case Hosted():
+                return ["call", self.b.reference(value.function), *map(self.template, value.args)]
+            case np.dtype():
+                return ["call", "numpy:dtype", ["literal", value.str]]
+            case External() | type() | enum.Enum():
+                return ["object", self.b.reference(value)]
+            case _ if callable(value) and not isinstance(value, Abstract):
+                return ["object", self.b.reference(value)]
+            case None | str():
+                return self.template(value)
+        raise Unsupported(
+            f"a value of type {describe(value)} cannot leave compiled code",
+            "Use arrays, numbers, strings, and tuples, lists or dictionaries of them.",
+        )
+
+    def _record(self, kind: type, fields: Sequence[Template]) -> Template:
+        return ["tuple", *fields] if kind is tuple else ["call", self.b.reference(kind), *fields]
+
+    def _contents(self, held: Value) -> Template:
+        if not isinstance(held, lists.Growing):
+            return self.template(held)
+        return ["rows", self.template(held.length), self._item(held, (), held.schema.layout)]
+
+    def _item(self, table: lists.Growing, path: Path, layout: Layout) -> Template:
+        options = [self._option(table, path, key, plan) for key, plan in layout.items()]
+        if len(options) == 1:
+            return options[0]
+        return ["pick", self._cell(table, (*path, "_type"), INDEX), *options]
+
+    def _option(self, table: lists.Growing, path: Path, key: Any, plan: Option) -> Template:
+        if isinstance(plan, Fixed):
+            return self.template(plan.value)
+        if isinstance(plan, Number):
+            return self._record(plan.kind, [self._cell(table, (*path, ""), plan.carrier)])
+        path = (*path, key)
+        if not isinstance(plan, Strided):
+            fields = [self._item(table, (*path, k), field) for k, field in enumerate(plan.fields)]
+            return self._record(plan.kind, fields)
+        shape = (
+            self._cell(table, (*path, f"_n{d}"), INDEX) if n is None else self.template(number(n))
+            for d, n in enumerate(plan.shape)
+        )
+        pool = self.template(table.pools[table.schema.pools.index((path, plan.type))])
+        offset = self._cell(table, (*path, "_offset"), INDEX)
+        return ["call", f"{_TEMPLATES}:piece", pool, offset, *shape]
+
+    def _cell(self, table: lists.Growing, path: Path, type: Type) -> Template:
+        column = table.columns[table.schema.columns.index((path, type))]
+        return ["call", "operator:getitem", self.template(column), ["row"]]
+
+
+def emit_return(b: Builder, value: Value) -> None:
+    export = Export(b)
+    template = export.template(value)
+    b.emit(Return(template, tuple(operand for operand, _ in export.operands)))
+
+
+def call_python(
+    b: Builder, function: Any, *args: Value, writes: Sequence[Array] = (), **keywords: Value
+) -> None:
+    """Emits a call of `function` in the Python interpreter, whose result is dropped.
+
+    It is for what only Python or NumPy can do. `function` must be importable by its name, and may
+    write only to the arrays in `writes`, which must be among its arguments.
+    """
+    call = Hosted(function, args)
+    if keywords:
+        call = Hosted(call_with_keywords, (function, args, tuple(keywords.items())))
+    export = Export(b)
+    for array in writes:
+        b.will_write(array)
+        export.template(array)
+    outputs = tuple(x for x, _ in export.operands if isinstance(x, Window))
+    template = export.template(call)
+    inputs = tuple(operand for operand, _ in export.operands)[len(outputs) :]
+    b.emit(Callback(inputs, outputs, template))

@@ -1,0 +1,359 @@
+"""Evaluates Python expressions. Each operator is a call of its function in `operator`."""
+
+import ast
+import operator
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from headrace.expr import FALSE, Expr, equal, index, negate
+from headrace.frontend import iteration, lists
+from headrace.frontend.builder import Builder
+from headrace.frontend.control import ListGrows, branch, operate
+from headrace.frontend.functions import Frame, Function, positional_names
+from headrace.frontend.joins import Variable
+from headrace.frontend.layouts import by_tag, named
+from headrace.frontend.liveness import assigned_by
+from headrace.frontend.signals import NeedsConstant, PathEnds, Raises, Split, Unsupported
+from headrace.frontend.source import Definition, quote
+from headrace.frontend.values import (
+    UNBOUND,
+    Choice,
+    Missing,
+    Mutable,
+    Value,
+    as_scalar,
+    number,
+    options_of,
+)
+from headrace.ir import Source
+from headrace.runtime.errors import INTERNAL_REMEDY, BadArgument, internal_error
+
+OPERATORS: dict[type, str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
+    ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift",
+    ast.RShift: "rshift", ast.BitAnd: "and_", ast.BitOr: "or_", ast.BitXor: "xor",
+    ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
+    ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
+    ast.Is: "is_", ast.IsNot: "is_not",
+}  # fmt: skip
+_FEATURES = {
+    "Try": "try", "TryStar": "try", "Match": "match", "ClassDef": "a class definition",
+    "Set": "a set", "SetComp": "a set", "Await": "await", "AsyncFunctionDef": "async def",
+}  # fmt: skip
+
+
+class Evaluator:
+    def __init__(self, b: Builder, function: Function, frame: Frame) -> None:
+        self.b, self.function, self.frame = b, function, frame
+        self._blamed: Unsupported | None = None
+
+    @contextmanager
+    def at(self, node: ast.expr | ast.stmt) -> Iterator[None]:
+        """Errors in the enclosed code are reported at `node`, unless a part of it took them."""
+        try:
+            yield
+        except (PathEnds, Split, Raises, ListGrows, BadArgument, RecursionError):
+            raise
+        except Unsupported as error:
+            self._blame(error, node)
+            raise
+        except Exception as fault:
+            if os.environ.get("HEADRACE_DEBUG"):
+                raise
+            internal = Unsupported(internal_error(fault), INTERNAL_REMEDY)
+            self._blame(internal, node)
+            raise internal from fault
+
+    def _blame(self, error: Unsupported, node: ast.expr | ast.stmt) -> None:
+        if self.function.file is not None and self._blamed is not error:
+            self._blamed = error
+            error.trail.append(quote(self.function.file, self.function.name, node))
+
+    def note_line(self, node: ast.expr | ast.stmt) -> None:
+        if self.function.file is not None:
+            self.b.source = Source(self.function.file, node.lineno)
+
+    def handler(self, prefix: str, node: ast.AST) -> Callable[[Any], Value]:
+        name = type(node).__name__
+        found: Callable[[Any], Value] | None = getattr(self, f"{prefix}_{name.lower()}", None)
+        if found is None:
+            raise Unsupported(f"{_FEATURES.get(name, name)} is not supported in compiled code")
+        return found
+
+    def evaluate(self, node: ast.expr) -> Value:
+        with self.at(node):
+            return self.handler("_eval", node)(node)
+
+    def condition(self, node: ast.expr) -> Expr:
+        """The truth of `node`, with no value made for `and`, `or` and `not`."""
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            return negate(self.condition(node.operand))
+        if isinstance(node, ast.BoolOp):
+            tests = [partial(self._test, part) for part in node.values]
+            return as_scalar(self._short_circuit(tests, isinstance(node.op, ast.And))).expr
+        value = self.evaluate(node)
+        with self.at(node):
+            return self.truth(value)
+
+    def _test(self, node: ast.expr) -> Value:
+        return number(self.condition(node), bool)
+
+    def truth(self, value: Value) -> Expr:
+        return as_scalar(self.b.call(operator.truth, value)).expr
+
+    def _short_circuit(self, parts: Sequence[Callable[[], Value]], is_and: bool) -> Value:
+        first = parts[0]()
+        if len(parts) == 1:
+            return first
+        test = self.truth(first)
+        rest = partial(self._short_circuit, parts[1:], is_and)
+        decided = not is_and if getattr(first, "kind", None) is bool else first
+        sides = (rest, lambda: decided) if is_and else (lambda: decided, rest)
+        return branch(self.b, test, *sides)
+
+    # Names
+
+    def _eval_name(self, node: ast.Name) -> Value:
+        variable = self.frame.variable(node.id)
+        if variable is None:
+            return self.function.outer_name(node.id)
+        value = self.b.state.get(variable, UNBOUND)
+        return operate(self.b, lambda: self._without_missing(value, node.id))
+
+    def _without_missing(self, value: Value, name: str) -> Value:
+        kept = {}
+        for k, option in enumerate(options_of(value)):
+            if not isinstance(option, Missing):
+                kept[k] = option
+            elif option.reason:
+                raise Unsupported(f"{name} cannot be used here: {option.reason}", "Make it here.")
+            else:
+                is_bound = negate(equal(value.tag, k)) if isinstance(value, Choice) else FALSE
+                message = f"cannot access local variable '{name}' where it has no value"
+                self.b.check(is_bound, UnboundLocalError, message)
+        if len(kept) == len(options_of(value)):
+            return value
+        tag = by_tag(value.tag, {k: index(place) for place, k in enumerate(kept)})
+        return Choice(tag, tuple(kept.values())) if len(kept) > 1 else next(iter(kept.values()))
+
+    def assign(self, target: ast.expr, value: Value) -> None:
+        b = self.b
+        with self.at(target):
+            if isinstance(target, ast.Name):
+                self.bind(target.id, value)
+            elif isinstance(target, ast.Subscript):
+                owner = self.evaluate(target.value)
+                b.call(operator.setitem, owner, self.evaluate(target.slice), value)
+            elif isinstance(target, ast.Tuple | ast.List):
+                items = operate(b, partial(self._unpacked, target.elts, value))
+                for part, item in zip(target.elts, items, strict=True):
+                    self.assign(part.value if isinstance(part, ast.Starred) else part, item)
+            else:
+                raise Unsupported(
+                    "compiled code cannot assign to an attribute",
+                    "Write into the array with [...] =, or return the new value.",
+                )
+
+    def bind(self, name: str, value: Value) -> None:
+        if (variable := self.frame.variable(name)) is None:
+            raise Unsupported(
+                f"compiled code cannot assign to {name}, which belongs to the code around it",
+                "Return the new value, or keep it in an array.",
+            )
+        self.b.assign(variable, named(self.b, value, name))
+
+    def _unpacked(self, targets: Sequence[ast.expr], value: Value) -> tuple[Value, ...]:
+        b = self.b
+        star = next((k for k, x in enumerate(targets) if isinstance(x, ast.Starred)), None)
+        if star is None:
+            sequence = iteration.counted(b, value)
+            message = f"wrong number of values to unpack (expected {len(targets)}, got {{}})"
+            b.check(equal(sequence.count, len(targets)), ValueError, message, sequence.count)
+            return tuple(sequence.at(index(k)) for k in range(len(targets)))
+        items = iteration.unpack(b, value)
+        if (end := len(items) - len(targets) + star + 1) < star:
+            raise Raises(ValueError("not enough values to unpack"))
+        return (*items[:star], lists.new_list(b, items[star:end]), *items[end:])
+
+    def forget(self, frame: Frame, is_dead: Callable[[str], bool]) -> None:
+        """Drops variables that nothing will read, so that they are not carried any further."""
+        self.b.state = {
+            key: value
+            for key, value in self.b.state.items()
+            if not (isinstance(key, Variable) and key.scope is frame and is_dead(key.name))
+        }
+
+    def _eval_namedexpr(self, node: ast.NamedExpr) -> Value:
+        self.assign(node.target, self.evaluate(node.value))
+        return self._eval_name(node.target)
+
+    # Operators
+
+    def _eval_constant(self, node: ast.Constant) -> Value:
+        return node.value
+
+    def _operate(self, op: ast.AST, *operands: Value) -> Value:
+        if isinstance(op, ast.In | ast.NotIn):
+            found = self.b.call(operator.contains, *reversed(operands))
+            return found if isinstance(op, ast.In) else number(negate(self.truth(found)), bool)
+        return self.b.call(getattr(operator, OPERATORS[type(op)]), *operands)
+
+    def _eval_binop(self, node: ast.BinOp) -> Value:
+        return self._operate(node.op, self.evaluate(node.left), self.evaluate(node.right))
+
+    def _eval_unaryop(self, node: ast.UnaryOp) -> Value:
+        if isinstance(node.op, ast.Not):
+            return self._test(node)
+        return self._operate(node.op, self.evaluate(node.operand))
+
+    def _eval_boolop(self, node: ast.BoolOp) -> Value:
+        parts = [partial(self.evaluate, part) for part in node.values]
+        return self._short_circuit(parts, isinstance(node.op, ast.And))
+
+    def _eval_compare(self, node: ast.Compare) -> Value:
+        operands = [self.evaluate(node.left)]
+
+        def link(k: int) -> Value:
+            operands[k + 1 :] = [self.evaluate(node.comparators[k])]
+            return self._operate(node.ops[k], *operands[k:])
+
+        return self._short_circuit([partial(link, k) for k in range(len(node.ops))], True)
+
+    def _eval_ifexp(self, node: ast.IfExp) -> Value:
+        sides = (partial(self.evaluate, side) for side in (node.body, node.orelse))
+        return branch(self.b, self.condition(node.test), *sides)
+
+    def _eval_attribute(self, node: ast.Attribute) -> Value:
+        return self.b.call(getattr, self.evaluate(node.value), node.attr)
+
+    def _eval_subscript(self, node: ast.Subscript) -> Value:
+        return self.b.call(operator.getitem, self.evaluate(node.value), self.evaluate(node.slice))
+
+    def _eval_slice(self, node: ast.Slice) -> Value:
+        return slice(*(x and self.evaluate(x) for x in (node.lower, node.upper, node.step)))
+
+    def _eval_call(self, node: ast.Call) -> Value:
+        callee, args = self.evaluate(node.func), self._items(node.args)
+        keywords = self._pairs([(x.arg and ast.Constant(x.arg), x.value) for x in node.keywords])
+        self.note_line(node)
+        return self.b.call(callee, *args, **keywords)
+
+    # Collections
+
+    def _items(self, nodes: Sequence[ast.expr]) -> list[Value]:
+        items = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                items += self._spread(node.value, iteration.unpack)
+            else:
+                items.append(self.evaluate(node))
+        return items
+
+    def _spread(self, node: ast.expr, spread: Callable[[Builder, Value], Sequence[Value]]) -> Any:
+        value = self.evaluate(node)
+        items = operate(self.b, lambda: tuple(spread(self.b, value)))
+        if isinstance(items, Choice):
+            raise NeedsConstant("the number of items", items.tag)
+        return items
+
+    def _pairs(self, nodes: Sequence[tuple[Any, ast.expr]]) -> dict[Any, Value]:
+        pairs = {}
+        for key, value in nodes:
+            if key is None:
+                pairs.update(self._spread(value, lists.contents))
+            else:
+                constant = lists.as_key(self.b, self.evaluate(key))
+                pairs[constant] = self.evaluate(value)
+        return pairs
+
+    def _eval_tuple(self, node: ast.Tuple) -> Value:
+        return tuple(self._items(node.elts))
+
+    def _eval_list(self, node: ast.List) -> Value:
+        return lists.new_list(self.b, self._items(node.elts))
+
+    def _eval_dict(self, node: ast.Dict) -> Value:
+        pairs = self._pairs(list(zip(node.keys, node.values, strict=True)))
+        return lists.new_list(self.b, list(pairs.items()), dict)
+
+    def _eval_joinedstr(self, node: ast.JoinedStr) -> Value:
+        pattern, values = "", []
+        for part in node.values:
+            if isinstance(part, ast.FormattedValue):
+                spec = self.evaluate(part.format_spec) if part.format_spec else ""
+                conversion = f"!{chr(part.conversion)}" if part.conversion >= 0 else ""
+                pattern += f"{{{conversion}:{spec if isinstance(spec, str) else '{}'}}}"
+                values += [self.evaluate(part.value), *([] if isinstance(spec, str) else [spec])]
+            else:
+                pattern += self.evaluate(part).replace("{", "{{").replace("}", "}}")
+        return self.b.call(str.format, pattern, *values)
+
+    # Inner scopes
+
+    def _eval_lambda(self, node: Definition) -> Value:
+        spec, names = node.args, positional_names(node)
+        given = [*zip(names[len(names) - len(spec.defaults) :], spec.defaults, strict=True)]
+        given += [(x.arg, y) for x, y in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if y]
+        values = {name: named(self.b, self.evaluate(default), name) for name, default in given}
+        defaults = {name: partial(values.__getitem__, name) for name in values}
+        outer, born = self.function, self.b.oracle.tick()
+        return Function(node, outer.file, outer.outer_name, defaults, self.frame, born=born)
+
+    def _eval_generatorexp(self, node: ast.GeneratorExp | ast.ListComp | ast.DictComp) -> Value:
+        b, first = self.b, self.evaluate(node.generators[0].iter)
+        names = frozenset().union(*(assigned_by(clause.target) for clause in node.generators))
+        is_captured = any(isinstance(x, ast.Lambda) for x in ast.walk(node))
+        parts = [node.key, node.value] if isinstance(node, ast.DictComp) else None
+        element = ast.copy_location(ast.Tuple(parts, ast.Load()), node) if parts else node.elt  # type: ignore[union-attr]
+
+        def run(body: iteration.Body) -> None:
+            inner = Evaluator(b, self.function, Frame(b.oracle.tick(), names, self.frame))
+            with self.at(node):
+                try:
+                    inner._clauses(node.generators, first, element, body, is_captured)
+                except Unsupported as error:
+                    self._blamed = inner._blamed if inner._blamed is error else self._blamed
+                    raise
+
+        return iteration.Iterator(run=run, born=b.oracle.tick())
+
+    def _clauses(
+        self,
+        clauses: Sequence[ast.comprehension],
+        iterable: Value,
+        element: ast.expr,
+        body: iteration.Body,
+        is_captured: bool,
+    ) -> None:
+        clause, *rest = clauses
+
+        def filtered(tests: Sequence[ast.expr]) -> None:
+            if tests:
+                branch(self.b, self.condition(tests[0]), partial(filtered, tests[1:]), lambda: None)
+            elif rest:
+                self._clauses(rest, self.evaluate(rest[0].iter), element, body, is_captured)
+            else:
+                body(self.evaluate(element))
+
+        def each(item: Value) -> None:
+            self.assign(clause.target, item)
+            filtered(clause.ifs)
+            if not is_captured:
+                self.forget(self.frame, assigned_by(clause.target).__contains__)
+
+        operate(
+            self.b, lambda: iteration.for_each(self.b, iterable, each, loop_name(clause.target))
+        )
+
+    def _eval_listcomp(self, node: ast.ListComp) -> Mutable:
+        return iteration.collect(self.b, self._eval_generatorexp(node))
+
+    def _eval_dictcomp(self, node: ast.DictComp) -> Value:
+        return self.b.call(dict, self._eval_generatorexp(node))
+
+
+def loop_name(target: ast.expr) -> str:
+    return target.id if isinstance(target, ast.Name) and target.id != "_" else "step"

@@ -1,0 +1,129 @@
+"""Python functions as values, and the scopes in which their names are looked up."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+from headrace.frontend.builder import Builder
+from headrace.frontend.inputs import Inputs
+from headrace.frontend.joins import Variable
+from headrace.frontend.lists import new_list
+from headrace.frontend.signals import Raises, Unsupported
+from headrace.frontend.source import Definition, definition_of
+from headrace.frontend.values import External, Scoped, Value
+from headrace.runtime import probes
+from headrace.runtime.probes import Access, Test
+
+
+@dataclass(eq=False)
+class Frame:
+    """The local variables of one call or comprehension. Their values are in the builder's state."""
+
+    born: int
+    locals: frozenset[str]
+    parent: "Frame | None"
+
+    def variable(self, name: str) -> Variable | None:
+        if name in self.locals:
+            return Variable(self, name)
+        return None if self.parent is None else self.parent.variable(name)
+
+
+@dataclass(frozen=True, eq=False)
+class Function(Scoped):
+    definition: Definition
+    file: str | None  # None for the composites of the library, which messages leave out.
+    outer_name: Callable[[str], Value]
+    defaults: Mapping[str, Callable[[], Value]]
+    parent: Frame | None = None
+
+    @property
+    def name(self) -> str:
+        return getattr(self.definition, "name", "<lambda>")
+
+    def bind(
+        self, b: Builder, args: Sequence[Value], keywords: Mapping[str, Value]
+    ) -> dict[str, Value]:
+        try:
+            given = signature_of(self.definition, self.defaults).bind(*args, **keywords)
+        except TypeError as error:
+            if self.file is None:
+                raise Unsupported(
+                    f"this form of call is not supported: {error}",
+                    "Leave that argument out, or do this outside the compiled function.",
+                ) from None
+            raise Raises(TypeError(f"{self.name}() {error}")) from None
+        values = {name: get() for name, get in self.defaults.items() if name not in given.arguments}
+        given.apply_defaults()
+        if rest := self.definition.args.kwarg:
+            values[rest.arg] = new_list(b, [*given.arguments[rest.arg].items()], dict)
+        return given.arguments | values
+
+
+def signature_of(definition: Definition, optional: Mapping[str, Any]) -> inspect.Signature:
+    spec, kinds = definition.args, inspect.Parameter
+    groups = (
+        (spec.posonlyargs, kinds.POSITIONAL_ONLY),
+        (spec.args, kinds.POSITIONAL_OR_KEYWORD),
+        (filter(None, [spec.vararg]), kinds.VAR_POSITIONAL),
+        (spec.kwonlyargs, kinds.KEYWORD_ONLY),
+        (filter(None, [spec.kwarg]), kinds.VAR_KEYWORD),
+    )
+    return inspect.Signature(
+        [
+            inspect.Parameter(x.arg, kind, default=None if x.arg in optional else kinds.empty)
+            for group, kind in groups
+            for x in group
+        ]
+    )
+
+
+def positional_names(definition: Definition) -> list[str]:
+    return [x.arg for x in definition.args.posonlyargs + definition.args.args]
+
+
+def library_function(function: FunctionType) -> Function:
+    """One of Headrace's own, whose surroundings never change."""
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+    def outer_name(name: str) -> Value:
+        if name in cells:
+            return cells[name].cell_contents
+        return probes.follow(function.__globals__, Access.GLOBAL, name)
+
+    parameters = inspect.signature(function).parameters.values()
+    defaults = {
+        p.name: partial(getattr, p, "default") for p in parameters if p.default is not p.empty
+    }
+    return Function(definition_of(function), None, outer_name, defaults, born=0)
+
+
+def user_function(inputs: Inputs, external: External) -> Function:
+    function, number = external.object, external.probe
+    definition = definition_of(function)
+    inputs.probe(number, Access.ATTRIBUTE, "__code__", Test.EQUAL)
+
+    def part(name: str, test: Test = Test.TYPE) -> int:
+        return inputs.probe(number, Access.ATTRIBUTE, name, test)
+
+    def outer_name(name: str) -> Value:
+        free = function.__code__.co_freevars
+        try:
+            if name not in free:
+                return inputs.read(part("__globals__"), Access.GLOBAL, name, name)
+            cell = inputs.probe(part("__closure__"), Access.ITEM, free.index(name), Test.TYPE)
+            return inputs.read(cell, Access.ATTRIBUTE, "cell_contents", name)
+        except (KeyError, ValueError):
+            raise Unsupported(f"the name {name!r} is not defined", "Define or import it.") from None
+
+    def default(holder: str, key: int | str, name: str) -> Value:
+        return inputs.read(part(holder, Test.LENGTH), Access.ITEM, key, name)
+
+    names = positional_names(definition)
+    optional = enumerate(names[len(names) - len(function.__defaults__ or ()) :])
+    defaults = {name: partial(default, "__defaults__", k, name) for k, name in optional}
+    defaults |= {x: partial(default, "__kwdefaults__", x, x) for x in function.__kwdefaults__ or ()}
+    return Function(definition, function.__code__.co_filename, outer_name, defaults, born=0)

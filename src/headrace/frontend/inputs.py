@@ -1,0 +1,260 @@
+"""Turns what a call brings with it, arguments and globals alike, into values, and records probes."""
+
+import enum
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from headrace.expr import Expr, Symbol, all_of, apply, at_most, is_supported, less
+from headrace.frontend import registry
+from headrace.frontend.builder import Builder
+from headrace.frontend.signals import Unsupported
+from headrace.frontend.values import (
+    PYTHON_TYPES,
+    Array,
+    Buffer,
+    External,
+    Method,
+    Mutable,
+    Scalar,
+    Value,
+    element_type,
+    rebuild,
+    scalar_type,
+)
+from headrace.ir import Container, Parameter
+from headrace.runtime import probes
+from headrace.runtime.errors import BadArgument
+from headrace.runtime.probes import MAX_RANK, Access, Probe, Test
+
+MAX_ITEMS = 256
+_SMALL_EXTENT, _SMALL_TABLE, _LARGE_ARRAY = 9, 32, 4096
+_MODEST = 2**31  # Below this, the product of two integers needs no check for overflow.
+_BY_VALUE = (bool, str, bytes, type(None), type(...), range, np.dtype, enum.Enum, CodeType)
+_TRUSTED = ("numpy", "math", "cmath", "builtins", "operator", "_operator", "functools", "itertools")
+
+
+@dataclass(frozen=True)
+class Specialization:
+    """How much a variant may assume of later calls."""
+
+    small_extents: bool = True
+    guards: bool = True
+    global_floats: bool = True
+
+
+def is_trusted(value: Any) -> bool:
+    """Whether `value` belongs to a library whose contents do not change while Python runs."""
+    module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    return is_trusted_module(module or type(value).__module__)
+
+
+def is_trusted_module(name: str) -> bool:
+    return name.partition(".")[0] in _TRUSTED
+
+
+def is_builtin_code(function: FunctionType) -> bool:
+    return function.__module__.startswith("headrace.frontend.") if function.__module__ else False
+
+
+class Inputs:
+    def __init__(self, b: Builder, roots: Sequence[Any], specialization: Specialization) -> None:
+        self.b, self.roots, self.specialization = b, roots, specialization
+        self.probes: list[Probe] = []
+        self.found: list[Any] = []
+        self.parameters: list[Parameter] = []
+        self.arguments: list[Any] = []
+        self.overlapping: list[tuple[int, int]] = []
+        self._buffers: dict[int, Buffer] = {}
+        self._numbers: dict[Hashable, int] = {}
+        self._values: dict[Hashable, Value] = {}
+        self._by_identity: dict[int, int] = {}
+        given = (*roots[0], *roots[1].values())
+        self._is_large = any(isinstance(x, np.ndarray) and x.size >= _LARGE_ARRAY for x in given)
+
+    def follow(self, parent: int, access: Access, key: Any) -> Any:
+        return probes.follow(
+            (self.roots if access == Access.ROOT else self.found)[parent], access, key
+        )
+
+    def probe(self, parent: int, access: Access, key: Any, test: Test) -> int:
+        if (path := (parent, access, key, test)) not in self._numbers:
+            found = self.follow(parent, access, key)
+            self._numbers[path] = len(self.probes)
+            self.probes.append(Probe(parent, access, key, test, probes.fingerprint(found, test)))
+            self.found.append(found)
+        return self._numbers[path]
+
+    def reference(self, constant: Any) -> str | int:
+        """How run-time code finds a class, a function or a module again."""
+        if isinstance(constant, External):
+            return constant.probe
+        if id(constant) in self._by_identity and getattr(constant, "__module__", "") != "builtins":
+            return self._by_identity[id(constant)]
+        return probes.qualified_name(constant)
+
+    def attribute(self, owner: Any, name: str) -> Value:
+        if isinstance(owner, External):
+            return self.read(owner.probe, Access.ATTRIBUTE, name, name, is_variable=True)
+        if id(owner) in self._by_identity and not is_trusted(owner):
+            return self.read(self._by_identity[id(owner)], Access.ATTRIBUTE, name, name)
+        return getattr(owner, name)
+
+    def read(
+        self, parent: int, access: Access, key: Any, name: str, is_variable: bool = False
+    ) -> Value:
+        """The value that a step reaches. Python numbers are constants unless it `is_variable`."""
+        if (path := (parent, access, key)) not in self._values:
+            try:
+                self._values[path] = self._classify(path, name, is_variable)
+            except RecursionError:
+                raise Unsupported(f"{name} contains itself", "Pass arrays and numbers.") from None
+        return self._values[path]
+
+    def _classify(self, path: tuple[int, Access, Any], name: str, is_variable: bool) -> Value:
+        found = self.follow(*path)
+        kind = type(found)
+        if isinstance(found, np.ndarray):
+            return self._array(path, found, name, is_variable)
+        is_constant = kind is int or (kind is float and self.specialization.global_floats)
+        if isinstance(found, _BY_VALUE) or (is_constant and not is_variable):
+            number = self.probe(*path, Test.EQUAL)
+            if isinstance(found, enum.Enum):
+                self._by_identity[id(found)] = number
+            return found
+        if kind in PYTHON_TYPES or isinstance(found, np.generic):
+            return self._scalar(path, found, name)
+        if kind in (tuple, list, dict) or (isinstance(found, tuple) and hasattr(kind, "_fields")):
+            return self._collection(self.probe(*path, Test.LENGTH), name, is_variable)
+        if kind in (slice, MethodType):
+            number = self.probe(*path, Test.TYPE)
+            fields = ("start", "stop", "step") if kind is slice else ("__func__", "__self__")
+            parts = [self.read(number, Access.ATTRIBUTE, x, name, is_variable) for x in fields]
+            return slice(*parts) if kind is slice else Method(*parts)
+        is_known = registry.implementation_of(found) or id(found) in registry.PURE
+        is_named = callable(found) and hasattr(found, "__name__") and is_trusted(found)
+        if is_known or is_named or isinstance(found, ModuleType | type):
+            self._by_identity[id(found)] = self.probe(*path, Test.SAME)
+            return found
+        return External(found, self.probe(*path, Test.TYPE))
+
+    def _collection(self, number: int, name: str, is_variable: bool) -> Value:
+        found = self.found[number]
+        if len(found) > MAX_ITEMS:
+            raise Unsupported(
+                f"{name} has {len(found)} items, and a {type(found).__name__} may bring at most "
+                f"{MAX_ITEMS} into compiled code",
+                "Convert it to an array first.",
+            )
+        keys = list(found) if isinstance(found, dict) else range(len(found))
+        if any(type(key) not in (str, int) for key in keys):
+            raise Unsupported(f"the keys of {name} must be strings or integers", "Use a tuple.")
+        labels = getattr(found, "_fields", keys)
+        items = [
+            self.read(number, Access.ITEM, key, f"{name}_{label}", is_variable)
+            for key, label in zip(keys, labels, strict=True)
+        ]
+        if isinstance(found, tuple):
+            if type(found) is not tuple:
+                self.read(number, Access.ATTRIBUTE, "__class__", name)
+            return rebuild(type(found), items)
+        contents = tuple(zip(keys, items, strict=True) if isinstance(found, dict) else items)
+        return Mutable(type(found), 0, contents, "it belongs to the caller")
+
+    def _scalar(self, path: tuple[int, Access, Any], found: Any, name: str) -> Scalar:
+        if isinstance(found, np.generic) and not is_supported(found.dtype):
+            raise BadArgument(
+                TypeError(f"{name} has the dtype {found.dtype}, which is not numeric")
+            )
+        if type(found) is int and not -(2**63) <= found < 2**63:
+            raise BadArgument(OverflowError(f"{name} does not fit in 64 bits: {found}"))
+        symbol = self.b.names.symbol(name, scalar_type(type(found)))
+        self.b.oracle.example[symbol] = found if symbol.type.is_inexact else int(found)
+        self._add(path, Test.SCALAR, Parameter(symbol))
+        if type(found) is int and abs(found) < _MODEST and self.specialization.guards:
+            self.b.oracle.guard_on_entry(all_of([less(-_MODEST, symbol), less(symbol, _MODEST)]))
+        return Scalar(symbol, type(found))
+
+    def _add(self, path: tuple[int, Access, Any], test: Test, parameter: Parameter) -> None:
+        self.arguments.append(self.found[self.probe(*path, test)])
+        self.parameters.append(parameter)
+
+    def _array(
+        self, path: tuple[int, Access, Any], found: Any, name: str, is_variable: bool
+    ) -> Array:
+        _refuse_foreign(found, name)
+        oracle, flags = self.b.oracle, probes.array_flags(found)
+        sizes = [self._size(f"{name}_n{axis}", n) for axis, n in enumerate(found.shape)]
+        is_table = not is_variable and found.size <= _SMALL_TABLE
+        shape = tuple(self._extent(size, is_table) for size in sizes)
+        order, strides = tuple(range(found.ndim)), None
+        if flags & probes.F_ORDER:
+            order = order[::-1]
+        elif not flags & probes.C_ORDER:
+            steps = [stride // found.itemsize for stride in found.strides]
+            symbols = [self._size(f"{name}_s{axis}", step) for axis, step in enumerate(steps)]
+            order = tuple(
+                sorted(order, key=lambda axis: -abs(steps[axis]) if steps[axis] else -(2**63))
+            )
+            strides = tuple(
+                oracle.fix_on_entry(symbol) if step == 1 else symbol
+                for symbol, step in zip(symbols, steps, strict=True)
+            )
+            moving = [apply("absolute", strides[axis]) for axis in order if steps[axis]]
+            oracle.guard_on_entry(all_of(at_most(fast, slow) for slow, fast in pairwise(moving)))
+            sizes += symbols
+        container = Container(
+            self.b.names.fresh(name), element_type(found.dtype), shape, order, strides
+        )
+        buffer = self._buffer(container, found)
+        self._add(path, Test.ARRAY, Parameter(buffer.container, tuple(sizes)))
+        return Array(buffer, container.whole, bool(flags & probes.WRITABLE))
+
+    def _size(self, name: str, value: int) -> Symbol:
+        symbol = self.b.names.symbol(name)
+        self.b.oracle.example[symbol] = value
+        return symbol
+
+    def _extent(self, size: Symbol, is_table: bool) -> Expr:
+        oracle = self.b.oracle
+        is_structural = self._is_large and 0 < oracle.example[size] <= _SMALL_EXTENT
+        if self.specialization.small_extents and (is_table or is_structural):
+            return oracle.fix_on_entry(size)
+        oracle.limit(size, (0, 2**63 - 1))
+        if self.specialization.guards and oracle.example[size] < _MODEST:
+            oracle.guard_on_entry(less(size, _MODEST))
+        return size
+
+    def _buffer(self, container: Container, found: Any) -> Buffer:
+        aliases: set[Buffer] = set()
+        for k, other in self._buffers.items():
+            if np.may_share_memory(found, self.arguments[k]):
+                self.overlapping.append((len(self.parameters), k))
+                aliases |= self.b.sharers(other)
+        names = frozenset(alias.container.name for alias in aliases)
+        buffer = Buffer(replace(container, aliases=names), 0, frozenset(aliases))
+        self._buffers[len(self.parameters)] = buffer
+        if aliases:
+            self.b.overlapping += (buffer,)
+        return buffer
+
+
+def _refuse_foreign(array: Any, name: str) -> None:
+    problem = None
+    if type(array) not in (np.ndarray, np.memmap):
+        problem = (
+            f"is a {type(array).__name__}, whose meaning compiled code would lose; "
+            "pass np.asarray of it if its plain data is what you want"
+        )
+    elif not is_supported(array.dtype.newbyteorder("=")):
+        problem = f"has the dtype {array.dtype}, and only booleans and numbers are supported"
+    elif array.ndim > MAX_RANK:
+        problem = f"has {array.ndim} dimensions, and at most {MAX_RANK} are supported"
+    elif not probes.is_native(array):
+        problem = "is misaligned or byte-swapped, which only a direct argument may be; pass a copy"
+    if problem:
+        raise BadArgument(TypeError(f"{name} {problem}"))

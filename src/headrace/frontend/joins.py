@@ -1,0 +1,270 @@
+"""Where paths meet: each stores the values that differ, and the code after them loads those."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from headrace.expr import INDEX, ZERO, Expr, Type, cast, equal, narrow
+from headrace.frontend.builder import Builder, Checkpoint, Drafts, State
+from headrace.frontend.layouts import (
+    Fixed,
+    Layout,
+    Number,
+    Option,
+    Record,
+    Strided,
+    by_tag,
+    category,
+    layout_of,
+    parts_of,
+    retagged,
+    same,
+)
+from headrace.frontend.values import (
+    UNBOUND,
+    Array,
+    Buffer,
+    Choice,
+    Mutable,
+    Range,
+    Scalar,
+    Value,
+    as_scalar,
+    options_of,
+    rebuild,
+    scalar_type,
+)
+from headrace.ir import Alloc, Bind, Branch, Container, Storage, Tasklet
+
+Path = tuple[Hashable, ...]  # A key of the state, then the way to a part of its value.
+
+
+class Variable(NamedTuple):
+    """A key of the state. The others are lists, and iterators that have been used."""
+
+    scope: Any
+    name: str
+
+
+@dataclass
+class Edge:
+    """A path's end: where its stores go, and what it knows."""
+
+    block: Drafts
+    state: State
+
+
+class Transfer:
+    """Takes values apart into scalars and arrays by their layout, and puts them together again."""
+
+    def __init__(self, b: Builder) -> None:
+        self.b = b
+
+    def put_scalar(self, path: Path, value: Expr) -> None:
+        raise NotImplementedError
+
+    def get_scalar(self, path: Path, type: Type) -> Expr:
+        raise NotImplementedError
+
+    def put_array(self, path: Path, layout: Strided, array: Array) -> None:
+        raise NotImplementedError
+
+    def get_array(self, path: Path, layout: Strided) -> Array:
+        raise NotImplementedError
+
+    def put(self, path: Path, layout: Layout, value: Value, state: State) -> None:
+        tag = value.tag if isinstance(value, Choice) else ZERO
+        carried: dict[Type, dict[int, Expr]] = {}
+        for k, option in enumerate(options_of(value)):
+            key = category(option)
+            plan = layout.get(key)
+            if isinstance(plan, Number):
+                carried.setdefault(plan.carrier, {})[k] = cast(as_scalar(option).expr, plan.carrier)
+            elif isinstance(plan, Strided | Record):
+                with self.b.inside([]) as stores:
+                    self._put_option((*path, key), plan, option, state)
+                if isinstance(value, Choice):
+                    self.b.emit(Branch(equal(tag, k), ()), stores, [])
+                else:
+                    self.b.block.append(stores)
+        for cases in carried.values():
+            self.put_scalar((*path, ""), by_tag(tag, cases))
+        if len(layout) > 1:
+            self.put_scalar((*path, "_type"), retagged(value, list(layout)))
+
+    def _put_option(self, path: Path, plan: Strided | Record, value: Value, state: State) -> None:
+        if isinstance(plan, Record):
+            for k, part in enumerate(parts_of(value, state) or ()):
+                self.put((*path, k), plan.fields[k], part, state)
+            return
+        for axis, extent in enumerate(plan.shape):
+            if extent is None:
+                self.put_scalar((*path, f"_n{axis}"), value.shape[axis])
+        self.put_array(path, plan, value)
+
+    def get(self, path: Path, layout: Layout, possible: Sequence[Hashable] | None = None) -> Value:
+        """The value that was put. Its category is known to be among `possible`."""
+        kept = {k: key for k, key in enumerate(layout) if possible is None or key in possible}
+        carried = {
+            plan.carrier: None for key in kept.values() if isinstance(plan := layout[key], Number)
+        }
+        loaded = {carrier: self.get_scalar((*path, ""), carrier) for carrier in carried}
+        options = [self._get_option((*path, key), layout[key], loaded) for key in kept.values()]
+        if len(options) == 1:
+            return options[0]
+        tag = self.get_scalar((*path, "_type"), INDEX)
+        if list(kept) != list(range(len(kept))):
+            tag = by_tag(tag, {k: ZERO + place for place, k in enumerate(kept)})
+        return Choice(tag, tuple(options))
+
+    def _get_option(self, path: Path, plan: Option, loaded: dict[Type, Expr]) -> Value:
+        if isinstance(plan, Fixed):
+            return plan.value
+        if isinstance(plan, Number):
+            return Scalar(narrow(loaded[plan.carrier], scalar_type(plan.kind)), plan.kind)
+        if isinstance(plan, Strided):
+            shape = [
+                self.get_size((*path, f"_n{axis}")) if extent is None else extent
+                for axis, extent in enumerate(plan.shape)
+            ]
+            return self.get_array(path, replace(plan, shape=tuple(shape)))
+        parts = [self.get((*path, k), field) for k, field in enumerate(plan.fields)]
+        if plan.kind is Range:
+            return Range(*(as_scalar(part).expr for part in parts))
+        if plan.kind in (list, dict):
+            reason = "it may be one of several, depending on the path taken" * plan.is_shared
+            return Mutable(plan.kind, self.b.oracle.tick(), parts[0], reason)
+        return rebuild(plan.kind, parts)
+
+    def get_size(self, path: Path) -> Expr:
+        size = self.get_scalar(path, INDEX)
+        self.b.oracle.limit(size, (0, 2**48))
+        return size
+
+
+def name_of(path: Path) -> str:
+    stem = path[0].name if isinstance(path[0], Variable) else "items"
+    return stem + (path[-1] if len(path) > 1 and isinstance(path[-1], str) else "")
+
+
+class Join(Transfer):
+    """The meeting of paths with `states`, which parted at `start`."""
+
+    def __init__(self, b: Builder, states: Sequence[State], start: Checkpoint) -> None:
+        super().__init__(b)
+        time = start.time
+        self.common: dict[Hashable, Value] = {}
+        self.layouts: dict[Hashable, Layout] = {}
+        self.variables = dict(b.loop_variables)
+        self.declarations: Drafts = []
+        for key in dict.fromkeys(key for state in states for key in state):
+            if getattr(key.scope if isinstance(key, Variable) else key, "born", 0) >= time:
+                continue
+            before, *values = (self._value(key, state) for state in (start.state, *states))
+            if all(value is before for value in values):
+                self.common[key] = before
+                continue
+            layout = layout_of(b, list(zip(values, states, strict=True)), time)
+            if len(layout) == 1 and isinstance(only := next(iter(layout.values())), Fixed):
+                self.common[key] = only.value
+            else:
+                self.layouts[key] = layout
+        self._buffers: dict[Path, Buffer] = {}
+        self._find_aliases(states, time)
+
+    def _find_aliases(self, states: Sequence[State], time: int) -> None:
+        """For each array that goes through storage: older buffers, and paths, that it may share."""
+        self.aliases: dict[Path, set[Buffer | Path]] = {}
+        self._listed: set[Path] = set()
+        for state in states:
+            arrays = [
+                pair
+                for key, layout in self.layouts.items()
+                for pair in self._arrays((key,), layout, self._value(key, state), state)
+            ]
+            for path, buffer in arrays:
+                sharers = self.b.sharers(buffer)
+                shared = self.aliases.setdefault(path, set())
+                shared |= {other for other in sharers if other.born < time}
+                shared |= {p for p, other in arrays if p != path and buffer.may_alias(other)}
+                if any(other.is_listed for other in sharers):
+                    self._listed.add(path)
+
+    def _arrays(
+        self, path: Path, layout: Layout, value: Value, state: State
+    ) -> Iterator[tuple[Path, Buffer]]:
+        for option in options_of(value):
+            key = category(option)
+            if isinstance(plan := layout.get(key), Strided):
+                yield (*path, key), option.buffer
+            elif isinstance(plan, Record):
+                for k, part in enumerate(parts_of(option, state) or ()):
+                    yield from self._arrays((*path, key, k), plan.fields[k], part, state)
+            if isinstance(plan, Record) and plan.is_shared:
+                option.frozen_because = "a name may hold it or another, depending on the path taken"
+
+    @staticmethod
+    def _value(key: Hashable, state: State) -> Value:
+        return state.get(key, key.initial if isinstance(key, Mutable) else UNBOUND)
+
+    def agrees_with(self, other: "Join") -> bool:
+        mine, theirs = (
+            (j.layouts, j.aliases, j._listed, [list(x) for x in j.layouts.values()])
+            for j in (self, other)
+        )
+        return mine == theirs and all(
+            key in other.common and same(value, other.common[key])
+            for key, value in self.common.items()
+        )
+
+    def arrive(self, edge: Edge) -> None:
+        with self.b.inside(edge.block):
+            for key, layout in self.layouts.items():
+                self.put((key,), layout, self._value(key, edge.state), edge.state)
+
+    def resume(self, last: State | None = None) -> None:
+        """Continues with the joined state. `last` is the path that is known to have been taken."""
+        state, self._buffers = dict(self.common), {}
+        for key, layout in self.layouts.items():
+            possible = None
+            if last is not None:
+                possible = ["lost", *map(category, options_of(self._value(key, last)))]
+            state[key] = self.get((key,), layout, possible)
+        self.b.state = state
+
+    def _variable(self, path: Path, type: Type, storage: Storage = Storage.REGISTER) -> Container:
+        """An enclosing loop's container for the same variable serves, so nests need no copies."""
+        if (key := (path, type, storage)) not in self.variables:
+            suffix = "_ref" if storage is Storage.REFERENCE else ""
+            name = self.b.names.fresh(name_of(path) + suffix)
+            self.variables[key] = Container(name, type, storage=storage)
+            self.declarations.append(Alloc(self.variables[key], source=self.b.source))
+        return self.variables[key]
+
+    def put_scalar(self, path: Path, value: Expr) -> None:
+        self.b.emit(Tasklet(self._variable(path, value.type).at(), value))
+
+    def get_scalar(self, path: Path, type: Type) -> Expr:
+        return self.b.let(self._variable(path, type).at(), name_of(path))
+
+    def put_array(self, path: Path, layout: Strided, array: Array) -> None:
+        for axis, stride in enumerate(layout.strides or ()):
+            if stride is None:
+                self.put_scalar((*path, f"_s{axis}"), array.strides[axis])
+        reference = self._variable(path, layout.type, Storage.REFERENCE)
+        self.b.emit(Bind(reference.at(), array.window.first))
+
+    def get_array(self, path: Path, layout: Strided) -> Array:
+        strides = tuple(
+            self.get_scalar((*path, f"_s{axis}"), INDEX) if stride is None else stride
+            for axis, stride in enumerate(layout.strides or ())
+        )
+        shape = tuple(extent for extent in layout.shape if extent is not None)
+        name = self.b.names.fresh(name_of(path))
+        container = Container(name, layout.type, shape, layout.order, strides or None)
+        aliases = (x if isinstance(x, Buffer) else self._buffers.get(x) for x in self.aliases[path])
+        reference = self._variable(path, layout.type, Storage.REFERENCE)
+        buffer = self.b.declare_view(container, reference.at(), filter(None, aliases))
+        buffer.is_listed = path in self._listed
+        self._buffers[path] = buffer
+        return Array(buffer, container.whole, layout.is_writable)

@@ -1,0 +1,316 @@
+"""Layouts: what the values that reach one place by different paths have in common.
+
+A layout keeps the part that they share as it is, and sends the rest through storage.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from headrace.expr import (
+    Const,
+    Expr,
+    Type,
+    cast,
+    equal,
+    index,
+    is_op,
+    narrow,
+    select,
+    value_of,
+)
+from headrace.frontend.builder import Builder, State
+from headrace.frontend.values import (
+    Abstract,
+    Array,
+    Choice,
+    External,
+    Hosted,
+    Method,
+    Missing,
+    Mutable,
+    Range,
+    Scalar,
+    Scoped,
+    Value,
+    as_scalar,
+    describe,
+    is_number,
+    kind_of,
+    memory_order,
+    number,
+    options_of,
+    rebuild,
+    scalar_type,
+)
+from headrace.ir import dense_strides
+
+Sample = tuple[Value, State]
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed:
+    value: Value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fixed) and same(self.value, other.value)
+
+
+@dataclass(frozen=True)
+class Number:
+    kind: type
+    carrier: Type  # Holds its value exactly, and may be shared with the other options.
+
+
+@dataclass(frozen=True)
+class Strided:
+    """An array. An extent or stride is None where the paths disagree."""
+
+    type: Type
+    shape: tuple[Expr | None, ...]
+    order: tuple[int, ...]
+    strides: tuple[Expr | None, ...] | None  # None if it is dense.
+    is_writable: bool
+
+
+@dataclass(frozen=True)
+class Record:
+    kind: type
+    fields: tuple["Layout", ...]
+    is_shared: bool = False  # A list that other names may hold too.
+
+
+Option = Fixed | Number | Strided | Record
+Layout = dict[Hashable, Option]  # By `category`; the tag of a choice counts them in order.
+
+
+def same(x: Value, y: Value) -> bool:
+    if x is y:
+        return True
+    if type(x) is not type(y):
+        return False
+    if isinstance(x, tuple):
+        return len(x) == len(y) and all(map(same, x, y))
+    if isinstance(x, Array):
+        return x.buffer is y.buffer and (x.window, x.is_writable) == (y.window, y.is_writable)
+    if isinstance(x, Method):
+        return same(x.function, y.function) and same(x.receiver, y.receiver)
+    return bool(repr(x) == repr(y) if is_number(x) and not isinstance(x, Abstract) else x == y)
+
+
+def parts_of(value: Value, state: State) -> tuple[Value, ...] | None:
+    """The values inside a record."""
+    match value:
+        case tuple():
+            return value
+        case slice():
+            return value.start, value.stop, value.step
+        case Range():
+            return number(value.start), number(value.step), number(value.count)
+        case Mutable():
+            return (state.get(value, value.initial),)
+    return None
+
+
+def category(value: Value) -> Any:
+    """Values of one category can share storage."""
+    if isinstance(value, Array):
+        return value.type, value.ndim, value.is_writable
+    if isinstance(value, tuple):
+        return type(value), len(value)
+    if isinstance(value, slice | Range | Mutable):
+        return type(value), kind_of(value)
+    if is_number(value) and not (type(value) is int and not -(2**63) <= value < 2**63):
+        return kind_of(value)
+    return "fixed", type(value), value
+
+
+def predates(b: Builder, value: Value, time: int) -> bool:
+    """Whether `value` means the same outside the code that was emitted since `time`."""
+
+    def all_predate(values: Iterable[Value]) -> bool:
+        return all(predates(b, inner, time) for inner in values)
+
+    match value:
+        case Expr():
+            return b.oracle.age(value) < time
+        case Scalar():
+            return predates(b, value.expr, time)
+        case Array(window=window):
+            geometry = (window.first, *window.shape, *window.steps)
+            return value.buffer.born < time and all_predate(geometry)
+        case Choice():
+            return all_predate((value.tag, *value.options))
+        case Mutable() | Scoped():
+            return value.born < time
+        case Method():
+            return all_predate((value.function, value.receiver))
+        case Hosted():
+            return all_predate(value.args)
+        case External() | Missing():
+            return True
+    return all_predate(parts_of(value, {}) or ())
+
+
+def layout_of(b: Builder, samples: Sequence[Sample], time: int) -> Layout:
+    groups: dict[Hashable, list[Sample]] = {}
+    for value, state in samples:
+        for option in options_of(value):
+            groups.setdefault(category(option), []).append((option, state))
+    numbers = [
+        as_scalar(x) for key, group in groups.items() if isinstance(key, type) for x, _ in group
+    ]
+    shared = common_carrier(numbers)
+    layout: Layout = {}
+    for key, group in groups.items():
+        first = group[0][0]
+        is_fixed = all(same(first, x) for x, _ in group) and predates(b, first, time)
+        if isinstance(key, type) and not (is_fixed and len(groups) == 1):
+            layout[key] = Number(key, shared or scalar_type(key))
+        elif is_fixed:
+            layout[key] = Fixed(first)
+        elif isinstance(first, Array):
+            layout[key] = _strided(b, [x for x, _ in group], time)
+        elif parts_of(first, {}) is not None:
+            layout[key] = _record(b, group, time)
+        else:
+            reason = f"its value, of type {describe(first)}, was made inside a loop or a branch"
+            layout["lost"] = Fixed(Missing(reason))
+    return layout
+
+
+def _record(b: Builder, group: Sequence[Sample], time: int) -> Record:
+    columns = zip(
+        *([(x, state) for x in parts_of(v, state) or ()] for v, state in group), strict=True
+    )
+    fields = tuple(layout_of(b, column, time) for column in columns)
+    first = group[0][0]
+    if not isinstance(first, Mutable):
+        return Record(type(first), fields)
+    is_shared = any(x.born < time or x.frozen_because or _holders(x, s) > 1 for x, s in group)
+    return Record(first.kind, fields, is_shared)
+
+
+def _holders(mutable: Mutable, state: State) -> int:
+    def count(value: Value) -> int:
+        inner = value.options if isinstance(value, Choice) else value
+        return sum(map(count, inner)) if isinstance(inner, tuple) else value is mutable
+
+    return sum(map(count, state.values()))
+
+
+def _strided(b: Builder, arrays: Sequence[Array], time: int) -> Strided:
+    def common(values: Sequence[Expr]) -> Expr | None:
+        known = next((x for x in values if predates(b, x, time)), None)
+        return known if known is not None and all(b.are_equal(known, x) for x in values) else None
+
+    shape = tuple(map(common, zip(*(array.shape for array in arrays), strict=True)))
+    order, strides = memory_order(*arrays), None
+    if not all(is_dense(b, array, order) for array in arrays):
+        strides = tuple(map(common, zip(*(array.strides for array in arrays), strict=True)))
+    return Strided(arrays[0].type, shape, order, strides, arrays[0].is_writable)
+
+
+def is_dense(b: Builder, array: Array, order: Sequence[int]) -> bool:
+    """Whether `array` is known to fill its memory without gaps, with its axes in `order`."""
+    normal = b.oracle.normal
+    return all(
+        normal(stride) is normal(dense) or normal(extent) is index(1)
+        for stride, dense, extent in zip(
+            array.strides, dense_strides(array.shape, order), array.shape, strict=True
+        )
+    )
+
+
+def common_carrier(numbers: Sequence[Scalar]) -> Type | None:
+    """The type of one of `numbers` that holds them all exactly, a NumPy one if possible."""
+    candidates = sorted(numbers, key=lambda x: (x.is_weak, x.expr.type.size))
+    types = dict.fromkeys(x.expr.type for x in candidates)
+    return next((t for t in types if all(_holds(t, x.expr) for x in numbers)), None)
+
+
+def _holds(type: Type, x: Expr) -> bool:
+    if type.holds(x.type):
+        return True
+    if isinstance(x, Const):
+        held = cast(x, type)
+        is_integer_pair = type.is_integer and x.type.is_integer
+        return value_of(held) == x.value if is_integer_pair else cast(held, x.type) is x
+    if is_op(x, "select", "where"):
+        return all(_holds(type, side) for side in x.operands[1:])
+    return is_op(x, "narrow") and _holds(type, x.operands[0])
+
+
+def by_tag(tag: Expr, cases: dict[int, Expr]) -> Expr:
+    """`cases[tag]`; any of them for a tag that is not listed."""
+    *others, (_, result) = cases.items()
+    for k, x in reversed(others):
+        result = select(equal(tag, k), x, result)
+    return result
+
+
+def retagged(value: Value, categories: Sequence[Hashable]) -> Expr:
+    """The position of the value's category among `categories`."""
+    keys = (key if (key := category(x)) in categories else "lost" for x in options_of(value))
+    places = {k: index(categories.index(key)) for k, key in enumerate(keys)}
+    if not isinstance(value, Choice):
+        return places[0]
+    is_kept = all(place is index(k) for k, place in places.items())
+    return value.tag if is_kept else by_tag(value.tag, places)
+
+
+def choose(condition: Expr, yes: Value, no: Value) -> Value:
+    """`yes if condition else no` without any storage; NotImplemented if that takes some."""
+    if same(yes, no):
+        return yes
+    sides = [{category(option): option for option in options_of(value)} for value in (yes, no)]
+    options = []
+    for key, option in (sides[0] | sides[1]).items():
+        first, second = (side.get(key, option) for side in sides)
+        if isinstance(key, type):
+            chosen = select(condition, as_scalar(first).expr, as_scalar(second).expr)
+            options.append(number(chosen, key))
+        elif same(first, second):
+            options.append(first)
+        elif isinstance(first, tuple):
+            items = [choose(condition, x, y) for x, y in zip(first, second, strict=True)]
+            if any(item is NotImplemented for item in items):
+                return NotImplemented
+            options.append(rebuild(type(first), items))
+        else:
+            return NotImplemented
+    if len(options) == 1:
+        return options[0]
+    categories = list(sides[0] | sides[1])
+    tag = select(condition, retagged(yes, categories), retagged(no, categories))
+    return Choice(tag, tuple(options))
+
+
+def named(b: Builder, value: Value, name: str) -> Value:
+    """`value` as a variable holds it: computed once, here."""
+    if isinstance(value, Array):
+        value.buffer.is_named = True
+    elif isinstance(value, Scalar):
+        expr = value.expr
+        is_plain_index = value.kind is int and len(expr.text) < 120 and not expr.may_overflow
+        return value if is_plain_index else Scalar(b.let(expr, name), value.kind)
+    elif isinstance(value, tuple):
+        return rebuild(type(value), [named(b, item, name) for item in value])
+    elif isinstance(value, Choice):
+        return _named_choice(b, value, name)
+    return value
+
+
+def _named_choice(b: Builder, choice: Choice, name: str) -> Choice:
+    tag, options = b.let(choice.tag, f"{name}_type"), list(choice.options)
+    numbers = {k: as_scalar(x) for k, x in enumerate(options) if isinstance(category(x), type)}
+    if carrier := common_carrier(list(numbers.values())):
+        cases = {k: cast(x.expr, carrier) for k, x in numbers.items()}
+        carried = b.let(by_tag(choice.tag, cases), name)
+        for k, x in numbers.items():
+            options[k] = number(narrow(carried, x.expr.type), x.kind)
+    else:
+        for k, x in numbers.items():  # The others must not be computed: they could overflow.
+            held = select(equal(choice.tag, k), x.expr, Const(0, x.expr.type))
+            options[k] = number(b.let(held, name), x.kind)
+    return Choice(tag, tuple(options))

@@ -1,0 +1,248 @@
+"""Lists and their storage.
+
+A list's items are a tuple of values for as long as its length is known while compiling. One that
+a loop appends to becomes `Growing`: a table in arrays, with a column per scalar of its layout.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from headrace.expr import INDEX, ZERO, Expr, Type, at_most
+from headrace.frontend.builder import Builder
+from headrace.frontend.control import branch, loop
+from headrace.frontend.joins import Path, Transfer
+from headrace.frontend.layouts import Fixed, Layout, Record, Sample, Strided, layout_of, named
+from headrace.frontend.signals import Unsupported
+from headrace.frontend.values import (
+    Array,
+    Missing,
+    Mutable,
+    Scalar,
+    Value,
+    as_scalar,
+    is_static,
+    number,
+)
+from headrace.ir import Container, Tasklet
+
+Column = tuple[Path, Type]
+_ONLY_ARGUMENTS = 1  # The time before which nothing but the arguments exists.
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    samples: tuple[Sample, ...]
+    layout: Layout
+    columns: tuple[Column, ...]  # One row per item.
+    pools: tuple[Column, ...]  # The elements of array items, end to end.
+
+
+class Growing(NamedTuple):
+    schema: Schema
+    length: Value
+    columns: tuple[Array, ...]
+    pools: tuple[Array, ...]
+    used: tuple[Value, ...]  # How much of each pool.
+
+
+def new_list(b: Builder, items: Sequence[Value], kind: type = list) -> Mutable:
+    return Mutable(kind, b.oracle.tick(), named(b, tuple(items), b.hint))
+
+
+def contents(b: Builder, items: Mutable) -> Value:
+    """A tuple of values, or `Growing`."""
+    return b.definite(b.state.get(items, items.initial))
+
+
+def change(b: Builder, items: Mutable, new: Value) -> None:
+    if items.frozen_because:
+        raise Unsupported(
+            f"this {items.kind.__name__} cannot be changed, because {items.frozen_because}",
+            "Change a copy of it.",
+        )
+    b.assign(items, new if isinstance(new, Growing) else named(b, tuple(new), b.hint))
+
+
+def append(b: Builder, items: Mutable, item: Value) -> None:
+    old = contents(b, items)
+    if not isinstance(old, Growing):
+        change(b, items, (*old, item))
+        return
+    schema = _schema(b, (*old.schema.samples, (item, b.state)))
+    table = old if schema.layout == old.schema.layout else _convert(b, old, schema)
+    change(b, items, _Table(b, table).append(item))
+
+
+def item_at(b: Builder, table: Growing, row: Expr) -> Value:
+    return _Table(b, table, row).get((), table.schema.layout)
+
+
+def start_growing(b: Builder, items: Mutable, later: Sequence[Sample]) -> None:
+    """Makes `items` a table that can also hold the `later` contents of the list."""
+    old = contents(b, items)
+    samples: list[Sample] = []
+    schema = None
+    for held, state in ((old, b.state), *later):
+        if isinstance(held, Growing):
+            samples, schema = samples + list(held.schema.samples), held.schema
+        else:
+            samples += ((item, state) for item in held)
+    wider = _schema(b, tuple(samples))
+    change(
+        b, items, _convert(b, old, schema if schema and schema.layout == wider.layout else wider)
+    )
+
+
+def _schema(b: Builder, samples: tuple[Sample, ...]) -> Schema:
+    layout = _as_copies(layout_of(b, samples, _ONLY_ARGUMENTS))
+    start, survey = b.checkpoint(), _Survey(b)
+    survey.get((), layout)
+    b.rollback(start)
+    return Schema(samples, layout, tuple(survey.columns), tuple(survey.pools))
+
+
+def _as_copies(layout: Layout) -> Layout:
+    copied = dict(layout)
+    for key, plan in layout.items():
+        if isinstance(plan, Strided):
+            copied[key] = replace(plan, order=tuple(sorted(plan.order)), strides=None)
+        elif isinstance(plan, Record):
+            fields = tuple(map(_as_copies, plan.fields))
+            copied[key] = Record(plan.kind, fields, plan.kind in (list, dict))
+        elif isinstance(plan, Fixed) and isinstance(plan.value, Missing):
+            raise Unsupported(
+                "a list that grows in a loop can hold only numbers, arrays, and tuples or lists "
+                "of them",
+                "Loop over a constant range.",
+            )
+    return copied
+
+
+def _convert(b: Builder, old: Value, schema: Schema) -> Growing:
+    def empty(columns: tuple[Column, ...]) -> tuple[Array, ...]:
+        return tuple(b.allocate((ZERO,), type) for _, type in columns)
+
+    table = Growing(schema, 0, empty(schema.columns), empty(schema.pools), (0,) * len(schema.pools))
+    if not isinstance(old, Growing):
+        for item in old:
+            table = _Table(b, table).append(item)
+        return table
+    new = Mutable(list, b.oracle.tick(), table)
+    rows = ZERO, as_scalar(old.length).expr
+    loop(b, "row", rows, lambda row: append(b, new, item_at(b, old, row)))
+    converted: Growing = contents(b, new)
+    return converted
+
+
+class _Survey(Transfer):
+    """Finds the columns that a layout needs."""
+
+    def __init__(self, b: Builder) -> None:
+        super().__init__(b)
+        self.columns: list[Column] = []
+        self.pools: list[Column] = []
+
+    def get_scalar(self, path: Path, type: Type) -> Expr:
+        self.columns.append((path, type))
+        return self.b.names.symbol("item", type)
+
+    def get_array(self, path: Path, layout: Strided) -> Array:
+        self.columns.append(((*path, "_offset"), INDEX))
+        self.pools.append((path, layout.type))
+        return self.b.allocate((), layout.type)
+
+
+class _Table(Transfer):
+    def __init__(self, b: Builder, table: Growing, row: Expr | None = None) -> None:
+        super().__init__(b)
+        self.table = table
+        self.row = as_scalar(table.length).expr if row is None else row
+
+    def append(self, item: Value) -> Growing:
+        b, table = self.b, self.table
+        sizes = _Sizes(b)
+        sizes.measure(table.schema.layout, item)
+        needed = [
+            as_scalar(used).expr + sizes.of.get(pool, ZERO)
+            for pool, used in zip(table.schema.pools, table.used, strict=True)
+        ]
+        columns = tuple(self._reserve(x, self.row, self.row + 1) for x in table.columns)
+        pools = tuple(
+            self._reserve(pool, as_scalar(used).expr, size)
+            for pool, used, size in zip(table.pools, table.used, needed, strict=True)
+        )
+        self.table = table._replace(columns=columns, pools=pools)
+        self.put((), table.schema.layout, item, b.state)
+        return self.table._replace(length=number(self.row + 1), used=tuple(map(number, needed)))
+
+    def _reserve(self, array: Array, used: Expr, needed: Expr) -> Array:
+        b = self.b
+
+        def larger() -> Array:
+            new = b.allocate((2 * needed + 14,), array.type)
+            with b.each((used,)) as (i,):
+                b.emit(Tasklet(new.window.at(i), array.window.at(i)))
+            return new
+
+        reserved: Array = branch(b, at_most(needed, array.shape[0]), lambda: array, larger)
+        return reserved
+
+    def _cell(self, path: Path, type: Type) -> Array:
+        return self.table.columns[self.table.schema.columns.index((path, type))]
+
+    def put_scalar(self, path: Path, value: Expr) -> None:
+        self.b.emit(Tasklet(self._cell(path, value.type).window.at(self.row), value))
+
+    def get_scalar(self, path: Path, type: Type) -> Expr:
+        return self.b.let(self._cell(path, type).window.at(self.row), "item")
+
+    def put_array(self, path: Path, layout: Strided, array: Array) -> None:
+        b, k = self.b, self.table.schema.pools.index((path, layout.type))
+        offset = as_scalar(self.table.used[k]).expr
+        self.put_scalar((*path, "_offset"), offset)
+        dense = Container("", array.type, array.shape, layout.order)
+        with b.each(array.shape) as indices:
+            target = self.table.pools[k].window.at(offset + dense.offset(indices))
+            b.emit(Tasklet(target, b.read(array, *indices)))
+        for buffer in b.sharers(array.buffer):
+            buffer.is_listed = True
+
+    def get_array(self, path: Path, layout: Strided) -> Array:
+        pool = self.table.pools[self.table.schema.pools.index((path, layout.type))]
+        offset = self.get_scalar((*path, "_offset"), INDEX)
+        shape = [extent for extent in layout.shape if extent is not None]
+        start = pool.viewed((), lambda: [offset])
+        item = self.b.reinterpret(start, self.b.container(shape, layout.type))
+        item.buffer.is_listed = True
+        return item
+
+
+class _Sizes(Transfer):
+    """Finds how many elements an item adds to each pool."""
+
+    def __init__(self, b: Builder) -> None:
+        super().__init__(b)
+        self.of: dict[Column, Expr] = {}
+
+    def measure(self, layout: Layout, item: Value) -> None:
+        start = self.b.checkpoint()
+        self.put((), layout, item, self.b.state)
+        self.b.rollback(start)
+
+    def put_scalar(self, path: Path, value: Expr) -> None:
+        pass
+
+    def put_array(self, path: Path, layout: Strided, array: Array) -> None:
+        self.of[path, layout.type] = array.size
+
+
+def as_key(b: Builder, key: Value) -> Hashable:
+    """The constant that a dictionary's key must be."""
+    key = b.definite(key)
+    if isinstance(key, Scalar) and not key.expr.type.is_inexact:
+        key = b.constant(key.expr, "the key of a dictionary")
+    if not is_static(key):
+        raise Unsupported("the keys of a dictionary must be constants", "Use an array.")
+    constant: Hashable = key
+    return constant

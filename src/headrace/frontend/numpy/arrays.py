@@ -1,0 +1,229 @@
+"""What every family needs: conversion to arrays, broadcasting, axes and shapes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.exceptions import AxisError
+
+from headrace.expr import (
+    ONE,
+    ZERO,
+    Expr,
+    Type,
+    any_of,
+    at_most,
+    cast,
+    equal,
+    index,
+    value_of,
+    where,
+)
+from headrace.frontend import iteration, lists
+from headrace.frontend.builder import Builder
+from headrace.frontend.control import loop, operate
+from headrace.frontend.numbers import as_index, constant_index, convert
+from headrace.frontend.signals import Raises, Unsupported
+from headrace.frontend.values import (
+    Array,
+    Choice,
+    Mutable,
+    Range,
+    Shape,
+    Value,
+    describe,
+    element_type,
+    is_number,
+    kind_of,
+    memory_order,
+    options_of,
+)
+from headrace.ir import Tasklet
+
+
+def is_sequence(value: Value) -> bool:
+    return isinstance(value, tuple | range | Range) or kind_of(value) is list
+
+
+def as_array(b: Builder, value: Value, type: Type | None = None) -> Array:
+    """What `np.asarray` gives."""
+    if isinstance(value, Choice) and not is_number(value):
+        value = b.definite(value)
+    if isinstance(value, Array):
+        return value if type is None or type is value.type else copy(b, value, type)
+    shape, dtypes = _survey(b, value)
+    if type is None:
+        if isinstance(value, Choice) and len(set(dtypes)) > 1:
+            return as_array(b, b.definite(value))
+        type = element_type(np.result_type(*dtypes) if dtypes else np.float64)
+    if is_number(value):
+        element = convert(b, value, type)
+        return b.tabulate((), lambda: element)
+    array = b.allocate(shape, type)
+    _fill(b, array, value)
+    return array
+
+
+def _survey(b: Builder, value: Value) -> tuple[Shape, list[np.dtype[np.generic]]]:
+    """The shape of a nested sequence by its first items, and the dtypes of all of them."""
+    if is_number(value):
+        return (), [np.result_type(x if type(x) is int else kind_of(x)) for x in options_of(value)]
+    value = b.definite(value)
+    if isinstance(value, Array):
+        return value.shape, [value.dtype]
+    if not is_sequence(value):
+        raise Unsupported(f"an array or a number is needed here, not {describe(value)}")
+    items = iteration.counted(b, value)
+    if items.is_static:
+        parts = [_survey(b, item) for item in iteration.unpack(b, value)]
+        inner, dtypes = parts[0][0] if parts else (), [x for _, found in parts for x in found]
+        return (items.count, *inner), dtypes
+    count = b.at_least(items.count, ZERO)
+    if isinstance(value, Mutable):
+        kinds = [kind_of(x) for x, _ in lists.contents(b, value).schema.samples if is_number(x)]
+        is_like_empty = bool(kinds) and np.result_type(*kinds) == np.float64
+        if not is_like_empty and b.fork(equal(count, 0)):
+            return (ZERO,), []
+        if is_like_empty:
+            return (count,), [np.dtype(np.float64)]
+    inner, dtypes = _survey(b, items.at(ZERO))
+    return (count, *inner), dtypes
+
+
+def _fill(b: Builder, target: Array, value: Value) -> None:
+    message = "setting an array element with a sequence: the items have different shapes"
+    if is_number(value):
+        b.check(equal(target.ndim, 0), ValueError, message)
+        b.emit(Tasklet(target.window.at(), convert(b, value, target.type)))
+        return
+    value = b.definite(value)
+    if isinstance(value, Array):
+        b.check(equal(target.ndim, value.ndim), ValueError, message)
+        for wanted, given in zip(target.shape, value.shape, strict=True):
+            b.check(equal(wanted, given), ValueError, message)
+        with b.each(target.shape) as at:
+            b.emit(Tasklet(target.window.at(*at), cast(b.read(value, *at), target.type)))
+        return
+    b.check(at_most(1, target.ndim), ValueError, message)
+    items = iteration.counted(b, value)
+    b.check(equal(b.at_least(items.count, ZERO), target.shape[0]), ValueError, message)
+
+    def fill_row(k: Expr) -> None:
+        row, item = target.viewed(target.shape[1:], lambda *rest: (k, *rest)), items.at(k)
+        operate(b, lambda: _fill(b, row, item))
+
+    if items.is_static:
+        for k in range(value_of(items.count)):
+            fill_row(index(k))
+    elif target.shape[0] is not ZERO:
+        loop(b, "row", (ZERO, target.shape[0]), fill_row)
+
+
+def copy(
+    b: Builder, array: Array, type: Type | None = None, order: Sequence[int] | None = None
+) -> Array:
+    """A new array with the same elements, by default in the same order in memory."""
+    wanted, order = type or array.type, memory_order(array) if order is None else order
+    return b.tabulate(array.shape, lambda *at: cast(b.read(array, *at), wanted), order)
+
+
+def scalar_or_array(b: Builder, array: Array) -> Value:
+    """NumPy's functions give a scalar in place of an array with no dimensions."""
+    return array if array.ndim else b.load(b.read(array))
+
+
+def broadcast_shapes(b: Builder, *shapes: Shape) -> Shape:
+    rank = max(map(len, shapes), default=0)
+    result: list[Expr] = [ONE] * rank
+    for shape in shapes:
+        for axis, extent in enumerate(shape, rank - len(shape)):
+            result[axis] = _broadcast_extent(b, result[axis], extent, shapes)
+    return tuple(result)
+
+
+def _broadcast_extent(b: Builder, x: Expr, y: Expr, shapes: Sequence[Shape]) -> Expr:
+    if x is ONE or y is ONE:
+        return y if x is ONE else x
+    if b.are_equal(x, y):
+        return y if value_of(y) is not None else x
+    if b.are_equal(y, ONE):
+        return x
+    if b.are_equal(x, ONE):
+        return y
+    message = "operands could not be broadcast together with shapes " + spell_shapes(*shapes)
+    fits = any_of([equal(x, y), equal(x, 1), equal(y, 1)])
+    b.check(fits, ValueError, message, *(extent for shape in shapes for extent in shape))
+    return b.bounded(where(equal(x, 1), y, x), ZERO, None, "n")
+
+
+def spell_shapes(*shapes: Sequence[Expr]) -> str:
+    """A format string with a field for each extent."""
+    return " ".join(f"({','.join(['{}'] * len(x))}{',' * (len(x) == 1)})" for x in shapes)
+
+
+def broadcast_to(b: Builder, array: Array, shape: Sequence[Expr], is_checked: bool = True) -> Array:
+    """A view of `array` with `shape`. Unless it `is_checked`, `broadcast_shapes` gave `shape`."""
+    message = f"could not broadcast an array from shape {spell_shapes(array.shape)} into shape {spell_shapes(shape)}"
+    if (extra := len(shape) - array.ndim) < 0:
+        b.check(equal(extra, 0), ValueError, message, *array.shape, *shape)
+    paces = []
+    for given, wanted in zip(array.shape, shape[extra:], strict=True):
+        if given is not ONE and b.are_equal(given, wanted):
+            paces.append(ONE)
+        elif b.are_equal(given, ONE):
+            paces.append(ZERO)
+        else:
+            if is_checked:
+                fits = any_of([equal(given, wanted), equal(given, 1)])
+                b.check(fits, ValueError, message, *array.shape, *shape)
+            paces.append(b.bounded(where(equal(given, 1), 0, 1), ZERO, ONE, "pace"))
+    if not extra and array.shape == tuple(shape) and ZERO not in paces:
+        return array
+    return array.viewed(shape, lambda *at: [i * p for i, p in zip(at[extra:], paces, strict=True)])
+
+
+def broadcast(b: Builder, *arrays: Array) -> list[Array]:
+    shape = broadcast_shapes(b, *(array.shape for array in arrays))
+    return [broadcast_to(b, array, shape, is_checked=False) for array in arrays]
+
+
+def as_axis(b: Builder, axis: Value, ndim: int) -> int:
+    number = constant_index(b, axis, "an axis")
+    if not -ndim <= number < ndim:
+        raise Raises(AxisError(number, ndim))
+    return number % ndim
+
+
+def as_axes(b: Builder, axis: Value, ndim: int) -> tuple[int, ...]:
+    """One axis, a sequence of them, or None for all."""
+    if axis is None:
+        return tuple(range(ndim))
+    given = iteration.unpack(b, axis) if is_sequence(axis) else [axis]
+    axes = tuple(as_axis(b, x, ndim) for x in given)
+    if len(set(axes)) < len(axes):
+        raise Raises(ValueError("repeated axis"))
+    return axes
+
+
+def as_extents(b: Builder, shape: Value) -> Shape:
+    """One integer or a sequence of them."""
+    shape = shape if is_number(shape) else b.definite(shape)
+    is_single = is_number(shape) or (isinstance(shape, Array) and not shape.ndim)
+    return tuple(as_index(b, x) for x in ([shape] if is_single else iteration.unpack(b, shape)))
+
+
+def as_shape(b: Builder, shape: Value) -> Shape:
+    extents = as_extents(b, shape)
+    for extent in extents:
+        b.check(at_most(0, extent), ValueError, "negative dimensions are not allowed")
+    return tuple(b.let(x, "n") if x.may_overflow else x for x in extents)
+
+
+def as_order(order: Value, like: Array | int) -> tuple[int, ...]:
+    """The axes from slowest to fastest that "C", "F" or "K" asks for, given an array or a rank."""
+    axes = tuple(range(like if isinstance(like, int) else like.ndim))
+    if order in ("K", "A") and isinstance(like, Array):
+        kept = memory_order(like)
+        return kept if order == "K" or kept == axes[::-1] else axes
+    if order not in ("C", "F", None):
+        raise Raises(ValueError("order must be one of 'C', 'F', 'A', or 'K'"))
+    return axes[::-1] if order == "F" else axes

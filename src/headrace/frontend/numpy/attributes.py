@@ -1,0 +1,171 @@
+"""What an array or a NumPy scalar says about itself, and the functions that deal in dtypes."""
+
+import operator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from headrace.expr import ZERO, Const, apply, equal
+from headrace.frontend import registry
+from headrace.frontend.builder import Builder
+from headrace.frontend.numbers import convert
+from headrace.frontend.numpy.arrays import as_array, as_axis, scalar_or_array
+from headrace.frontend.numpy.ufuncs import common_type, promotion_keys
+from headrace.frontend.values import (
+    Array,
+    Value,
+    as_scalar,
+    element_type,
+    is_number,
+    kind_of,
+    memory_order,
+    number,
+)
+
+_BOTH = (np.ndarray, np.generic)
+
+registry.pure(np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.can_cast)
+
+
+@registry.attribute(_BOTH, "shape")
+@registry.primitive(np.shape)
+def shape(b: Builder, a: Value) -> Value:
+    return tuple(number(b.oracle.normal(extent)) for extent in as_array(b, a).shape)
+
+
+@registry.attribute(_BOTH, "ndim")
+@registry.primitive(np.ndim)
+def ndim(b: Builder, a: Value) -> int:
+    return as_array(b, a).ndim
+
+
+@registry.attribute(_BOTH, "size")
+@registry.primitive(np.size)
+def size(b: Builder, a: Value, axis: Value = None) -> Value:
+    array = as_array(b, a)
+    return number(array.size if axis is None else array.shape[as_axis(b, axis, array.ndim)])
+
+
+@registry.attribute(_BOTH, "dtype")
+@registry.intrinsic
+def dtype(b: Builder, a: Value) -> Value:
+    return as_array(b, a).dtype
+
+
+@registry.attribute(_BOTH, "itemsize")
+def itemsize(a: Any) -> Any:
+    return a.dtype.itemsize
+
+
+@registry.attribute(_BOTH, "nbytes")
+def nbytes(a: Any) -> Any:
+    return a.size * a.itemsize
+
+
+def _part(b: Builder, value: Value, name: str) -> Value:
+    if is_number(value):
+        scalar = as_scalar(value)
+        if scalar.expr.type.kind == "c":
+            return number(apply(name, scalar.expr), float if scalar.is_weak else None)
+        whole = b.call(int, value) if scalar.kind is bool else value
+        return whole if name == "real" else kind_of(whole)(0)
+    array = as_array(b, value)
+    if array.type.kind != "c":
+        zeros = b.tabulate(array.shape, lambda *_: Const(0, array.type))
+        return array if name == "real" else replace(zeros, is_writable=False)
+    if not array.buffer.is_named and array.buffer.formula is not None:
+        order = memory_order(array)
+        return b.tabulate(array.shape, lambda *at: apply(name, b.read(array, *at)), order)
+    # NumPy's parts are views: the same memory as pairs of real numbers.
+    pairs = b.container(
+        (*array.shape, ZERO + 2), array.type.real, (*memory_order(array), array.ndim)
+    )
+    strides = (*(2 * stride for stride in array.strides), ZERO + 1)
+    both = b.reinterpret(array, replace(pairs, given_strides=strides))
+    return both.viewed(array.shape, lambda *at: (*at, ZERO + int(name == "imag")))
+
+
+@registry.attribute(_BOTH, "real")
+@registry.primitive(np.real)
+def real(b: Builder, val: Value) -> Value:
+    return _part(b, val, "real")
+
+
+@registry.attribute(_BOTH, "imag")
+@registry.primitive(np.imag)
+def imag(b: Builder, val: Value) -> Value:
+    return _part(b, val, "imag")
+
+
+@registry.method(_BOTH, "conj", "conjugate")
+def conjugate(a: Any) -> Any:
+    if type(a) is complex:
+        return complex(a.real, -a.imag)
+    return np.conjugate(a) if np.iscomplexobj(a) else a
+
+
+@registry.composite(np.iscomplexobj)
+def iscomplexobj(x: Any) -> Any:
+    return np.asarray(x).dtype.kind == "c"
+
+
+@registry.composite(np.isrealobj)
+def isrealobj(x: Any) -> Any:
+    return not np.iscomplexobj(x)
+
+
+@registry.primitive(np.isscalar)
+def isscalar(b: Builder, element: Value) -> bool:
+    return is_number(element) or isinstance(element, str)
+
+
+@registry.method(_BOTH, "item")
+@registry.intrinsic
+def item(b: Builder, a: Value, *key: Value) -> Value:
+    array = as_array(b, a)
+    if key:
+        flat = array if len(key) > 1 else b.call(np.ravel, array)
+        return item(b, b.call(operator.getitem, flat, key))
+    b.check(
+        equal(array.size, 1), ValueError, "can only convert an array of size 1 to a Python scalar"
+    )
+    kind = {"b": bool, "f": float, "c": complex}.get(array.type.kind, int)
+    return b.call(kind, b.load(b.read(array, *[ZERO] * array.ndim)))
+
+
+@registry.method(np.ndarray, "tolist")
+def tolist(a: Any) -> Any:
+    if a.ndim == 0:
+        return a.item()
+    return [x.item() for x in a] if a.ndim == 1 else [tolist(row) for row in a]
+
+
+@registry.method(np.ndarray, "fill")
+def fill(a: Any, value: Any) -> None:
+    a[...] = value
+
+
+@registry.primitive(np.result_type)
+def result_type(b: Builder, *arrays_and_dtypes: Value) -> Value:
+    def key(x: Value) -> Any:
+        return (
+            promotion_keys(x)[0] if is_number(x) or isinstance(x, Array) else element_type(x).dtype
+        )
+
+    return common_type(*map(key, arrays_and_dtypes))
+
+
+def _register_constructor(kind: type) -> None:
+    def construct(b: Builder, value: Value = 0) -> Value:
+        type = element_type(kind)
+        if is_number(value):
+            return number(convert(b, value, type))
+        return scalar_or_array(b, as_array(b, value, type))
+
+    registry.pure(kind)
+    registry.primitive(kind, takes_choices=True)(construct)
+
+
+for _code in "?bhilqBHILQefdgFDG":
+    _register_constructor(np.dtype(_code).type)

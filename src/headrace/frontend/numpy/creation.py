@@ -1,0 +1,203 @@
+"""New arrays: from a shape, from a sequence, from a range, or as copies."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from headrace.expr import (
+    FLOAT64,
+    INDEX,
+    ONE,
+    ZERO,
+    Type,
+    all_of,
+    any_of,
+    apply,
+    cast,
+    equal,
+    maximum,
+)
+from headrace.frontend import registry
+from headrace.frontend.builder import Builder
+from headrace.frontend.iteration import range_count
+from headrace.frontend.layouts import is_dense
+from headrace.frontend.numbers import (
+    check_fits,
+    constant_index,
+    convert,
+    is_nonzero,
+    scalar_of,
+)
+from headrace.frontend.numpy import arrays
+from headrace.frontend.numpy.arrays import as_array, as_order, as_shape, broadcast_to, copy
+from headrace.frontend.signals import Raises, Unsupported
+from headrace.frontend.values import Array, Value, element_type, is_number, kind_of
+from headrace.ir import dense_strides
+
+
+def _type(dtype: Value, default: Type = FLOAT64) -> Type:
+    return default if dtype is None else element_type(dtype)
+
+
+@registry.primitive(np.empty)
+def empty(b: Builder, shape: Value, dtype: Value = None, order: Value = "C") -> Array:
+    extents = as_shape(b, shape)
+    return b.allocate(extents, _type(dtype), as_order(order, len(extents)))
+
+
+@registry.primitive(np.full)
+def full(
+    b: Builder, shape: Value, fill_value: Value, dtype: Value = None, order: Value = "C"
+) -> Array:
+    extents = as_shape(b, shape)
+    type = _type(dtype, as_array(b, fill_value).type)
+    return _filled(b, extents, fill_value, type, as_order(order, len(extents)))
+
+
+def _filled(b: Builder, shape: Any, value: Value, type: Type, order: tuple[int, ...]) -> Array:
+    source = as_array(b, value, type if is_number(value) and kind_of(value) is int else None)
+    return copy(b, broadcast_to(b, source, shape), type, order)
+
+
+@registry.composite(np.zeros)
+def zeros(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
+    return np.full(shape, 0, float if dtype is None else dtype, order)
+
+
+@registry.composite(np.ones)
+def ones(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
+    return np.full(shape, 1, float if dtype is None else dtype, order)
+
+
+def _like(b: Builder, a: Value, dtype: Value, order: Value, shape: Value) -> tuple[Any, Type, Any]:
+    model = as_array(b, a)
+    extents = model.shape if shape is None else as_shape(b, shape)
+    is_alike = len(extents) == model.ndim
+    axes = (
+        as_order(order, model) if is_alike else as_order("F" * (order == "F") or "C", len(extents))
+    )
+    return extents, _type(dtype, model.type), axes
+
+
+@registry.primitive(np.empty_like)
+def empty_like(
+    b: Builder, prototype: Value, dtype: Value = None, order: Value = "K", *, shape: Value = None
+) -> Array:
+    return b.allocate(*_like(b, prototype, dtype, order, shape))
+
+
+@registry.primitive(np.full_like)
+def full_like(
+    b: Builder,
+    a: Value,
+    fill_value: Value,
+    dtype: Value = None,
+    order: Value = "K",
+    *,
+    shape: Value = None,
+) -> Array:
+    extents, type, axes = _like(b, a, dtype, order, shape)
+    return _filled(b, extents, fill_value, type, axes)
+
+
+@registry.composite(np.zeros_like)
+def zeros_like(a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Any:
+    return np.full_like(a, 0, dtype, order, shape=shape)
+
+
+@registry.composite(np.ones_like)
+def ones_like(a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Any:
+    return np.full_like(a, 1, dtype, order, shape=shape)
+
+
+@registry.primitive(np.array)
+def array(
+    b: Builder,
+    object: Value,
+    dtype: Value = None,
+    *,
+    copy: Value = True,
+    order: Value = "K",
+    ndmin: Value = 0,
+) -> Array:
+    type = None if dtype is None else element_type(dtype)
+    result = object if isinstance(object, Array) else as_array(b, object, type)
+    axes = as_order(order or "K", result)
+    fits = type in (None, result.type) and (
+        order in ("K", "A", None) or is_contiguous(b, result, axes)
+    )
+    if copy is False and not (fits and result is object):
+        raise Raises(ValueError("Unable to avoid copy while creating an array as requested."))
+    if not fits or (copy and result is object):
+        result = arrays.copy(b, result, type, axes)
+    extra = max(constant_index(b, ndmin, "ndmin") - result.ndim, 0)
+    return result.viewed((ONE,) * extra + result.shape, lambda *at: at[extra:]) if extra else result
+
+
+def is_contiguous(b: Builder, array: Array, order: tuple[int, ...]) -> bool:
+    """NumPy's flag for it, which ignores the strides of axes of length one and of empty arrays."""
+    if is_dense(b, array, order):
+        return True
+    triples = zip(array.strides, dense_strides(array.shape, order), array.shape, strict=True)
+    each = all_of(any_of([equal(given, dense), equal(n, 1)]) for given, dense, n in triples)
+    return b.fork(any_of([each, equal(array.size, 0)]))
+
+
+@registry.composite(np.asarray, np.asanyarray)
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+    return np.array(a, dtype, copy=copy, order=order)
+
+
+@registry.composite(np.ascontiguousarray)
+def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
+    return np.array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@registry.composite(np.asfortranarray)
+def asfortranarray(a: Any, dtype: Any = None) -> Any:
+    return np.array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@registry.composite(np.copy)
+def copy_function(a: Any, order: Any = "K") -> Any:
+    return np.array(a, order=order)
+
+
+@registry.method(np.ndarray, "copy")
+def copy_method(a: Any, order: Any = "C") -> Any:
+    return np.array(a, order=order)
+
+
+@registry.method((np.ndarray, np.generic), "astype")
+@registry.composite(np.astype)
+def astype(a: Any, dtype: Any, order: Any = "K", *, copy: Any = True) -> Any:
+    converted = np.array(np.asarray(a), dtype, copy=True if copy else None, order=order)
+    return converted if isinstance(a, np.ndarray) else converted[()]
+
+
+@registry.primitive(np.arange)
+def arange(
+    b: Builder, start: Value = None, stop: Value = None, step: Value = None, dtype: Value = None
+) -> Array:
+    start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
+    ends = [scalar_of(b, x) for x in (start, stop, 1 if step is None else step)]
+    natural = element_type(np.result_type(np.intp, *(np.dtype(x.kind) for x in ends)))
+    if natural.kind == "c":
+        raise Unsupported("np.arange of complex numbers is not supported")
+    type = _type(dtype, natural)
+    b.check(is_nonzero(ends[2].expr), ZeroDivisionError, "division by zero")
+    if natural.is_integer:
+        first, last, pace = (convert(b, x, INDEX) for x in ends)
+        count = b.at_least(range_count(b, first, last, pace), ZERO)
+        return b.tabulate((count,), lambda i: cast(first + pace * i, type))
+    # NumPy takes the step from the first two elements, as they are once rounded.
+    span = b.call(operator.truediv, b.call(operator.sub, ends[1], ends[0]), ends[2])
+    length = apply("ceil", convert(b, span, FLOAT64))
+    check_fits(b, length, INDEX)
+    count = b.bounded(maximum(cast(length, INDEX), 0), ZERO, None, "n")
+    first, second = (convert(b, x, type) for x in (ends[0], b.call(operator.add, ends[0], ends[2])))
+    pace = b.let(apply("subtract", second, first), "step")
+    return b.tabulate(
+        (count,), lambda i: apply("add", first, apply("multiply", cast(i, type), pace))
+    )

@@ -1,0 +1,308 @@
+"""Indexing of arrays. Integers and slices make views; arrays and masks gather and scatter."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from headrace.expr import (
+    BOOL,
+    INDEX,
+    INT64,
+    ONE,
+    ZERO,
+    Expr,
+    all_of,
+    any_of,
+    apply,
+    at_most,
+    cast,
+    equal,
+    floor_divide,
+    less,
+    maximum,
+    minimum,
+    negate,
+    where,
+)
+from headrace.frontend import registry
+from headrace.frontend.builder import Builder
+from headrace.frontend.layouts import same
+from headrace.frontend.numbers import as_index, convert
+from headrace.frontend.numpy.arrays import as_array, broadcast, broadcast_to, copy, is_sequence
+from headrace.frontend.signals import Raises, Unsupported
+from headrace.frontend.values import (
+    Array,
+    Shape,
+    Value,
+    as_scalar,
+    is_number,
+    kind_of,
+)
+from headrace.ir import Loop, Tasklet
+
+_OUT_OF_BOUNDS = "index {{}} is out of bounds for axis {} with size {{}}"
+
+
+def checked_index(b: Builder, i: Expr, extent: Expr, message: str) -> Expr:
+    """`i` counted from the start, which is then known to be in range."""
+    place = b.pick(at_most(0, i), i, i + extent)
+    if place is not i and place is not i + extent:
+        place = b.let(place, "index")
+    if not (b.oracle.holds(at_most(0, place)) and b.oracle.holds(less(place, extent))):
+        b.check(apply("in_range", place, extent), IndexError, message, i, extent)
+    return place
+
+
+def slice_range(b: Builder, key: slice, extent: Expr) -> tuple[Expr, Expr, Expr]:
+    """The start, step and length of a slice."""
+    parts = (x if is_number(x) else b.definite(x) for x in (key.start, key.stop, key.step))
+    start, stop, step = (None if x is None else as_index(b, x) for x in parts)
+    step = ONE if step is None else step
+    b.check(negate(equal(step, 0)), ValueError, "slice step cannot be zero")
+    rises = b.fork(less(0, step))
+    low, high = (ZERO, extent) if rises else (-ONE, extent - 1)
+
+    def clamp(x: Expr | None, default: Expr) -> Expr:
+        if x is None:
+            return default
+        from_start = b.oracle.settle(at_most(0, x))
+        if from_start is None:
+            place = where(at_most(0, x), minimum(x, high), maximum(x + extent, low))
+        else:
+            place = b.at_most(x, high) if from_start else b.at_least(x + extent, low)
+        return place if place in (x, x + extent, low, high) else b.bounded(place, low, high, "end")
+
+    start, stop = clamp(start, low if rises else high), clamp(stop, high if rises else low)
+    span, pace = (stop - start, step) if rises else (start - stop, -step)
+    length = floor_divide(span - 1, pace) + 1
+    if (clamped := b.at_least(length, ZERO)) not in (length, ZERO):
+        clamped = b.bounded(clamped, ZERO, extent, "n")
+    return start, step, clamped
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What a key with arrays picks: of `view`, the axes `axes` at the positions in `indices`."""
+
+    view: Array
+    axes: tuple[int, ...]
+    indices: tuple[Array, ...]  # Broadcast together, and checked.
+    first: int  # Where their axes stand in the result.
+
+    @property
+    def shape(self) -> Shape:
+        rest = [n for axis, n in enumerate(self.view.shape) if axis not in self.axes]
+        return (*rest[: self.first], *self.indices[0].shape, *rest[self.first :])
+
+    def source(self, b: Builder, *at: Expr) -> list[Expr]:
+        """The position in `view` for a position in the result."""
+        end = self.first + self.indices[0].ndim
+        position = [*at[: self.first], *at[end:]]
+        for axis, indices in zip(self.axes, self.indices, strict=True):
+            given = cast(b.read(indices, *at[self.first : end]), INDEX)
+            position.insert(axis, apply("wrap_index", given, self.view.shape[axis]))
+        return position
+
+
+def _parts(b: Builder, array: Array, key: Value) -> list[Value]:
+    """One part per axis, with None for new axes and an Ellipsis where one was."""
+    key = key if is_number(key) else b.definite(key)
+    parts = [_part(b, part) for part in (key if isinstance(key, tuple) else (key,))]
+    if sum(part is ... for part in parts) > 1:
+        raise Raises(IndexError("an index can only have a single ellipsis ('...')"))
+    used = sum(x.ndim if _is_mask(x) else x is not None and x is not ... for x in parts)
+    if used > array.ndim:
+        message = f"too many indices for array: array is {array.ndim}-dimensional, but {used} were indexed"
+        raise Raises(IndexError(message))
+    gap = next((k for k, part in enumerate(parts) if part is ...), len(parts))
+    return [*parts[:gap], *[slice(None)] * (array.ndim - used), *parts[gap:]]
+
+
+def _part(b: Builder, part: Value) -> Value:
+    part = part if is_number(part) else b.definite(part)
+    if part is None or part is ... or isinstance(part, slice):
+        return part
+    if is_sequence(part):
+        part = as_array(b, part)
+        part = copy(b, part, INT64) if part.size is ZERO else part
+    if kind_of(part) in (bool, np.bool_) or (_is_mask(part) and not part.ndim):
+        raise Unsupported("a single boolean as an index is not supported", "Use an if statement.")
+    if not isinstance(part, Array):
+        return as_index(b, part, IndexError)
+    if part.type.is_inexact:
+        raise Raises(IndexError("arrays used as indices must be of integer (or boolean) type"))
+    return part
+
+
+def _is_mask(part: Value) -> bool:
+    return isinstance(part, Array) and part.type is BOOL
+
+
+def _apply_basic(
+    b: Builder, array: Array, parts: Sequence[Value]
+) -> tuple[Array, dict[int, Array]]:
+    """The view that integers and slices make, and the array that indexes each of its other axes."""
+    shape: list[Expr] = []
+    sources: list[tuple[Expr, Expr, int | None]] = []
+    picked: dict[int, Array] = {}
+    for part in parts:
+        axis = len(sources)
+        if part is None:
+            shape.append(ONE)
+        elif isinstance(part, Expr):
+            place = checked_index(b, part, array.shape[axis], _OUT_OF_BOUNDS.format(axis))
+            sources.append((place, ZERO, None))
+        elif isinstance(part, slice):
+            start, step, length = slice_range(b, part, array.shape[axis])
+            sources.append((start, step, len(shape)))
+            shape.append(length)
+        elif isinstance(part, Array):
+            picked[len(shape)] = part
+            for d in range(part.ndim if _is_mask(part) else 1):
+                if _is_mask(part):
+                    _check_mask(b, part.shape[d], array.shape[axis + d], axis + d)
+                sources.append((ZERO, ONE, len(shape)))
+                shape.append(array.shape[axis + d])
+
+    def source(*at: Expr) -> list[Expr]:
+        return [start if k is None else start + step * at[k] for start, step, k in sources]
+
+    return array.viewed(shape, source), picked
+
+
+def _check_mask(b: Builder, given: Expr, extent: Expr, axis: int) -> None:
+    message = (
+        f"boolean index did not match indexed array along axis {axis}; size of axis is {{}} but "
+        "size of corresponding boolean axis is {}"
+    )
+    b.check(equal(given, extent), IndexError, message, extent, given)
+
+
+def _select(b: Builder, view: Array, picked: dict[int, Array], parts: Sequence[Value]) -> Selection:
+    axes: list[int] = []
+    indices: list[Array] = []
+    unchecked = []
+    for axis, part in picked.items():
+        found = _positions_in(b, part) if _is_mask(part) else (part,)
+        unchecked += [] if _is_mask(part) else [(axis, part)]
+        axes += range(axis, axis + len(found))
+        indices += found
+    for x, y in zip(indices, indices[1:], strict=False):
+        for m, n in zip(reversed(x.shape), reversed(y.shape), strict=False):
+            fits = any_of([equal(m, n), equal(m, 1), equal(n, 1)])
+            if not b.are_equal(m, n):
+                b.check(fits, IndexError, "shape mismatch: indexing arrays could not be broadcast")
+    for axis, part in unchecked:
+        check_indices(b, part, view.shape[axis], axis)
+    advanced = [k for k, part in enumerate(parts) if isinstance(part, Array | Expr)]
+    are_adjacent = advanced[-1] - advanced[0] == len(advanced) - 1
+    return Selection(view, tuple(axes), tuple(broadcast(b, *indices)), axes[0] * are_adjacent)
+
+
+def check_indices(b: Builder, indices: Array, extent: Expr, axis: int) -> None:
+    """Raises IndexError unless all are in range. Read them through `wrap_index` afterwards."""
+    message = _OUT_OF_BOUNDS.format(axis)
+    if not b.oracle.holds(less(0, extent)):  # Even a wrapped index would be outside the array.
+        b.check(any_of([less(0, extent), equal(indices.size, 0)]), IndexError, message, ZERO, ZERO)
+    with b.each(indices.shape) as at:
+        i = b.let(cast(b.read(indices, *at), INDEX), "index")
+        b.check(all_of([at_most(-extent, i), less(i, extent)]), IndexError, message, i, extent)
+
+
+def select(b: Builder, array: Array, key: Value) -> Array | Selection:
+    """The view or the selection that `array[key]` names."""
+    parts = _parts(b, array, key)
+    view, picked = _apply_basic(b, array, parts)
+    return _select(b, view, picked, parts) if picked else view
+
+
+def get_item(b: Builder, array: Array, key: Value) -> Value:
+    chosen = select(b, array, key)
+    if isinstance(chosen, Selection):
+        chosen.view.buffer.is_named = True  # A gather would repeat its formula, without vectors.
+        result = b.tabulate(chosen.shape, lambda *at: chosen.view.window.at(*chosen.source(b, *at)))
+        return result if result.ndim else b.load(b.read(result))
+    has_ellipsis = any(part is ... for part in (key if isinstance(key, tuple) else (key,)))
+    return chosen if chosen.ndim or has_ellipsis else b.load(b.read(chosen))
+
+
+def set_item(b: Builder, array: Array, key: Value, value: Value) -> None:
+    if not array.is_writable:
+        raise Raises(ValueError("assignment destination is read-only"))
+    parts = _parts(b, array, key)
+    view, picked = _apply_basic(b, array, parts)
+    if not picked:
+        if all(isinstance(x, Expr) for x in parts) and isinstance(value, Array) and value.ndim:
+            raise Raises(ValueError("setting an array element with a sequence."))
+        if not same(view, value):
+            b.store(view, _source(b, value, view, view.shape, view.type.kind == "i"))
+    elif len(picked) == 1 and _is_mask(*picked.values()) and is_number(value):
+        ((axis, mask),) = picked.items()
+        new = convert(b, value, view.type)
+        chosen = slice(axis, axis + mask.ndim)
+        b.store(view, lambda *at: where(b.read(mask, *at[chosen]), new, view.window.at(*at)))
+    else:
+        scatter(b, _select(b, view, picked, parts), value, lambda _, new: new)
+
+
+def _source(
+    b: Builder, value: Value, target: Array, shape: Shape, checks_numpy: bool = False
+) -> Callable[..., Expr]:
+    """The element at each position of `shape` when `value` is assigned to part of `target`."""
+    if is_number(value):
+        element = convert(b, value, target.type, checks_numpy)
+        return lambda *_: element
+    array = as_array(b, value, target.type if is_sequence(value) else None)
+    if (extra := array.ndim - len(shape)) > 0:
+        for extent in array.shape[:extra]:
+            b.check(equal(extent, 1), ValueError, "could not broadcast the value into the target")
+        array = array.viewed(array.shape[extra:], lambda *at: (*[ZERO] * extra, *at))
+    spread = broadcast_to(b, array, shape)
+    return lambda *at: cast(b.read(spread, *at), target.type)
+
+
+def scatter(
+    b: Builder,
+    chosen: Selection,
+    value: Value,
+    combine: Callable[[Expr, Expr], Expr],
+    like: Array | None = None,
+) -> None:
+    """Sets each selected element to `combine(old, new)`, in order; `new` has the type of `like`."""
+    view, shared = chosen.view, b.sharers(chosen.view.buffer)
+    new = b.tabulate(chosen.shape, _source(b, value, like or view, chosen.shape))
+    indices = [copy(b, x) if x.buffer in shared else x for x in chosen.indices]
+    chosen = replace(chosen, indices=tuple(indices))
+    b.will_write(view)
+    with b.each(chosen.shape, kind=Loop) as at:
+        target = view.window.at(*chosen.source(b, *at))
+        b.emit(Tasklet(target, cast(combine(target, new.window.at(*at)), view.type)))
+
+
+@registry.method(np.ndarray, "nonzero")
+@registry.primitive(np.nonzero)
+def nonzero(b: Builder, a: Value) -> tuple[Array, ...]:
+    mask = as_array(b, a, BOOL)
+    if not mask.ndim:
+        raise Raises(ValueError("Calling nonzero on 0d arrays is not allowed."))
+    return _positions(b, mask)
+
+
+def _positions_in(b: Builder, mask: Array) -> tuple[Array, ...]:
+    """As `nonzero`, but shared by every use of a mask that has not changed, lengths included."""
+    return b.shared((mask.window, b.version(mask.buffer)), lambda: _positions(b, mask))
+
+
+def _positions(b: Builder, mask: Array) -> tuple[Array, ...]:
+    count = b.bounded(cast(as_scalar(b.call(np.sum, mask)).expr, INDEX), ZERO, mask.size, "count")
+    # Every position is written and only the chosen are kept, so the loop has no branch.
+    found = [b.allocate((count + 1,), INT64) for _ in mask.shape]
+    cursor = b.allocate((), INDEX).window.at()
+    b.emit(Tasklet(cursor, ZERO))
+    with b.each(mask.shape, kind=Loop) as at:
+        place = b.let(cursor, "place")
+        for array, i in zip(found, at, strict=True):
+            b.emit(Tasklet(array.window.at(place), cast(i, INT64)))
+        b.emit(Tasklet(cursor, place + cast(mask.window.at(*at), INDEX)))
+    return tuple(array.viewed((count,), lambda i: (i,)) for array in found)

@@ -1,0 +1,324 @@
+"""Ufuncs: NumPy picks the loop, the table of operations gives the element."""
+
+import builtins
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace.expr import (
+    BOOL,
+    FLOAT16,
+    OPS,
+    Const,
+    Expr,
+    Type,
+    apply,
+    cast,
+    equal,
+    value_of,
+    where,
+)
+from headrace.expr.ops import CLIP
+from headrace.frontend import registry
+from headrace.frontend.builder import Builder
+from headrace.frontend.numbers import compare_integers, convert, for_options
+from headrace.frontend.numpy.arrays import (
+    as_array,
+    as_order,
+    broadcast,
+    broadcast_shapes,
+    broadcast_to,
+)
+from headrace.frontend.signals import Raises, Unsupported
+from headrace.frontend.values import (
+    Array,
+    Value,
+    as_scalar,
+    element_type,
+    is_number,
+    kind_of,
+    memory_order,
+    number,
+    options_of,
+)
+
+Element = Callable[..., Expr]
+
+_SWAPPED = {"greater": "less", "greater_equal": "less_equal"}
+_COMPARISONS = ("less", "less_equal", "equal", "not_equal", *_SWAPPED)
+_LARGEST_UNROLLED_POWER = 4  # Repeated products stay within 4 ulp of pow up to here.
+
+
+def _fraction(x: Expr) -> Expr:
+    part = where(apply("isinf", x), Const(0, x.type), apply("subtract", x, apply("trunc", x)))
+    return apply("copysign", part, x)
+
+
+_DERIVED: dict[str, tuple[Element, ...]] = {
+    "positive": (lambda x: x,),
+    "square": (lambda x: apply("multiply", x, x),),
+    "float_power": (functools.partial(apply, "power"),),
+    "divmod": tuple(functools.partial(apply, name) for name in ("floor_divide", "remainder")),
+    "modf": (_fraction, functools.partial(apply, "trunc")),
+    "frexp": tuple(functools.partial(apply, name) for name in ("mantissa", "exponent")),
+}
+UFUNCS: list[np.ufunc] = [
+    *(op.evaluate for op in OPS.values() if isinstance(op.evaluate, np.ufunc)),
+    *(getattr(np, name) for name in (*_DERIVED, *_SWAPPED)),
+]
+
+
+def operand(b: Builder, value: Value) -> Value:
+    """An array, or a number; a choice of numbers stays one."""
+    return value if is_number(value) else as_array(b, value)
+
+
+def promotion_keys(value: Value) -> list[Any]:
+    """How each option of an operand takes part in promotion: a dtype, or a weak Python class."""
+    kinds = [value.dtype] if isinstance(value, Array) else map(kind_of, options_of(value))
+    return [x if isinstance(x, type) and x in (int, float, complex) else np.dtype(x) for x in kinds]
+
+
+def agreed(
+    b: Builder, operands: Sequence[Value], resolve: Callable[..., Any]
+) -> tuple[list[Value], Any]:
+    """The operands and `resolve` of their promotion keys, split by option where that differs."""
+    outcomes = []
+    for keys in itertools.product(*map(promotion_keys, operands)):
+        try:
+            outcomes.append(resolve(*keys))
+        except TypeError as error:
+            outcomes.append(error)
+    if any(outcome != outcomes[0] for outcome in outcomes[1:]):
+        return agreed(b, [b.definite(x) for x in operands], resolve)
+    if isinstance(outcomes[0], TypeError):
+        raise Raises(outcomes[0])
+    return list(operands), outcomes[0]
+
+
+def common_type(*keys: Any) -> np.dtype[Any]:
+    """`np.result_type` of promotion keys."""
+    return np.result_type(*(key(0) if isinstance(key, type) else key for key in keys))
+
+
+def elementwise(
+    b: Builder, operands: Sequence[Value], types: Sequence[Type], element: Element
+) -> Value:
+    """`element` of the operands, broadcast and converted to `types`; a scalar if they all are."""
+    arrays = iter(broadcast(b, *(x for x in operands if isinstance(x, Array))))
+    operands = [next(arrays) if isinstance(x, Array) else x for x in operands]
+    return _tabulated(b, operands, _reader(b, operands, types, element))
+
+
+def _reader(
+    b: Builder, operands: Sequence[Value], types: Sequence[Type], element: Element
+) -> Element:
+    pairs = list(zip(operands, types, strict=True))
+    given = [None if isinstance(x, Array) else convert(b, x, type) for x, type in pairs]
+
+    def read(*at: Expr) -> Expr:
+        parts = zip(pairs, given, strict=True)
+        return element(*(cast(b.read(x, *at), t) if y is None else y for (x, t), y in parts))
+
+    return read
+
+
+def _tabulated(b: Builder, operands: Sequence[Value], read: Element, order: Value = "K") -> Value:
+    arrays = [x for x in operands if isinstance(x, Array)]
+    if not arrays or not arrays[0].ndim:
+        value = read()
+        return b.load(value) if value.loads else number(value)
+    axes = memory_order(*arrays) if order == "K" else as_order(order, arrays[0])
+    return b.tabulate(arrays[0].shape, read, axes)
+
+
+def call_ufunc(
+    b: Builder,
+    ufunc: np.ufunc,
+    *args: Value,
+    out: Value = None,
+    where: Value = True,
+    dtype: Value = None,
+    casting: Value = "same_kind",
+    order: Value = "K",
+) -> Value:
+    if not ufunc.nin <= len(args) <= ufunc.nargs:
+        raise Raises(TypeError(f"{ufunc.__name__}() takes {ufunc.nin} arguments"))
+    given = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
+    outputs = [b.definite(x) for x in given] + [None] * (ufunc.nout - len(given))
+    if any(x is not None and not isinstance(x, Array) for x in outputs):
+        raise Raises(TypeError("return arrays must be of ArrayType"))
+    signature = (None,) * ufunc.nin + (
+        None if dtype is None else element_type(dtype).dtype,
+    ) * ufunc.nout
+
+    def resolve(*keys: Any) -> tuple[np.dtype[Any], ...]:
+        if ufunc.__name__ in _COMPARISONS and all(np.dtype(key).kind in "iu" for key in keys):
+            keys = (np.dtype(np.int64),) * 2  # Integers compare exactly, whatever their types.
+        elif all(isinstance(key, type) for key in keys):
+            keys = tuple(map(np.dtype, keys))
+        wanted = (*keys, *(x and x.dtype for x in outputs))
+        options: dict[str, Any] = {"signature": signature} if dtype is not None else {}
+        return ufunc.resolve_dtypes(wanted, casting=casting, **options)
+
+    operands, dtypes = agreed(b, [operand(b, x) for x in args[: ufunc.nin]], resolve)
+    mask = [] if where is True else [as_array(b, where, BOOL)]
+    present = [x for x in (*operands, *mask, *outputs) if isinstance(x, Array)]
+    shape = broadcast_shapes(b, *(x.shape for x in present))
+    for output in filter(None, outputs):
+        _check_output(b, output, shape)
+    *operands, chosen = (
+        broadcast_to(b, x, shape, is_checked=False) if isinstance(x, Array) else x
+        for x in (*operands, *(mask or (None,)))
+    )
+    readers = _readers(b, ufunc, operands, [element_type(x) for x in dtypes])
+    if ufunc.nout == 1 and outputs[0] is not None:
+        return _store(b, outputs[0], readers[0], chosen)
+    like = [*operands, chosen, *outputs]
+    results = [_tabulated(b, like, read, order) for read in readers]
+    for k, output in enumerate(outputs):
+        if output is not None:
+            results[k] = _store(
+                b, output, functools.partial(b.read, as_array(b, results[k])), chosen
+            )
+    return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+def _check_output(b: Builder, output: Array, shape: Sequence[Expr]) -> None:
+    message = "non-broadcastable output operand: its shape does not match the broadcast shape"
+    b.check(equal(output.ndim, len(shape)), ValueError, message)
+    for given, wanted in zip(output.shape, shape, strict=True):
+        b.check(equal(given, wanted), ValueError, message)
+
+
+def _store(b: Builder, output: Array, read: Element, mask: Array | None) -> Array:
+    def element(*at: Expr) -> Expr:
+        new = cast(read(*at), output.type)
+        return new if mask is None else where(b.read(mask, *at), new, output.window.at(*at))
+
+    b.store(output, element)
+    return output
+
+
+def _readers(
+    b: Builder, ufunc: np.ufunc, operands: list[Value], types: list[Type]
+) -> list[Element]:
+    """For each output, its element at a position."""
+    name, inputs = ufunc.__name__, types[: ufunc.nin]
+    if name in _SWAPPED:
+        name, operands, inputs = _SWAPPED[name], operands[::-1], inputs[::-1]
+    if name in _COMPARISONS and inputs[0].is_integer:
+        return [functools.partial(_compare, b, name, operands)]
+    if name.startswith("logical_"):
+        inputs = [BOOL] * ufunc.nin
+    if name in ("nextafter", "spacing") and inputs[0] is FLOAT16:
+        raise Unsupported(f"np.{name} of float16 is not supported")
+    elements = _DERIVED.get(name) or (functools.partial(apply, name),)
+    if name == "power":
+        elements = (_power(b, operands[1], inputs[0]),)
+    return [_reader(b, operands, inputs, element) for element in elements]
+
+
+def _compare(b: Builder, name: str, operands: Sequence[Value], *at: Expr) -> Expr:
+    def read(x: Value) -> Expr:
+        return b.read(x, *at) if isinstance(x, Array) else as_scalar(x).expr
+
+    def against(x: Value) -> Expr:
+        return for_options(operands[1], lambda y, _: compare_integers(name, x, y, read))
+
+    return for_options(operands[0], lambda x, _: against(x))
+
+
+def _power(b: Builder, exponent: Value, type: Type) -> Element:
+    if type.kind == "i":
+        message = "Integers to negative integer powers are not allowed."
+        array = as_array(b, exponent, None if isinstance(exponent, Array) else type)
+        with b.each(array.shape) as at:
+            given = cast(b.read(array, *at), type)
+            b.check(apply("less_equal", Const(0, type), given), ValueError, message)
+    is_scalar = not isinstance(exponent, Array)
+    return lambda x, y: power(x, y, b.strict) if is_scalar else apply("power", x, y)
+
+
+def power(base: Expr, exponent: Expr, strict: bool) -> Expr:
+    """`base ** exponent`, by products or a root where the exponent is one scalar that allows it."""
+    n, type = value_of(exponent), base.type
+    if n is None or type.kind == "c":
+        return apply("power", base, exponent)
+    if n == 0.5:
+        return apply("sqrt", base)
+    if n == -1 and type.kind == "f":
+        return apply("divide", Const(1, type), base)
+    is_exact = n <= 2 or type.is_integer
+    if n in range(1, _LARGEST_UNROLLED_POWER + 1) and (is_exact or not (strict or type is FLOAT16)):
+        half = power(base, Const(n // 2, type), strict) if n > 1 else None
+        square = base if half is None else apply("multiply", half, half)
+        return apply("multiply", square, base) if n == 3 else square
+    return apply("power", base, exponent)
+
+
+def _register(ufunc: np.ufunc) -> None:
+    def call(
+        b: Builder,
+        *args: Value,
+        out: Value = None,
+        where: Value = True,
+        dtype: Value = None,
+        casting: Value = "same_kind",
+        order: Value = "K",
+    ) -> Value:
+        options = {"out": out, "where": where, "dtype": dtype, "casting": casting, "order": order}
+        return call_ufunc(b, ufunc, *args, **options)
+
+    registry.pure(ufunc)
+    registry.primitive(ufunc, takes_choices=True)(call)
+
+
+for _ufunc in UFUNCS:
+    _register(_ufunc)
+
+
+@registry.primitive(np.where, takes_choices=True)
+def choose_where(b: Builder, condition: Value, *sides: Value) -> Value:
+    if not sides:
+        return b.call(np.nonzero, condition)
+    if len(sides) != 2:
+        raise Raises(ValueError("either both or neither of x and y should be given"))
+    operands, dtype = agreed(b, [operand(b, x) for x in sides], common_type)
+    type = element_type(dtype)
+    # Unlike a ufunc, np.where casts a Python integer that does not fit.
+    operands = [as_array(b, x) if kind_of(x) is int and type.is_integer else x for x in operands]
+    return as_array(
+        b, elementwise(b, [operand(b, condition), *operands], [BOOL, type, type], where)
+    )
+
+
+@registry.method((np.ndarray, np.generic), "clip")
+@registry.primitive(np.clip, takes_choices=True)
+def clip(
+    b: Builder,
+    a: Value,
+    a_min: Value = None,
+    a_max: Value = None,
+    out: Value = None,
+    *,
+    min: Value = None,
+    max: Value = None,
+) -> Value:
+    array = as_array(b, a)
+    low, high = (x if y is None else y for x, y in ((a_min, min), (a_max, max)))
+    if array.type.is_integer:  # A Python integer beyond the dtype's range does not bind.
+        least, most = array.type.limits
+        low = b.call(builtins.max, low, least) if kind_of(low) is int else low
+        high = b.call(builtins.min, high, most) if kind_of(high) is int and most < 2**63 else high
+    if low is None or high is None:
+        ufunc, bound = (np.minimum, high) if low is None else (np.maximum, low)
+        return (
+            b.call(np.positive, array, out=out)
+            if bound is None
+            else b.call(ufunc, array, bound, out=out)
+        )
+    return call_ufunc(b, CLIP, array, low, high, out=out)

@@ -1,0 +1,158 @@
+"""Prove, else guard, else stay general.
+
+A guard is a condition on the arguments that holds for the call in hand. The variant is then valid
+only for calls that pass it, and may take it as a fact.
+"""
+
+from typing import Any
+
+from headrace.analysis.facts import Facts, Proof, Undo
+from headrace.expr import (
+    BOOL,
+    INDEX,
+    Apply,
+    Const,
+    Expr,
+    Symbol,
+    at_most,
+    equal,
+    evaluate,
+    is_op,
+    linear_in,
+    negate,
+    subexpressions,
+    substitute,
+    value_of,
+)
+from headrace.expr.ops import LIBRARY_CALL
+
+_LONGEST_GUARD = 400
+
+
+class Oracle(Facts):
+    def __init__(self, may_guard: bool) -> None:
+        super().__init__()
+        self.may_guard = may_guard
+        self.example: dict[Symbol, Any] = {}
+        self.entry_guards: list[Expr] = []
+        self.guards: list[Expr] = []
+        self._entry_values: dict[Symbol, Expr] = {}
+        self._equal_to: dict[Symbol, Expr] = {}
+        self._of_arguments: dict[Symbol, Expr] = {}
+        self._undo_guards: Undo = []
+        self._is_guarding = False
+
+    @property
+    def equalities(self) -> dict[Symbol, Expr]:
+        """The symbols that the guards determine, in terms of those that they do not."""
+        return self._entry_values | self._equal_to
+
+    def normal(self, x: Expr) -> Expr:
+        return substitute(x, self._equal_to) if self._equal_to else x
+
+    def define(self, symbol: Symbol, value: Expr) -> None:
+        super().define(symbol, value)
+        value = substitute(value, self._of_arguments)
+        if self.value_in_example(value) is not None:
+            self._of_arguments[symbol] = value
+
+    def on_forget(self, action: Any) -> None:
+        self._undo.append(action)
+
+    def value_in_example(self, x: Expr) -> Any:
+        """The value of `x` in the call in hand, if a guard could compute exactly the same."""
+        if not self.is_argument(x) or len(x.text) > _LONGEST_GUARD:
+            return None
+        if any(isinstance(y, Apply) and y.op.cost >= LIBRARY_CALL for y in subexpressions(x)):
+            return None
+        try:
+            return evaluate(x, self.example)
+        except OverflowError:
+            return None
+
+    # Guards
+
+    def guard_on_entry(self, condition: Expr) -> None:
+        """A guard that belongs to an argument, and so outlives code that is thrown away."""
+        self.entry_guards.append(condition)
+        self.assume(condition, [])
+
+    def fix_on_entry(self, symbol: Symbol) -> Expr:
+        value = self._entry_values[symbol] = Const(self.example[symbol], INDEX)
+        self.entry_guards.append(equal(symbol, value))
+        return value
+
+    def guard_mark(self) -> int:
+        return len(self._undo_guards)
+
+    def forget_guards(self, mark: int) -> None:
+        while len(self._undo_guards) > mark:
+            self._undo_guards.pop()()
+        self._intervals.clear()
+
+    def _guard(self, condition: Expr) -> None:
+        if condition in self.guards:
+            return
+        self.guards.append(condition)
+        self._undo_guards.append(self.guards.pop)
+        self.assume(condition, self._undo_guards)
+        if is_op(condition, "equal") and condition.operands[0].type is INDEX:
+            self._eliminate_symbol(condition.operands[0] - condition.operands[1])
+
+    def _eliminate_symbol(self, zero: Expr) -> None:
+        for symbol in reversed(self.example):
+            line = linear_in(zero, symbol) if symbol in zero.symbols else None
+            if line is not None and value_of(line[0]) in (1, -1):
+                solved, before = {symbol: -line[1] * line[0]}, self._equal_to
+                self._equal_to = {x: substitute(y, solved) for x, y in before.items()} | solved
+                self._undo_guards.append(lambda: setattr(self, "_equal_to", before))  # noqa: B023
+                return
+
+    # Questions
+
+    def holds(self, condition: Expr) -> bool:
+        """Whether `condition` is certain, by a proof or by new guards."""
+        if self.proves(condition):
+            return True
+        normal = self.normal(substitute(condition, self._of_arguments))
+        if normal is not condition and self.proves(normal):
+            return True
+        if not self.may_guard:
+            return False
+        if (known := self.value_in_example(normal)) is not None:
+            needed = [normal] if known else None
+        else:
+            needed = self._sufficient_guards(normal)
+        for guard in needed or ():
+            self._guard(guard)
+        return needed is not None
+
+    def _sufficient_guards(self, condition: Expr) -> Proof:
+        self._is_guarding = True
+        try:
+            return self.find_proof(condition)
+        finally:
+            self._is_guarding = False
+
+    def _eliminate(self, x: Expr) -> Proof:
+        if self._is_guarding and self.is_argument(x):
+            value = self.value_in_example(x := self.normal(x))
+            if value is not None and value >= 0:
+                return [] if isinstance(x, Const) else [at_most(0, x)]
+        return super()._eliminate(x)
+
+    def settle(self, condition: Expr) -> bool | None:
+        """The outcome of `condition` if it is certain, by a proof or by new guards."""
+        if (known := self.decide(condition)) is not None:
+            return known
+        return True if self.holds(condition) else False if self.holds(negate(condition)) else None
+
+    def constant(self, x: Expr) -> Any:
+        """The value of an integer, under a guard even in a general variant; None if it has none."""
+        x = self.normal(substitute(x, self._of_arguments))
+        if isinstance(x, Const):
+            return x.value
+        if (value := self.value_in_example(x)) is not None:
+            is_flag = x.type is BOOL
+            self._guard((x if value else negate(x)) if is_flag else equal(x, Const(value, x.type)))
+        return value

@@ -1,0 +1,119 @@
+"""Translates one call of a Python function into a graph."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+from headrace.expr import TRUE, substitution
+from headrace.frontend.builder import Builder
+from headrace.frontend.calls import Calls
+from headrace.frontend.control import operate, region
+from headrace.frontend.exports import emit_return
+from headrace.frontend.functions import Function, positional_names, user_function
+from headrace.frontend.inputs import Inputs, Specialization
+from headrace.frontend.oracle import Oracle
+from headrace.frontend.signals import PathEnds, Raises, Unsupported
+from headrace.frontend.statements import Executor
+from headrace.frontend.values import External, Value
+from headrace.ir import Graph, replace_symbols, rewrite_field
+from headrace.runtime.errors import BadArgument, CompileError
+from headrace.runtime.probes import Access, Probe, Test
+
+_MAX_DEPTH = 64
+
+
+@dataclass(frozen=True)
+class Translation:
+    graph: Graph
+    probes: list[Probe]
+    found: list[Any]  # What the probes reach in the call in hand.
+    arguments: list[Any]  # The graph's, among those.
+    overlapping: list[tuple[int, int]]
+
+
+def translate(
+    function: Any,
+    args: Sequence[Any],
+    keywords: Mapping[str, Any],
+    strict: bool = False,
+    specialization: Specialization = Specialization(),  # noqa: B008
+) -> Translation:
+    translator = _Translator((tuple(args), dict(keywords), function), strict, specialization)
+    try:
+        return translator.run()
+    except Raises as raised:  # The call does not fit the signature.
+        raise BadArgument(raised.error) from None
+    except Unsupported as error:
+        raise _report(function, error.trail, error.cause, error.remedy) from error
+
+
+def _report(function: Any, trail: list[str], cause: str, remedy: str) -> CompileError:
+    code = function.__code__
+    places = trail[::-1] or [f'  File "{code.co_filename}", line {code.co_firstlineno}']
+    return CompileError(
+        "\n".join([f"cannot compile {function.__name__}: {cause}", *places, remedy])
+    )
+
+
+class _Translator:
+    def __init__(self, roots: Sequence[Any], strict: bool, specialization: Specialization) -> None:
+        self.b = b = Builder(Oracle(specialization.guards), strict)
+        self.inputs = Inputs(b, roots, specialization)
+        b.call, b.reference = Calls(b, self.inputs, self._inline).call, self.inputs.reference
+        self._stack: list[Function] = []
+
+    def run(self) -> Translation:
+        b, inputs = self.b, self.inputs
+        args, keywords = (inputs.probe(root, Access.ROOT, None, Test.LENGTH) for root in (0, 1))
+        itself = inputs.probe(2, Access.ROOT, None, Test.TYPE)
+        function = user_function(inputs, External(inputs.found[itself], itself))
+        names = positional_names(function.definition)
+        given = [
+            inputs.read(args, Access.ITEM, k, names[k] if k < len(names) else "arg", True)
+            for k in range(len(inputs.found[args]))
+        ]
+        named = {x: inputs.read(keywords, Access.ITEM, x, x, True) for x in inputs.found[keywords]}
+        self._stack.append(function)
+        with suppress(PathEnds):
+            Executor(b, function, self._return).run(function.bind(b, given, named))
+        graph = self._graph(function.name)
+        return Translation(graph, inputs.probes, inputs.found, inputs.arguments, inputs.overlapping)
+
+    def _return(self, value: Value) -> NoReturn:
+        def emit() -> NoReturn:
+            emit_return(self.b, value)
+            raise PathEnds
+
+        operate(self.b, emit)
+        raise PathEnds
+
+    def _inline(self, function: Function, arguments: dict[str, Value]) -> Value:
+        b, source = self.b, self.b.source
+        is_recursive = function.file and any(
+            function.definition is x.definition for x in self._stack
+        )
+        if is_recursive or len(self._stack) >= _MAX_DEPTH:
+            raise Unsupported(
+                f"{function.name} calls itself, and recursion is not supported"
+                if is_recursive
+                else f"calls may be nested at most {_MAX_DEPTH} deep",
+                "Write it as a loop.",
+            )
+        self._stack.append(function)
+        try:
+            label = function.name.strip("<>") + "_end"
+            return region(b, label, lambda exit: Executor(b, function, exit.jump).run(arguments))
+        finally:
+            self._stack.pop()
+            b.source = source
+
+    def _graph(self, name: str) -> Graph:
+        oracle = self.b.oracle
+        known = oracle.equalities
+        parameters = tuple(
+            p if not p.sizes else replace(p, value=rewrite_field(p.value, substitution(known)))
+            for p in self.inputs.parameters
+        )
+        guards = dict.fromkeys(x for x in oracle.entry_guards + oracle.guards if x is not TRUE)
+        return Graph(name, parameters, tuple(guards), replace_symbols(self.b.finish(), known))

@@ -1,0 +1,1 @@
+"""Python's own operators and functions, one family a file."""

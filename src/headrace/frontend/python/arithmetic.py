@@ -1,0 +1,134 @@
+"""Arithmetic on Python's own numbers, which raises where NumPy's would give an infinity."""
+
+from headrace.expr import (
+    COMPLEX128,
+    FLOAT64,
+    INDEX,
+    ONE,
+    Const,
+    Expr,
+    all_of,
+    any_of,
+    apply,
+    at_most,
+    cast,
+    equal,
+    negate,
+    value_of,
+)
+from headrace.frontend.builder import Builder
+from headrace.frontend.numbers import compare_integers, convert, is_nonzero
+from headrace.frontend.numpy.ufuncs import power
+from headrace.frontend.signals import Raises
+from headrace.frontend.values import PYTHON_TYPES, Value, as_scalar, kind_of, number
+
+_SWAPPED = {"greater": "less", "greater_equal": "less_equal"}
+_ORDERINGS = ("less", "less_equal")
+_BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
+_SAFE_MAGNITUDE = 2.0**62
+_MAX_TERMS = 24
+
+
+def python_arithmetic(b: Builder, name: str, *operands: Value) -> Value:
+    """The operator that matches the ufunc `name`, on Python numbers."""
+    if name in _SWAPPED:
+        name, operands = _SWAPPED[name], operands[::-1]
+    kind = max(map(kind_of, operands), key=list(PYTHON_TYPES).index)
+    is_comparison = name in (*_ORDERINGS, "equal", "not_equal")
+    if kind is bool and name in _BITWISE:
+        return number(apply(name, *(as_scalar(x).expr for x in operands)), bool)
+    if kind in (bool, int):
+        if is_comparison:
+            x, y = operands
+            return number(compare_integers(name, x, y, lambda v: convert(b, v, INDEX)), bool)
+        return _integer(b, name, *(convert(b, x, INDEX) for x in operands))
+    only_integers = name in (*_BITWISE, "invert", "left_shift", "right_shift")
+    if only_integers or (kind is complex and name in (*_ORDERINGS, "floor_divide", "remainder")):
+        raise Raises(TypeError(f"unsupported operand type for {name}: '{kind.__name__}'"))
+    values = [convert(b, x, PYTHON_TYPES[kind]) for x in operands]
+    if is_comparison:
+        return number(apply(name, *values), bool)
+    return _inexact(b, name, *values)
+
+
+def _inexact(b: Builder, name: str, *operands: Expr) -> Value:
+    if name in ("divide", "floor_divide", "remainder"):
+        b.check(is_nonzero(operands[1]), ZeroDivisionError, "division by zero")
+    if name == "power":
+        result = _power(b, *operands)
+    else:
+        result = operands[0] if name == "positive" else apply(name, *operands)
+    return number(result, complex if result.type is COMPLEX128 else float)
+
+
+def _power(b: Builder, base: Expr, exponent: Expr) -> Expr:
+    zero = Const(0, base.type)
+    is_safe = any_of([is_nonzero(base), negate(apply("less", exponent, zero))])
+    b.check(is_safe, ZeroDivisionError, "zero cannot be raised to a negative power")
+    if base.type is FLOAT64:
+        is_whole = negate(apply("less", apply("floor", exponent), exponent))
+        b.check(
+            any_of([is_whole, negate(apply("less", base, zero))]),
+            ValueError,
+            "a negative float to a fractional power is complex, which compiled code cannot "
+            "foresee; make the base complex(x)",
+        )
+    result = power(base, exponent, b.strict)
+    were_finite = all_of(apply("isfinite", x) for x in (base, exponent))
+    is_fine = any_of([apply("isfinite", result), negate(were_finite)])
+    b.check(is_fine, OverflowError, "Numerical result out of range")
+    return result
+
+
+def _integer(b: Builder, name: str, x: Expr, y: Expr = ONE) -> Value:
+    match name:
+        case "add" | "subtract" | "multiply":
+            return number(exact(b, name, x, y))
+        case "positive":
+            return number(x)
+        case "negative":
+            return number(exact(b, "subtract", ONE - 1, x))
+        case "invert":
+            return number(-x - 1)
+        case "absolute":
+            return number(b.pick(at_most(0, x), x, exact(b, "subtract", ONE - 1, x)))
+        case "divide":
+            b.check(is_nonzero(y), ZeroDivisionError, "division by zero")
+            return number(apply(name, cast(x, FLOAT64), cast(y, FLOAT64)), float)
+        case "floor_divide" | "remainder":
+            b.check(is_nonzero(y), ZeroDivisionError, "integer division or modulo by zero")
+            if name == "floor_divide" and b.oracle.interval(x)[0] == INDEX.limits[0]:
+                wraps = all_of([equal(y, -1), equal(x, INDEX.limits[0])])
+                b.check(negate(wraps), OverflowError, "a Python integer does not fit in 64 bits")
+        case "left_shift" | "right_shift":
+            b.check(at_most(0, y), ValueError, "negative shift count")
+            if name == "left_shift":
+                return number(exact(b, "multiply", x, _integer_power(b, ONE + 1, y)))
+        case "power":
+            if not b.fork(at_most(0, y)):
+                return _inexact(b, name, cast(x, FLOAT64), cast(y, FLOAT64))
+            return number(_integer_power(b, x, y))
+    return number(apply(name, x, y))
+
+
+def _integer_power(b: Builder, base: Expr, exponent: Expr) -> Expr:
+    if value_of(exponent) not in range(5):
+        return apply("checked_power", base, exponent)
+    result = ONE
+    for _ in range(value_of(exponent)):
+        result = exact(b, "multiply", result, base)
+    return result
+
+
+def exact(b: Builder, name: str, x: Expr, y: Expr) -> Expr:
+    """A sum, difference or product: a polynomial if it surely fits in 64 bits, else checked."""
+    result = apply(name, x, y)
+    low, high = b.oracle.interval(result)
+    if INDEX.limits[0] <= low and high <= INDEX.limits[1] and len(result.terms) <= _MAX_TERMS:
+        return result
+    estimate = apply("absolute", apply(name, cast(x, FLOAT64), cast(y, FLOAT64)))
+    if b.oracle.is_argument(result) and b.oracle.holds(
+        apply("less", estimate, Const(_SAFE_MAGNITUDE, FLOAT64))
+    ):
+        return result
+    return apply(f"checked_{name}", x, y)

@@ -1,0 +1,238 @@
+"""Python's built-in functions."""
+
+import functools
+import itertools
+import operator
+from typing import Any
+
+import numpy as np
+
+from headrace.expr import COMPLEX128, FLOAT64, INDEX, ZERO, Expr, apply, equal, negate
+from headrace.frontend import iteration, registry
+from headrace.frontend.builder import Builder
+from headrace.frontend.exports import call_python
+from headrace.frontend.iteration import Counted, Iterator
+from headrace.frontend.layouts import choose, named
+from headrace.frontend.numbers import as_index, convert, scalar_of
+from headrace.frontend.signals import Raises
+from headrace.frontend.values import (
+    Array,
+    External,
+    Range,
+    Value,
+    as_scalar,
+    describe,
+    is_number,
+    kind_of,
+    number,
+)
+from headrace.runtime.hosted import round_into
+
+registry.pure(int, float, complex, len, range, min, max, round, pow, divmod, sum, sorted)
+registry.pure(issubclass, operator.index, any, all)
+
+
+def _number(b: Builder, value: Value) -> Value:
+    return value if is_number(value) else scalar_of(b, b.definite(value))
+
+
+@registry.primitive(int, takes_choices=True)
+def make_int(b: Builder, x: Value) -> Value:
+    return number(convert(b, _number(b, x), INDEX, checks_numpy=True))
+
+
+@registry.primitive(float, takes_choices=True)
+def make_float(b: Builder, x: Value) -> Value:
+    return number(convert(b, _number(b, x), FLOAT64), float)
+
+
+@registry.primitive(complex, takes_choices=True)
+def make_complex(b: Builder, real: Value = 0, imag: Value = None) -> Value:
+    if imag is None:
+        return number(convert(b, _number(b, real), COMPLEX128), complex)
+    parts = (convert(b, _number(b, x), FLOAT64) for x in (real, imag))
+    return number(apply("complex", *parts), complex)
+
+
+@registry.primitive(operator.index, takes_choices=True)
+def make_index(b: Builder, x: Value) -> Value:
+    return number(as_index(b, x))
+
+
+@registry.primitive(slice, takes_choices=True)
+def make_slice(b: Builder, *ends: Value) -> slice:
+    return slice(*ends)
+
+
+@registry.primitive(type)
+def type_of(b: Builder, value: Value) -> Value:
+    return b.call(getattr, value, "__class__") if isinstance(value, External) else kind_of(value)
+
+
+@registry.primitive(isinstance)
+def is_instance(b: Builder, value: Value, classes: Value) -> bool:
+    return issubclass(kind_of(value), classes)
+
+
+@registry.primitive(len)
+def length(b: Builder, value: Value) -> Value:
+    if (
+        is_number(value)
+        or isinstance(value, Iterator)
+        or (isinstance(value, Array) and not value.ndim)
+    ):
+        raise Raises(TypeError(f"object of type '{describe(value)}' has no len()"))
+    return number(b.oracle.normal(b.at_least(iteration.counted(b, value).count, ZERO)))
+
+
+# Iterators
+
+
+@registry.primitive(range, takes_choices=True)
+def make_range(b: Builder, first: Value, stop: Value = None, step: Value = 1) -> Range:
+    start, end, pace = (
+        as_index(b, x) for x in ((0, first, 1) if stop is None else (first, stop, step))
+    )
+    start, end = (b.let(x, "end") if x.may_overflow else x for x in (start, end))
+    b.check(negate(equal(pace, 0)), ValueError, "range() arg 3 must not be zero")
+    return Range(start, pace, iteration.range_count(b, start, end, pace))
+
+
+def _iterator(b: Builder, count: Expr, item: Any, *sources: Counted) -> Iterator:
+    items = Counted(count, item, any(source.is_static for source in sources))
+    return Iterator(items, born=b.oracle.tick())
+
+
+@registry.primitive(enumerate)
+def make_enumerate(b: Builder, iterable: Value, start: Value = 0) -> Iterator:
+    items, first = iteration.counted(b, iterable), as_index(b, start)
+    return _iterator(b, items.count, lambda k: (number(first + k), items.at(k)), items)
+
+
+@registry.primitive(zip)
+def make_zip(b: Builder, *iterables: Value, strict: Value = False) -> Iterator:
+    columns = [iteration.counted(b, x) for x in iterables]
+    counts = sorted((x.count for x in columns), key=lambda count: bool(count.symbols)) or [ZERO]
+    for count in counts[1:] if strict else ():
+        is_same = equal(b.at_least(count, ZERO), b.at_least(counts[0], ZERO))
+        b.check(is_same, ValueError, "zip() arguments differ in length")
+    shortest = functools.reduce(b.at_most, counts)
+    return _iterator(b, shortest, lambda k: tuple(x.at(k) for x in columns), *columns)
+
+
+@registry.primitive(reversed)
+def make_reversed(b: Builder, sequence: Value) -> Iterator:
+    items = iteration.counted(b, sequence)
+    return _iterator(b, items.count, lambda k: items.at(items.count - 1 - k), items)
+
+
+@registry.composite(map)
+def make_map(function: Any, *iterables: Any) -> Any:
+    return (function(*items) for items in zip(*iterables))  # noqa: B905
+
+
+@registry.composite(filter)
+def make_filter(function: Any, iterable: Any) -> Any:
+    return (x for x in iterable if (x if function is None else function(x)))
+
+
+@registry.composite(itertools.product)
+def product(*iterables: Any, repeat: Any = 1) -> Any:
+    factors = iterables * repeat
+    if len(factors) == 1:
+        return ((x,) for x in factors[0])
+    return ((*head, x) for head in product(*factors[:-1]) for x in factors[-1])
+
+
+# Folds
+
+
+@registry.composite(sum)
+def add_up(iterable: Any, /, start: Any = 0) -> Any:
+    for item in iterable:
+        start = start + item
+    return start
+
+
+@registry.composite(any)
+def any_true(iterable: Any) -> Any:
+    for item in iterable:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+@registry.composite(all)
+def all_true(iterable: Any) -> Any:
+    return not any(not item for item in iterable)
+
+
+@registry.composite(functools.reduce)
+def fold(function: Any, iterable: Any, initial: Any = None) -> Any:
+    for item in iterable:
+        initial = item if initial is None else function(initial, item)
+    if initial is None:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return initial
+
+
+def _extreme(beats: Any, iterable: Any, key: Any, default: Any) -> Any:
+    best = best_key = None
+    for item in iterable:
+        item_key = item if key is None else key(item)
+        if best_key is None or beats(item_key, best_key):
+            best, best_key = item, item_key
+    if best_key is None and default is ...:
+        raise ValueError("the iterable argument is empty")
+    return default if best_key is None else best
+
+
+def _register_extreme(function: Any, beats: Any, name: str) -> None:
+    def extreme(b: Builder, *args: Value, key: Value = None, default: Value = ...) -> Value:
+        if len(args) == 1 or key is not None or not all(map(is_number, args)):
+            return b.call(_extreme, beats, args[0] if len(args) == 1 else args, key, default)
+        best = args[0]
+        for item in args[1:]:
+            if kind_of(best) is kind_of(item) and issubclass(kind_of(item), int | np.integer):
+                best = number(
+                    apply(name, as_scalar(best).expr, as_scalar(item).expr), kind_of(item)
+                )
+            else:
+                wins = b.let(as_scalar(b.call(bool, b.call(beats, item, best))).expr, "wins")
+                best = named(b, choose(wins, item, best), b.hint)
+        return best
+
+    registry.primitive(function, takes_choices=True)(extreme)
+
+
+_register_extreme(max, operator.gt, "maximum")
+_register_extreme(min, operator.lt, "minimum")
+
+
+@registry.composite(divmod)
+def divide_with_remainder(x: Any, y: Any) -> Any:
+    return x // y, x % y
+
+
+@registry.composite(pow)
+def power(base: Any, exp: Any) -> Any:
+    return base**exp
+
+
+@registry.composite(round)
+def round_number(number: Any, ndigits: Any = None) -> Any:
+    if ndigits is None:
+        return int(number if isinstance(number, (int, np.integer)) else np.rint(number))
+    return _round_to_digits(number, ndigits)
+
+
+@registry.intrinsic
+def _round_to_digits(b: Builder, x: Value, digits: Value) -> Value:
+    if not as_scalar(x).is_weak:
+        return b.call(np.round, x, digits)
+    # Python rounds its own numbers by their decimal expansion, which only it knows exactly.
+    result = b.allocate(
+        (), as_scalar(b.call(np.int64 if kind_of(x) is not float else np.float64, x)).expr.type
+    )
+    call_python(b, round_into, result, x, digits, writes=[result])
+    return b.call(float if kind_of(x) is float else int, result)

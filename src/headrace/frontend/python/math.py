@@ -1,0 +1,203 @@
+"""The modules `math` and `cmath`, with the errors that they raise in place of NaN and infinity."""
+
+import cmath
+import math
+from typing import Any
+
+import numpy as np
+
+from headrace.expr import COMPLEX128, FLOAT64, Const, Expr, Type, all_of, any_of, apply, negate
+from headrace.frontend import registry
+from headrace.frontend.builder import Builder
+from headrace.frontend.numbers import convert, scalar_of
+from headrace.frontend.values import Value, is_number, number
+
+_INVERSES = {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
+_SHARED = {
+    name: name for name in ("sqrt", "exp", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh")
+}
+_REAL = ("exp2", "expm1", "log2", "log1p", "cbrt", "erf", "erfc", "gamma", "lgamma", "fmod", "fabs")
+_TESTS = ("isnan", "isinf", "isfinite")
+_NEVER_FAIL = ("arctan", "arctan2", "arcsinh", "tanh", "erf", "erfc", "cbrt", "fabs", "copysign")
+_NEVER_FAIL += ("degrees", "radians", "hypot", "nextafter", *_TESTS)  # type: ignore[assignment]
+_HAVE_POLES = ("log", "log2", "log10", "log1p", "arctanh")
+
+registry.pure(*(x for module in (math, cmath) for x in vars(module).values() if callable(x)))
+
+
+def _function(b: Builder, op: str, type: Type, *args: Value) -> Value:
+    operands = [convert(b, x if is_number(x) else scalar_of(b, b.definite(x)), type) for x in args]
+    result = apply(op, *operands)
+    if op in _TESTS:
+        return number(result, bool)
+    if op == "sqrt" and type is FLOAT64:
+        b.check(negate(apply("less", operands[0], Const(0, type))), ValueError, "math domain error")
+    elif op not in _NEVER_FAIL:
+        result = b.let(result)
+        _check_result(b, op, operands, result)
+    return number(result, float if type is FLOAT64 else complex)
+
+
+def _check_result(b: Builder, op: str, operands: list[Expr], result: Expr) -> None:
+    had_nan = any_of(apply("isnan", x) for x in operands)
+    b.check(any_of([negate(apply("isnan", result)), had_nan]), ValueError, "math domain error")
+    if (
+        op in ("sin", "cos", "tan", "arcsin", "arccos", "arccosh", "fmod")
+        and result.type is FLOAT64
+    ):
+        return
+    were_finite = all_of(apply("isfinite", x) for x in operands)
+    is_fine = any_of([negate(apply("isinf", result)), negate(were_finite)])
+    if op in ("power", "gamma", "lgamma"):
+        is_positive = apply(
+            "less", Const(0, FLOAT64), apply("absolute" if op == "power" else "ceil", operands[0])
+        )
+        b.check(any_of([is_fine, is_positive]), ValueError, "math domain error")
+    if op in _HAVE_POLES:
+        b.check(is_fine, ValueError, "math domain error")
+    else:
+        b.check(is_fine, OverflowError, "math range error")
+
+
+def _register(function: Any, op: str, type: Type) -> Any:
+    def call(b: Builder, *args: Value) -> Value:
+        return _function(b, op, type, *args)
+
+    return registry.primitive(*filter(None, [function]), takes_choices=True)(call)
+
+
+for _name, _op in (_SHARED | _INVERSES | {name: name for name in _TESTS}).items():
+    _register(getattr(math, _name), _op, FLOAT64)
+    _register(getattr(cmath, _name), _op, COMPLEX128)
+for _name in (*_REAL, "copysign", "degrees", "radians", "nextafter"):
+    _register(getattr(math, _name), _name, FLOAT64)
+_register(math.atan2, "arctan2", FLOAT64)
+_register(math.pow, "power", FLOAT64)
+_log, _complex_log = _register(None, "log", FLOAT64), _register(None, "log", COMPLEX128)
+_hypot = _register(None, "hypot", FLOAT64)
+
+
+@registry.composite(math.log)
+def log(x: Any, base: Any = None) -> Any:
+    return _log(x) if base is None else _log(x) / _log(base)
+
+
+@registry.composite(cmath.log)
+def complex_log(z: Any, base: Any = None) -> Any:
+    return _complex_log(z) if base is None else _complex_log(z) / _complex_log(base)
+
+
+@registry.composite(cmath.phase)
+def phase(z: Any) -> Any:
+    return math.atan2(complex(z).imag, complex(z).real)
+
+
+@registry.composite(cmath.polar)
+def polar(z: Any) -> Any:
+    return abs(complex(z)), cmath.phase(z)
+
+
+@registry.composite(cmath.rect)
+def rect(r: Any, phi: Any) -> Any:
+    return complex(float(r) * math.cos(phi), float(r) * math.sin(phi))
+
+
+@registry.composite(math.hypot)
+def hypot(*coordinates: Any) -> Any:
+    length = abs(float(coordinates[0]))
+    for x in coordinates[1:]:
+        length = _hypot(length, x)
+    return length
+
+
+@registry.composite(math.dist)
+def dist(p: Any, q: Any) -> Any:
+    return math.hypot(*[float(x) - float(y) for x, y in zip(p, q, strict=True)])
+
+
+@registry.composite(math.floor)
+def floor(x: Any) -> Any:
+    return x + 0 if isinstance(x, int) else int(np.floor(float(x)))
+
+
+@registry.composite(math.ceil)
+def ceil(x: Any) -> Any:
+    return x + 0 if isinstance(x, int) else int(np.ceil(float(x)))
+
+
+@registry.composite(math.trunc)
+def trunc(x: Any) -> Any:
+    return int(x)
+
+
+@registry.composite(math.modf)
+def modf(x: Any) -> Any:
+    fraction, whole = np.modf(float(x))
+    return float(fraction), float(whole)
+
+
+@registry.composite(math.frexp)
+def frexp(x: Any) -> Any:
+    mantissa, exponent = np.frexp(float(x))
+    return float(mantissa), int(exponent)
+
+
+@registry.composite(math.ldexp)
+def ldexp(x: Any, i: Any) -> Any:
+    result = float(np.ldexp(float(x), i))
+    if math.isinf(result) and math.isfinite(x):
+        raise OverflowError("math range error")
+    return result
+
+
+@registry.composite(math.isclose)
+def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    a, b = float(a), float(b)
+    allowed = max(float(rel_tol) * max(abs(a), abs(b)), float(abs_tol))
+    return a == b or (math.isfinite(a) and math.isfinite(b) and abs(a - b) <= allowed)
+
+
+@registry.composite(math.prod)
+def prod(iterable: Any, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+@registry.composite(math.gcd)
+def gcd(*integers: Any) -> Any:
+    result = 0
+    for n in integers:
+        result = int(np.gcd(result, n))
+    return result
+
+
+@registry.composite(math.lcm)
+def lcm(*integers: Any) -> Any:
+    result = 1
+    for n in integers:
+        result = abs(result // max(math.gcd(result, n), 1) * int(n))
+    return result
+
+
+@registry.composite(math.factorial)
+def factorial(n: Any) -> Any:
+    if n < 0:
+        raise ValueError("factorial() not defined for negative values")
+    return math.prod(range(2, n + 1))
+
+
+@registry.composite(math.comb)
+def comb(n: Any, k: Any) -> Any:
+    if n < 0 or k < 0:
+        raise ValueError("n and k must be non-negative integers")
+    result = int(k <= n)
+    for i in range(min(k, n - k)):
+        result = result * (int(n) - i) // (i + 1)
+    return result
+
+
+@registry.composite(math.isqrt)
+def isqrt(n: Any) -> Any:
+    root = int(math.sqrt(n))
+    return root - 1 if root > 0 and root > int(n) // root else root

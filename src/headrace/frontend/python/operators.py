@@ -1,0 +1,194 @@
+"""Python's operators, each sent to the rules of the values that it is given."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from headrace.expr import FALSE, TRUE, ZERO, Expr, equal, less, negate
+from headrace.frontend import registry
+from headrace.frontend.builder import Builder
+from headrace.frontend.numbers import for_options, is_nonzero
+from headrace.frontend.numpy import indexing
+from headrace.frontend.numpy.arrays import as_array, is_sequence
+from headrace.frontend.numpy.ufuncs import call_ufunc
+from headrace.frontend.python import sequences, text
+from headrace.frontend.python.arithmetic import python_arithmetic
+from headrace.frontend.signals import Raises, Unsupported
+from headrace.frontend.values import (
+    PYTHON_TYPES,
+    Array,
+    Choice,
+    External,
+    Hosted,
+    Mutable,
+    Range,
+    Scalar,
+    Value,
+    as_scalar,
+    describe,
+    is_number,
+    kind_of,
+    number,
+    options_of,
+)
+
+_UFUNCS = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide,
+    "floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "lshift": np.left_shift,
+    "rshift": np.right_shift, "and_": np.bitwise_and, "or_": np.bitwise_or, "xor": np.bitwise_xor,
+    "neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute,
+    "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal, "gt": np.greater,
+    "ge": np.greater_equal,
+}  # fmt: skip
+
+
+def _is_numpy(value: Value) -> bool:
+    return all(issubclass(kind_of(x), np.ndarray | np.generic) for x in options_of(value))
+
+
+def _operate(b: Builder, ufunc: np.ufunc, operands: tuple[Value, ...]) -> Value:
+    are_numeric = all(is_number(x) or _is_numpy(x) or is_sequence(x) for x in operands)
+    repeats = (
+        ufunc is np.multiply and any(map(is_sequence, operands)) and any(map(is_number, operands))
+    )
+    if are_numeric and any(map(_is_numpy, operands)) and not repeats:
+        is_square = ufunc is np.power and type(operands[1]) is int and operands[1] == 2
+        if is_square and isinstance(operands[0], Array):  # As in NumPy; it matters for booleans.
+            return call_ufunc(b, np.square, operands[0])
+        return call_ufunc(b, ufunc, *operands)
+    if any(isinstance(x, Choice) for x in operands):
+        return b.call(_BY_UFUNC[ufunc], *map(b.definite, operands))
+    if all(kind_of(x) in PYTHON_TYPES for x in operands):
+        return python_arithmetic(b, ufunc.__name__, *operands)
+    if kind_of(operands[0]) is str and ufunc in (np.add, np.remainder):
+        return text.deferred(b, _BY_UFUNC[ufunc], *operands)
+    if ufunc in (np.equal, np.not_equal) and not any(
+        isinstance(x, Array | Hosted | External) for x in operands
+    ):
+        is_equal = sequences.are_equal(b, *operands)
+        return number(is_equal if ufunc is np.equal else negate(is_equal), bool)
+    if ufunc is np.add and all(map(is_sequence, operands)):
+        return sequences.concatenated(b, *operands)
+    if repeats:
+        return sequences.repeated(b, *sorted(operands, key=is_number))
+    kinds = " and ".join(map(describe, operands))
+    if any(x is None for x in operands) and ufunc not in (np.equal, np.not_equal):
+        raise Raises(TypeError(f"unsupported operand types for {ufunc.__name__}: {kinds}"))
+    raise Unsupported(f"this operator is not supported for {kinds}")
+
+
+def _register(name: str, ufunc: np.ufunc) -> None:
+    def plain(b: Builder, *operands: Value) -> Value:
+        return _operate(b, ufunc, operands)
+
+    def in_place(b: Builder, target: Value, value: Value) -> Value:
+        target = target if is_number(target) else b.definite(target)
+        if isinstance(target, Array):
+            return call_ufunc(b, ufunc, target, value, out=target)
+        if isinstance(target, Mutable):
+            return sequences.updated(b, target, ufunc, value)
+        return b.call(function, target, value)
+
+    function = getattr(operator, name)
+    targets = (function, abs) if name == "abs" else (function,)
+    registry.pure(*targets)
+    registry.primitive(*targets, takes_choices=True)(plain)
+    if updating := getattr(operator, "i" + name.rstrip("_"), None):
+        registry.primitive(updating, takes_choices=True)(in_place)
+
+
+_BY_UFUNC = {ufunc: getattr(operator, name) for name, ufunc in _UFUNCS.items()}
+for _name, _ufunc in _UFUNCS.items():
+    _register(_name, _ufunc)
+registry.pure(operator.truth, operator.not_, operator.contains, bool)
+
+
+@registry.composite(operator.matmul)
+def matmul(a: Any, b: Any) -> Any:
+    return np.matmul(a, b)
+
+
+@registry.composite(operator.imatmul)
+def matmul_in_place(a: Any, b: Any) -> Any:
+    return np.matmul(a, b, out=a)
+
+
+@registry.primitive(operator.truth, bool, takes_choices=True)
+def truth(b: Builder, value: Value = False) -> Value:
+    if all(is_number(x) or x is None for x in options_of(value)):
+        return number(for_options(value, lambda x, _: _truth(b, x)), bool)
+    return number(_truth(b, b.definite(value)), bool)
+
+
+def _truth(b: Builder, value: Value) -> Expr:
+    if isinstance(value, Scalar):
+        return is_nonzero(value.expr)
+    if isinstance(value, Array):
+        message = (
+            "The truth value of an array with {} elements is ambiguous. Use a.any() or a.all()"
+        )
+        b.check(equal(value.size, 1), ValueError, message, value.size)
+        return is_nonzero(b.let(b.read(value, *[ZERO] * value.ndim)))
+    if isinstance(value, Mutable | Range):
+        return less(0, as_scalar(b.call(len, value)).expr)
+    decides = any(hasattr(kind_of(value), method) for method in ("__bool__", "__len__"))
+    if isinstance(value, Hosted | External) and decides:
+        raise Unsupported(f"the truth of {describe(value)} is not known to compiled code")
+    return TRUE if value else FALSE
+
+
+@registry.composite(operator.not_)
+def negation(value: Any) -> Any:
+    return not value
+
+
+@registry.primitive(operator.is_, takes_choices=True)
+def is_identical(b: Builder, x: Value, y: Value) -> Value:
+    def identical(p: Value, q: Value) -> Expr:
+        if kind_of(p) is not kind_of(q):
+            return FALSE
+        if kind_of(p) is bool:
+            return equal(as_scalar(p).expr, as_scalar(q).expr)
+        if isinstance(p, Array) and p is not q and p.buffer.may_alias(q.buffer):
+            raise Unsupported("`is` cannot tell arrays apart that may share memory")
+        if isinstance(p, Scalar | External) and p is not q:
+            raise Unsupported(f"`is` is not supported for {describe(p)}", "Use ==.")
+        return TRUE if p is q or (isinstance(p, str) and p == q) else FALSE
+
+    return number(for_options(x, lambda p, _: for_options(y, lambda q, _: identical(p, q))), bool)
+
+
+@registry.composite(operator.is_not)
+def is_not_identical(x: Any, y: Any) -> Any:
+    return not is_identical(x, y)  # type: ignore[call-arg]
+
+
+@registry.composite(operator.contains)
+def contains(container: Any, item: Any) -> Any:
+    if isinstance(container, np.ndarray):
+        return bool((container == item).any())
+    return any(x == item for x in container)
+
+
+@registry.primitive(operator.getitem, takes_choices=True)
+def get_item(b: Builder, owner: Value, key: Value) -> Value:
+    owner = b.definite(owner)
+    if _is_numpy(owner):
+        return indexing.get_item(b, as_array(b, owner), key)
+    if entry := registry.ATTRIBUTES.get((kind_of(owner), "__getitem__")):
+        return b.call(entry[0], owner, key)
+    return sequences.get_item(b, owner, key)
+
+
+@registry.primitive(operator.setitem, takes_choices=True)
+def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
+    owner = b.definite(owner)
+    if isinstance(owner, Array):
+        indexing.set_item(b, owner, key, value if is_number(value) else b.definite(value))
+    elif isinstance(owner, Mutable):
+        sequences.set_item(b, owner, key, value)
+    elif hasattr(kind_of(owner), "__setitem__"):
+        raise Unsupported(f"assigning to an item of {describe(owner)} is not supported")
+    else:
+        raise Raises(TypeError(f"'{describe(owner)}' object does not support item assignment"))

@@ -1,0 +1,223 @@
+"""Tuples, lists and dictionaries."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from headrace.expr import FALSE, TRUE, ZERO, Expr, all_of, any_of, equal, index, value_of
+from headrace.frontend import iteration, lists, registry
+from headrace.frontend.builder import Builder
+from headrace.frontend.numbers import as_index, constant_index
+from headrace.frontend.numpy.arrays import is_sequence
+from headrace.frontend.numpy.indexing import checked_index, slice_range
+from headrace.frontend.signals import NeedsConstant, Raises, Split, Unsupported
+from headrace.frontend.values import (
+    Mutable,
+    Range,
+    Value,
+    as_scalar,
+    describe,
+    is_static,
+    kind_of,
+    number,
+)
+
+
+def _known_items(b: Builder, items: Mutable) -> list[Value]:
+    held = lists.contents(b, items)
+    if isinstance(held, lists.Growing):
+        raise NeedsConstant("the length of this list", as_scalar(held.length).expr)
+    return list(held)
+
+
+def _position(b: Builder, key: Value, count: int, kind: type) -> int:
+    """The constant position that `key` names, by unrolling or else by a case for each."""
+    place = checked_index(b, as_index(b, key), index(count), f"{kind.__name__} index out of range")
+    if b.oracle.is_argument(place) or not b.unrollable.isdisjoint(place.symbols):
+        return int(b.constant(place, "the index of a tuple or a list"))
+    if b.oracle.age(place) > b.oracle.age(as_index(b, key)):
+        place = as_index(b, key)  # A case may test only what the operation was given.
+    for k in range(count - 1):
+        matches = any_of([equal(place, k), equal(place, k - count)])
+        if (known := b.oracle.decide(matches)) is None:
+            raise Split(matches)
+        if known:
+            return k
+    return count - 1
+
+
+def _constant_slice(b: Builder, key: slice) -> slice:
+    ends = (key.start, key.stop, key.step)
+    return slice(*(None if x is None else constant_index(b, x, "a slice of a list") for x in ends))
+
+
+def get_item(b: Builder, owner: Value, key: Value) -> Value:
+    kind = kind_of(owner)
+    if kind is dict:
+        pairs, constant = dict(lists.contents(b, owner)), lists.as_key(b, key)
+        if constant not in pairs:
+            raise Raises(KeyError(constant))
+        return pairs[constant]
+    if not (is_sequence(owner) or isinstance(owner, str)):
+        if hasattr(kind, "__getitem__") or isinstance(owner, type):
+            raise Unsupported(f"indexing {describe(owner)} is not supported")
+        raise Raises(TypeError(f"'{kind.__name__}' object is not subscriptable"))
+    items = iteration.counted(b, owner)
+    if not isinstance(key, slice):
+        if items.is_static:
+            return items.at(index(_position(b, key, value_of(items.count), kind)))
+        count = b.at_least(items.count, ZERO)
+        return items.at(checked_index(b, as_index(b, key), count, "index out of range"))
+    if items.is_static:
+        chosen = (owner if kind is not list else _known_items(b, owner))[_constant_slice(b, key)]
+        return lists.new_list(b, chosen) if kind is list else chosen
+    start, step, count = slice_range(b, key, b.at_least(items.count, ZERO))
+    if kind is range:
+        first, second = (as_scalar(items.at(k)).expr for k in (start, start + step))
+        return Range(first, second - first, count)
+    part = iteration.Counted(count, lambda k: items.at(start + step * k))
+    return iteration.collect(b, iteration.Iterator(part, born=b.oracle.tick()))
+
+
+def set_item(b: Builder, owner: Mutable, key: Value, value: Value) -> None:
+    items = _known_items(b, owner)
+    if owner.kind is dict:
+        items = list((dict(items) | {lists.as_key(b, key): value}).items())
+    elif isinstance(key, slice):
+        items[_constant_slice(b, key)] = iteration.unpack(b, value)
+    else:
+        items[_position(b, key, len(items), list)] = value
+    lists.change(b, owner, items)
+
+
+@registry.method((list, dict), "pop")
+@registry.primitive(operator.delitem)
+def pop(b: Builder, owner: Value, key: Value = -1) -> Value:
+    if not isinstance(owner, Mutable) or isinstance(key, slice):
+        raise Unsupported(f"deleting this from {describe(owner)} is not supported")
+    removed, held = get_item(b, owner, key), lists.contents(b, owner)
+    if isinstance(held, lists.Growing) and key == -1:
+        lists.change(b, owner, held._replace(length=number(as_scalar(held.length).expr - 1)))
+        return removed
+    items = _known_items(b, owner)
+    keys = [item[0] for item in items] if owner.kind is dict else None
+    del items[keys.index(lists.as_key(b, key)) if keys else _position(b, key, len(items), list)]
+    lists.change(b, owner, items)
+    return removed
+
+
+def are_equal(b: Builder, x: Value, y: Value) -> Expr:
+    if is_static((x, y)):
+        return TRUE if x == y else FALSE
+    if dict in (kind_of(x), kind_of(y)) or range in (kind_of(x), kind_of(y)):
+        raise Unsupported(f"comparing {describe(x)} and {describe(y)} is not supported")
+    if not (is_sequence(x) and is_sequence(y)) or isinstance(x, tuple) != isinstance(y, tuple):
+        return FALSE
+    left, right = iteration.unpack(b, x), iteration.unpack(b, y)
+    if len(left) != len(right):
+        return FALSE
+    tests = (b.call(bool, b.call(operator.eq, p, q)) for p, q in zip(left, right, strict=True))
+    return all_of(as_scalar(test).expr for test in tests)
+
+
+def concatenated(b: Builder, x: Value, y: Value) -> Value:
+    if isinstance(x, tuple) and isinstance(y, tuple):
+        return x + y
+    if kind_of(x) is not list or kind_of(y) is not list:
+        raise Raises(TypeError(f"cannot concatenate {describe(x)} and {describe(y)}"))
+    result = iteration.collect(b, x)
+    extend(b, result, y)
+    return result
+
+
+def repeated(b: Builder, items: Value, times: Value) -> Value:
+    count = constant_index(b, times, "the number of repetitions of a list or a tuple")
+    once = iteration.unpack(b, items)
+    if count * len(once) > iteration.MAX_UNROLLED_PER_LOOP:
+        raise Unsupported(
+            f"a repeated list may have at most {iteration.MAX_UNROLLED_PER_LOOP} items",
+            "Use np.full or np.zeros.",
+        )
+    return tuple(once) * count if isinstance(items, tuple) else lists.new_list(b, once * count)
+
+
+def updated(b: Builder, items: Mutable, ufunc: np.ufunc, value: Value) -> Mutable:
+    if items.kind is list and ufunc is np.add:
+        extend(b, items, value)
+    elif items.kind is list and ufunc is np.multiply:
+        lists.change(b, items, _known_items(b, repeated(b, items, value)))
+    else:
+        raise Unsupported(f"this operator is not supported for {describe(items)}")
+    return items
+
+
+@registry.method(list, "append")
+@registry.primitive(takes_choices=True)
+def append(b: Builder, items: Value, item: Value) -> None:
+    lists.append(b, b.definite(items), item)
+
+
+@registry.method(list, "extend")
+@registry.primitive()
+def extend(b: Builder, items: Mutable, more: Value) -> None:
+    more = iteration.collect(b, more) if more is items else more
+    iteration.for_each(b, more, lambda item: lists.append(b, items, item))
+
+
+@registry.method(list, "insert")
+def insert(items: Any, place: Any, item: Any) -> None:
+    items[place:place] = (item,)
+
+
+@registry.method(list, "reverse")
+def reverse(items: Any) -> None:
+    items[:] = items[::-1]
+
+
+@registry.method((list, tuple), "index")
+def index_of(items: Any, wanted: Any) -> Any:
+    for place, item in enumerate(items):
+        if item == wanted:
+            return place
+    raise ValueError("the item is not in the sequence")
+
+
+@registry.method(list, "copy")
+@registry.primitive(list)
+def make_list(b: Builder, iterable: Value = ()) -> Mutable:
+    return iteration.collect(b, iterable)
+
+
+@registry.primitive(tuple)
+def make_tuple(b: Builder, iterable: Value = ()) -> tuple[Value, ...]:
+    return tuple(iteration.unpack(b, iterable, "the length of a tuple"))
+
+
+@registry.method(dict, "copy")
+@registry.primitive(dict)
+def make_dict(b: Builder, source: Value = (), /, **named: Value) -> Mutable:
+    given = lists.contents(b, source) if kind_of(source) is dict else iteration.unpack(b, source)
+    pairs = {lists.as_key(b, key): x for key, x in (iteration.unpack(b, pair) for pair in given)}
+    return lists.new_list(b, list((pairs | named).items()), dict)
+
+
+@registry.method(dict, "items")
+@registry.intrinsic
+def dict_items(b: Builder, mapping: Mutable) -> Value:
+    return lists.contents(b, mapping)
+
+
+@registry.method(dict, "keys")
+def dict_keys(mapping: Any) -> Any:
+    return tuple(mapping)
+
+
+@registry.method(dict, "values")
+def dict_values(mapping: Any) -> Any:
+    return tuple(value for _, value in mapping.items())
+
+
+@registry.method(dict, "get")
+def dict_get(mapping: Any, key: Any, default: Any = None) -> Any:
+    return mapping[key] if key in mapping else default  # noqa: SIM401

@@ -1,0 +1,40 @@
+"""Text. Python formats it when it is printed, raised or returned."""
+
+from typing import Any
+
+from headrace.frontend import lists, registry
+from headrace.frontend.builder import Builder
+from headrace.frontend.exports import call_python
+from headrace.frontend.numpy.arrays import copy
+from headrace.frontend.values import Array, Hosted, Mutable, Value, is_number, rebuild
+
+registry.pure(str, repr, format, str.format)
+
+
+def deferred(b: Builder, function: Any, *args: Value) -> Hosted:
+    return Hosted(function, tuple(_snapshot(b, x) for x in args))
+
+
+def _snapshot(b: Builder, value: Value) -> Value:
+    value = value if is_number(value) else b.definite(value)
+    if isinstance(value, tuple):
+        return rebuild(type(value), [_snapshot(b, item) for item in value])
+    if isinstance(value, Mutable):
+        return Mutable(value.kind, b.oracle.tick(), _snapshot(b, lists.contents(b, value)))
+    return copy(b, value) if isinstance(value, Array) else value
+
+
+def _register(function: Any) -> None:
+    registry.primitive(function, takes_choices=True)(lambda b, *args: deferred(b, function, *args))
+
+
+for _function in (str, repr, format, str.format):
+    _register(_function)
+registry.method(str, "format")(str.format)
+
+
+@registry.primitive(print, takes_choices=True)
+def print_values(
+    b: Builder, *values: Value, sep: Value = " ", end: Value = "\n", flush: Value = False
+) -> None:
+    call_python(b, print, *values, sep=sep, end=end, flush=flush)

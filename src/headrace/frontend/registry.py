@@ -1,0 +1,85 @@
+"""The functions that compiled code may call, found by object and never by name.
+
+- A **primitive** runs while compiling. It takes the builder and values, and emits nodes.
+- A **composite** is plain Python over other supported functions, compiled like the user's code.
+- A **pure** function is simply called, when all its arguments are constants.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass
+class Primitive:
+    function: Callable[..., Any]
+    takes_choices: bool
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+
+IMPLEMENTATIONS: dict[int, tuple[Any, Any]] = {}  # By id: the object, and its implementation.
+PURE: dict[int, Any] = {}
+ATTRIBUTES: dict[tuple[type, str], tuple[Any, bool]] = {}  # The function, and if it is a method.
+
+
+def primitive(*targets: Any, takes_choices: bool = False) -> Callable[[F], F]:
+    """Implements `targets`. Composites may also call the function itself, without the builder.
+
+    Unless it `takes_choices`, it is compiled once per option of each argument.
+    """
+
+    def register(function: F) -> F:
+        implementation = Primitive(function, takes_choices)
+        IMPLEMENTATIONS.update({id(x): (x, implementation) for x in (*targets, function)})
+        return function
+
+    return register
+
+
+def intrinsic(function: Callable[..., Any]) -> Any:
+    """A primitive that exists only for composites to call."""
+    return primitive()(function)
+
+
+def composite(*targets: Any) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        IMPLEMENTATIONS.update({id(target): (target, function) for target in targets})
+        return function
+
+    return register
+
+
+def pure(*targets: Any) -> None:
+    PURE.update({id(target): target for target in targets})
+
+
+def method(kinds: type | tuple[type, ...], *names: str) -> Callable[[F], F]:
+    """Makes a supported function the method `names` of `kinds`; `np.generic` serves all numbers."""
+    return _attribute(kinds, names, True)
+
+
+def attribute(kinds: type | tuple[type, ...], *names: str) -> Callable[[F], F]:
+    """Makes a supported function of one argument the attribute `names` of `kinds`."""
+    return _attribute(kinds, names, False)
+
+
+def _attribute(
+    kinds: type | tuple[type, ...], names: tuple[str, ...], is_method: bool
+) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        for kind in kinds if isinstance(kinds, tuple) else (kinds,):
+            ATTRIBUTES.update({(kind, name): (function, is_method) for name in names})
+        return function
+
+    return register
+
+
+def implementation_of(target: Any) -> Any:
+    return IMPLEMENTATIONS.get(id(target), (None, None))[1]

@@ -1,0 +1,272 @@
+"""Executes Python statements."""
+
+import ast
+import importlib
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from headrace.expr import FALSE, TRUE, Expr
+from headrace.frontend import iteration
+from headrace.frontend.builder import Builder
+from headrace.frontend.control import Exit, branch, loop, operate, region
+from headrace.frontend.exports import call_python
+from headrace.frontend.expressions import OPERATORS, Evaluator, loop_name
+from headrace.frontend.functions import Frame, Function
+from headrace.frontend.inputs import is_trusted_module
+from headrace.frontend.layouts import same
+from headrace.frontend.liveness import Live, liveness_of
+from headrace.frontend.signals import PathEnds, Raises, Unsupported
+from headrace.frontend.values import UNBOUND, Choice, Hosted, Value, as_scalar, is_number, kind_of
+from headrace.ir import State
+from headrace.runtime.templates import throw
+
+
+class Executor(Evaluator):
+    """Runs one call of a function. `finish` takes each value that it returns."""
+
+    def __init__(self, b: Builder, function: Function, finish: Callable[[Value], NoReturn]) -> None:
+        self._liveness = liveness_of(function.definition)
+        frame = Frame(b.oracle.tick(), frozenset(self._liveness.locals), function.parent)
+        super().__init__(b, function, frame)
+        self._finish = finish
+        self._loops: list[tuple[ast.stmt, Exit, Exit]] = []
+
+    def run(self, arguments: dict[str, Value]) -> NoReturn:
+        definition = self.function.definition
+        if self._liveness.is_generator:
+            with self.at(definition):
+                raise Unsupported("generator functions are not supported", "Return a list.")
+        for name, value in arguments.items():
+            self.bind(name, value)
+        if isinstance(definition, ast.Lambda):
+            self.note_line(definition)
+            with self.at(definition):
+                self._return(self.evaluate(definition.body))
+        self._block(definition.body)
+        self._return(None)
+
+    def _block(self, statements: Sequence[ast.stmt]) -> None:
+        for statement in statements:
+            self.note_line(statement)
+            if self.function.file is not None and not isinstance(statement, ast.Pass):
+                self.b.emit(State(f"line {statement.lineno}"))
+            with self.at(statement):
+                self.handler("_run", statement)(statement)
+
+    def _keep(self, live: Live) -> None:
+        self.forget(
+            self.frame, lambda name: name not in live and name not in self._liveness.captured
+        )
+
+    def _return(self, value: Value) -> NoReturn:
+        self._keep(frozenset())
+        self._finish(value)
+
+    # Simple statements
+
+    def _run_pass(self, node: ast.stmt) -> None:
+        pass
+
+    _run_global = _run_nonlocal = _run_pass
+
+    def _run_expr(self, node: ast.Expr) -> None:
+        self.evaluate(node.value)
+
+    def _run_return(self, node: ast.Return) -> None:
+        self._return(node.value and self.evaluate(node.value))
+
+    def _value_for(self, target: ast.expr, node: ast.expr) -> Value:
+        outer = self.b.hint
+        if isinstance(target, ast.Name) and self.function.file is not None:
+            self.b.hint = target.id
+        try:
+            return self.evaluate(node)
+        finally:
+            self.b.hint = outer
+
+    def _run_assign(self, node: ast.Assign) -> None:
+        value = self._value_for(node.targets[0], node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def _run_annassign(self, node: ast.AnnAssign) -> None:
+        if node.value is not None:
+            self.assign(node.target, self._value_for(node.target, node.value))
+
+    def _run_augassign(self, node: ast.AugAssign) -> None:
+        b, target = self.b, node.target
+        update = getattr(operator, "i" + OPERATORS[type(node.op)].rstrip("_"))
+        if isinstance(target, ast.Subscript):
+            owner, key = self.evaluate(target.value), self.evaluate(target.slice)
+            old = b.call(operator.getitem, owner, key)
+            b.call(operator.setitem, owner, key, b.call(update, old, self.evaluate(node.value)))
+            return
+        old = self.evaluate(target)
+        new = b.call(update, old, self.evaluate(node.value))
+        if isinstance(target, ast.Name) or not same(old, new):
+            self.assign(target, new)
+
+    def _run_delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if isinstance(target, ast.Subscript):
+                self.b.call(operator.delitem, *map(self.evaluate, (target.value, target.slice)))
+            else:
+                self.evaluate(target)
+                self.assign(target, UNBOUND)
+
+    def _run_functiondef(self, node: ast.FunctionDef) -> None:
+        decorators = [self.evaluate(decorator) for decorator in node.decorator_list]
+        function = self._eval_lambda(node)
+        for decorator in reversed(decorators):
+            function = self.b.call(decorator, function)
+        self.bind(node.name, function)
+
+    def _run_import(self, node: ast.Import | ast.ImportFrom) -> None:
+        for alias in node.names:
+            path = (node.module or ".") if isinstance(node, ast.ImportFrom) else alias.name
+            if not is_trusted_module(path) or (isinstance(node, ast.ImportFrom) and node.level):
+                raise Unsupported(f"{path} cannot be imported here", "Import it in the module.")
+            module = importlib.import_module(path)
+            if isinstance(node, ast.ImportFrom):
+                self.bind(alias.asname or alias.name, self.b.call(getattr, module, alias.name))
+            else:
+                top = path.partition(".")[0]
+                self.bind(alias.asname or top, module if alias.asname else __import__(top))
+
+    _run_importfrom = _run_import
+
+    def _run_with(self, node: ast.With) -> None:
+        for item in node.items:
+            call = item.context_expr
+            if not isinstance(call, ast.Call) or self.evaluate(call.func) is not np.errstate:
+                raise Unsupported("only np.errstate is supported in a with statement")
+            if any(self.evaluate(x.value) not in ("ignore", "warn") for x in call.keywords):
+                raise Unsupported(
+                    "compiled code does not detect floating-point errors",
+                    "Test the result with np.isfinite.",
+                )
+        self._block(node.body)
+
+    # Exceptions
+
+    def _run_raise(self, node: ast.Raise) -> None:
+        if node.exc is None or not (node.cause is None or self.evaluate(node.cause) is None):
+            raise Unsupported("raise needs a new exception, with no cause")
+        self._raise(self.evaluate(node.exc))
+
+    def _run_assert(self, node: ast.Assert) -> None:
+        def fail() -> None:
+            self._raise(Hosted(AssertionError, (self.evaluate(node.msg),) if node.msg else ()))
+
+        if __debug__:
+            branch(self.b, self.condition(node.test), lambda: None, fail)
+
+    def _raise(self, error: Value) -> None:
+        operate(self.b, lambda: _raise(self.b, self.b.definite(error)))
+
+    # Control flow
+
+    def _run_if(self, node: ast.If) -> None:
+        def side(block: Sequence[ast.stmt]) -> None:
+            self._block(block)
+            self._keep(self._liveness.after[node])
+
+        branch(
+            self.b, self.condition(node.test), partial(side, node.body), partial(side, node.orelse)
+        )
+
+    def _run_break(self, _: ast.Break) -> None:
+        node, done, _next = self._loops[-1]
+        self._keep(self._liveness.after[node])
+        done.jump()
+
+    def _run_continue(self, _: ast.Continue) -> None:
+        node, _done, following = self._loops[-1]
+        self._keep(self._liveness.at_head[node])
+        following.jump()
+
+    def _iteration(self, node: ast.For | ast.While, done: Exit) -> None:
+        def body(following: Exit) -> None:
+            self._loops.append((node, done, following))
+            try:
+                self._block(node.body)
+            finally:
+                self._loops.pop()
+            self._keep(self._liveness.at_head[node])
+
+        region(self.b, "next", body)
+
+    def _exhausted(self, node: ast.For | ast.While, done: Exit) -> NoReturn:
+        self._block(node.orelse)
+        self._keep(self._liveness.after[node])
+        done.jump()
+
+    def _run_for(self, node: ast.For) -> None:
+        iterable = self.evaluate(node.iter)
+        self._keep(self._liveness.at_head[node])
+
+        def whole(done: Exit) -> None:
+            def each(item: Value) -> None:
+                self.assign(node.target, item)
+                self._iteration(node, done)
+
+            iteration.for_each(self.b, iterable, each, loop_name(node.target))
+            self._exhausted(node, done)
+
+        operate(self.b, lambda: region(self.b, "done", whole))
+
+    def _run_while(self, node: ast.While) -> None:
+        b = self.b
+        self._keep(self._liveness.at_head[node])
+
+        def whole(done: Exit) -> None:
+            def once(is_unrolled: bool) -> None:
+                self.note_line(node)
+                test = self.condition(node.test)
+                if is_unrolled:
+                    test = _as_constant(b, test)
+                branch(b, test, lambda: None, partial(self._exhausted, node, done))
+                self._iteration(node, done)
+
+            iteration.loop_or_unroll(
+                b,
+                None,
+                lambda: loop(b, "step", None, lambda _: once(False)),
+                lambda: iteration.unroll_while(b, partial(once, True)),
+            )
+
+        operate(b, lambda: region(b, "done", whole))
+
+
+def _as_constant(b: Builder, test: Expr) -> Expr:
+    return TRUE if b.constant(test, "the condition of a loop that must be unrolled") else FALSE
+
+
+def _raise(b: Builder, error: Value) -> NoReturn:
+    if isinstance(error, type) and issubclass(error, BaseException):
+        error = Hosted(error, ())
+    if not issubclass(kind_of(error), BaseException):
+        raise Raises(TypeError("exceptions must derive from BaseException"))
+    # A check can stand in a parallel loop, and a call into Python cannot.
+    if isinstance(error, Hosted) and len(error.args) < 2 and (text := _message(*error.args)):
+        b.check(FALSE, b.reference(error.function), *text)
+    call_python(b, throw, error)
+    b.check(FALSE, AssertionError, "the exception was not raised")
+    raise PathEnds
+
+
+def _message(text: Value = None) -> tuple[Any, ...] | None:
+    """A format string and its scalars, if they say the same as `text`."""
+    if text is None:
+        return (None,)
+    if isinstance(text, str):
+        return (text.replace("{", "{{").replace("}", "}}"),)
+    if isinstance(text, Hosted) and text.function is str.format and "!" not in text.args[0]:
+        pattern, *values = text.args
+        if all(is_number(x) and not isinstance(x, Choice) for x in values):
+            return pattern, *(as_scalar(x).expr for x in values)
+    return None

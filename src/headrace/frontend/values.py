@@ -1,0 +1,286 @@
+"""The values of the abstract interpreter.
+
+A compile-time constant is the Python object itself. Tuples, named tuples and slices are Python's
+own, and hold values. The classes below stand for everything else.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from headrace.expr import (
+    BOOL,
+    COMPLEX128,
+    FLOAT64,
+    INDEX,
+    ONE,
+    ZERO,
+    Const,
+    Expr,
+    Type,
+    is_supported,
+    product,
+    type_of,
+    value_of,
+)
+from headrace.frontend.signals import Raises, Unsupported
+from headrace.ir import Container, Window
+
+Value: TypeAlias = Any
+Shape: TypeAlias = tuple[Expr, ...]
+
+PYTHON_TYPES: dict[type, Type] = {bool: BOOL, int: INDEX, float: FLOAT64, complex: COMPLEX128}
+
+
+class Abstract:
+    """A value that is not a compile-time constant."""
+
+
+@dataclass(frozen=True)
+class Scalar(Abstract):
+    """A number of the Python or NumPy class `kind`. `expr` reads no memory, so it never changes."""
+
+    expr: Expr
+    kind: type
+
+    @property
+    def is_weak(self) -> bool:
+        return self.kind in PYTHON_TYPES
+
+
+@dataclass(eq=False)
+class Buffer:
+    """The memory behind arrays."""
+
+    container: Container
+    born: int = 0
+    aliases: frozenset["Buffer"] = frozenset()  # Older buffers that may share its memory.
+    formula: Expr | None = None  # Its element at `position(0), ...`, while `epoch` lasts.
+    epoch: int = -1
+    last_written: int = -1  # An epoch.
+    is_named: bool = False  # It may well be read again, so its formula is better not repeated.
+    is_listed: bool = False  # A growing list holds a copy of it, so it must not change.
+
+    def may_alias(self, other: "Buffer") -> bool:
+        return self is other or self in other.aliases or other in self.aliases
+
+
+@dataclass(frozen=True, eq=False)
+class Array(Abstract):
+    buffer: Buffer
+    window: Window
+    is_writable: bool = True
+
+    @property
+    def shape(self) -> Shape:
+        return self.window.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.window.shape)
+
+    @property
+    def size(self) -> Expr:
+        return product(self.shape)
+
+    @property
+    def type(self) -> Type:
+        return self.window.type
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.window.type.dtype
+
+    @property
+    def strides(self) -> Shape:
+        return self.window.strides(self.buffer.container)
+
+    def repeats(self, axis: int) -> bool:
+        """Whether every position along `axis` is the same element."""
+        return all(move is ZERO for move in self.window.steps[axis])
+
+    def viewed(self, shape: Sequence[Expr], source: Callable[..., Sequence[Expr]]) -> "Array":
+        """The view whose element at a position is this array's at `source(*position)`.
+
+        `source` must be linear in the position, plus a constant.
+        """
+        origin = [ZERO] * len(shape)
+        first = self.window.at(*source(*origin))
+        steps = []
+        for axis in range(len(shape)):
+            moved = self.window.at(*source(*origin[:axis], ONE, *origin[axis + 1 :]))
+            steps.append(tuple(x - y for x, y in zip(moved.operands, first.operands, strict=True)))
+        return replace(self, window=Window(first, tuple(steps), tuple(shape)))
+
+    def transposed(self, axes: Sequence[int]) -> "Array":
+        return replace(self, window=self.window.transposed(axes))
+
+
+@dataclass(frozen=True, eq=False)
+class Choice(Abstract):
+    """`options[tag]`: a value whose type depends on the path taken. No option is a choice."""
+
+    tag: Expr
+    options: tuple[Value, ...]
+
+
+@dataclass(eq=False)
+class Mutable(Abstract):
+    """A list, or a dictionary as a list of pairs. Its items are part of the builder's state."""
+
+    kind: type
+    born: int
+    initial: Value = ()
+    frozen_because: str = ""
+
+
+@dataclass(frozen=True)
+class Range(Abstract):
+    start: Expr
+    step: Expr
+    count: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Method(Abstract):
+    function: Value
+    receiver: Value
+
+
+@dataclass(frozen=True, eq=False)
+class External(Abstract):
+    """An object from outside, such as a dataclass. What is read from it is probed on each call."""
+
+    object: Any
+    probe: int
+
+
+@dataclass(frozen=True, eq=False)
+class Hosted(Abstract):
+    """A call that Python makes when the value leaves the program, such as formatting a message."""
+
+    function: Any
+    args: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Scoped(Abstract):
+    """A value that holds code or state of the place that made it: a function or an iterator."""
+
+    born: int = field(kw_only=True)
+
+
+@dataclass(frozen=True)
+class Missing(Abstract):
+    """No value: a variable that is unassigned, or that was lost for the reason given."""
+
+    reason: str = ""
+
+
+UNBOUND = Missing()
+
+
+def is_static(value: Value) -> bool:
+    if isinstance(value, tuple):
+        return all(map(is_static, value))
+    if isinstance(value, slice):
+        return is_static((value.start, value.stop, value.step))
+    return not isinstance(value, Abstract)
+
+
+def is_number(value: Value) -> bool:
+    if isinstance(value, Choice):
+        return all(map(is_number, value.options))
+    return isinstance(value, Scalar | np.number | np.bool_) or type(value) in PYTHON_TYPES
+
+
+def options_of(value: Value) -> tuple[Value, ...]:
+    return value.options if isinstance(value, Choice) else (value,)
+
+
+def kind_of(value: Value) -> type:
+    """The class that `value` has when Python runs the program."""
+    match value:
+        case Scalar() | Mutable():
+            return value.kind
+        case Array():
+            return np.ndarray
+        case Range():
+            return range
+        case External():
+            return type(value.object)
+        case Hosted():
+            return value.function if isinstance(value.function, type) else str
+    return type(value)
+
+
+def describe(value: Value) -> str:
+    return " or ".join(dict.fromkeys(kind_of(option).__name__ for option in options_of(value)))
+
+
+def scalar_type(kind: type) -> Type:
+    return PYTHON_TYPES.get(kind) or element_type(kind)
+
+
+def element_type(dtype: Any) -> Type:
+    """The type for what a user gives as a dtype."""
+    if not is_static(dtype):
+        raise Unsupported("a dtype must be known while compiling", "Name it directly.")
+    try:
+        dtype = np.dtype(dtype)
+    except TypeError as error:
+        raise Raises(error) from None
+    if not is_supported(dtype):
+        raise Unsupported(f"the dtype {dtype} is not supported", "Use a native numeric dtype.")
+    return type_of(dtype)
+
+
+def as_scalar(value: Value) -> Scalar:
+    if isinstance(value, Scalar):
+        return value
+    if not is_number(value) or isinstance(value, Choice):
+        raise Unsupported(f"a number is needed here, not {describe(value)}")
+    if type(value) is int and not -(2**63) <= value < 2**63:
+        raise Unsupported(
+            f"the Python integer {value} does not fit in 64 bits",
+            "Use np.uint64, which wraps around, or a float.",
+        )
+    return Scalar(Const(value, scalar_type(type(value))), type(value))
+
+
+def number(expr: Expr, kind: type | None = None) -> Value:
+    """The value of `expr`. By default an index is a Python int, and the rest are NumPy's."""
+    kind = kind or (int if expr.type is INDEX else expr.type.dtype.type)
+    return kind(expr.value) if isinstance(expr, Const) else Scalar(expr, kind)
+
+
+def rebuild(kind: type, items: Sequence[Value]) -> Value:
+    """A tuple, named tuple or slice."""
+    return tuple(items) if kind is tuple else kind(*items)
+
+
+def memory_order(*arrays: Array) -> tuple[int, ...]:
+    """The axes from slowest to fastest, as NumPy lays out a result of `arrays`, of equal rank."""
+
+    def pace(array: Array, axis: int) -> tuple[int, int]:
+        order, step = array.buffer.container.order, array.window.steps[axis]
+        place, move = next((k, step[d]) for k, d in enumerate(order) if step[d] is not ZERO)
+        return -place, abs(value_of(move) or 2**62)
+
+    fastest_first: list[int] = []
+    for axis in reversed(range(arrays[0].ndim)):
+        place = len(fastest_first)
+        for k, other in reversed(list(enumerate(fastest_first))):
+            moving = [
+                array
+                for array in arrays
+                if not any(array.repeats(d) or array.shape[d] is ONE for d in (axis, other))
+            ]
+            if any(pace(array, other) <= pace(array, axis) for array in moving):
+                break
+            if moving:
+                place = k
+        fastest_first.insert(place, axis)
+    return tuple(reversed(fastest_first))

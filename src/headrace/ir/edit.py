@@ -1,0 +1,193 @@
+"""The primitives through which trees are rebuilt."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import fields, replace
+from functools import cache
+from typing import Any, TypeVar
+
+from headrace.expr import (
+    ZERO,
+    Expr,
+    Load,
+    Rewriter,
+    Symbol,
+    Type,
+    bottom_up,
+    substitution,
+)
+from headrace.expr.types import INDEX
+from headrace.ir.data import Container, Window
+from headrace.ir.effects import effects
+from headrace.ir.nodes import (
+    Alloc,
+    Block,
+    For,
+    Graph,
+    Leave,
+    Let,
+    Map,
+    Node,
+    Region,
+    Source,
+    View,
+    walk,
+)
+
+N = TypeVar("N", bound=Node)
+
+
+class Names:
+    """Hands out unique names: a stem, then a dot and a number if the stem is taken."""
+
+    def __init__(self, graph: Graph | None = None) -> None:
+        self._counts: dict[str, int] = {}
+        if graph is not None:
+            taken = [x.name for p in graph.parameters for x in (p.value, *p.sizes)]
+            for name in (*taken, *filter(None, map(declared_name, walk(graph.body)))):
+                base, _, number = name.partition(".")
+                self._counts[base] = max(self._counts.get(base, 0), int(number or 1))
+
+    def fresh(self, like: str) -> str:
+        base = stem(like)
+        count = self._counts[base] = self._counts.get(base, 0) + 1
+        return base if count == 1 else f"{base}.{count}"
+
+    def symbol(self, like: str, type: Type = INDEX) -> Symbol:
+        return Symbol(self.fresh(like), type)
+
+    def indices(self, count: int) -> list[Symbol]:
+        return [self.symbol("ijklmn"[axis % 6]) for axis in range(count)]
+
+
+def stem(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def declared_name(node: Node) -> str | None:
+    if isinstance(node, Let | For):
+        return node.symbol.name
+    if isinstance(node, Alloc | View):
+        return node.container.name
+    return node.label if isinstance(node, Region) else None
+
+
+def with_blocks(node: N, blocks: Iterable[Iterable[Node]]) -> N:
+    new: dict[str, Any] = dict(zip(node.BLOCKS, map(tuple, blocks), strict=True))
+    return node if tuple(new.values()) == node.blocks else replace(node, **new)
+
+
+def map_expressions(node: N, rewrite: Rewriter) -> N:
+    """Rewrites each expression in the node's own fields, the elements that it writes included."""
+    changes = {}
+    kind: Any = type(node)
+    for name in _expression_fields(kind):
+        old = getattr(node, name)
+        if (new := rewrite_field(old, rewrite)) != old:
+            changes[name] = new
+    return replace(node, **changes) if changes else node
+
+
+@cache
+def _expression_fields(kind: Any) -> list[str]:
+    return [f.name for f in fields(kind) if f.name not in (*kind.BLOCKS, "source", "template")]
+
+
+def rewrite_field(value: Any, rewrite: Rewriter) -> Any:
+    if isinstance(value, Expr):
+        return rewrite(value)
+    if isinstance(value, tuple):
+        return tuple(rewrite_field(item, rewrite) for item in value)
+    if isinstance(value, Window):
+        return Window(*rewrite_field((value.first, value.steps, value.shape), rewrite))
+    if isinstance(value, Container) and value.shape:
+        shape, strides = rewrite_field((value.shape, value.given_strides), rewrite)
+        return replace(value, shape=shape, given_strides=strides)
+    return value
+
+
+def rewrite_block(
+    block: Iterable[Node], rewrite: Rewriter, enter: Callable[[Node], bool] = lambda _: True
+) -> Block:
+    """Rewrites every expression at any depth, in the nodes that pass `enter`."""
+
+    def visit(node: Node) -> Node:
+        if not enter(node):
+            return node
+        return with_blocks(map_expressions(node, rewrite), (map(visit, b) for b in node.blocks))
+
+    return tuple(map(visit, block))
+
+
+def replace_symbols(block: Iterable[Node], values: Mapping[Symbol, Expr]) -> Block:
+    def mentions(node: Node) -> bool:
+        return not values.keys().isdisjoint(effects(node).symbols)
+
+    return rewrite_block(block, substitution(values), mentions)
+
+
+def replace_elements(block: Iterable[Node], container: str, new: Callable[[Load], Expr]) -> Block:
+    """Replaces each element of `container` that is read or written."""
+
+    def rule(x: Expr) -> Expr:
+        return new(x) if isinstance(x, Load) and x.container == container else x
+
+    rewrite = bottom_up(rule, lambda x: any(load.container == container for load in x.loads))
+    return rewrite_block(block, rewrite, lambda node: effects(node).touches(container))
+
+
+def clone(block: Block, names: Names, values: Mapping[Symbol, Expr]) -> Block:
+    """A copy with fresh names for all that it declares, and `values` for those symbols."""
+    renamed = {name: names.fresh(name) for name in filter(None, map(declared_name, walk(block)))}
+
+    def rule(x: Expr) -> Expr:
+        if isinstance(x, Symbol):
+            return Symbol(renamed[x.name], x.type) if x.name in renamed else values.get(x, x)
+        if isinstance(x, Load) and x.container in renamed:
+            return Load(renamed[x.container], x.operands, x.type)
+        return x
+
+    rewrite = bottom_up(rule)
+
+    def visit(node: Node) -> Node:
+        node = with_blocks(map_expressions(node, rewrite), ([*map(visit, b)] for b in node.blocks))
+        if isinstance(node, Alloc | View):
+            old = node.container
+            aliases = frozenset(renamed.get(name, name) for name in old.aliases)
+            return replace(node, container=replace(old, name=renamed[old.name], aliases=aliases))
+        if isinstance(node, Region | Leave):
+            return replace(node, label=renamed.get(node.label, node.label))
+        return node
+
+    return tuple(map(visit, block))
+
+
+def nest(
+    symbols: Sequence[Symbol],
+    shape: Sequence[Expr],
+    body: Iterable[Node],
+    source: Source,
+    order: Iterable[int] | None = None,
+    kind: type[For] = Map,
+) -> Block:
+    """`body` inside one loop per axis of `shape`, the first of `order` outermost."""
+    block = tuple(body)
+    for axis in reversed(list(range(len(shape)) if order is None else order)):
+        block = (kind(symbols[axis], ZERO, shape[axis], block, source=source),)
+    return block
+
+
+def unnest(node: Node, kind: type[For] = Map) -> tuple[list[For], Block]:
+    """The perfect nest of loops of `kind` that starts at `node`, and the block inside it."""
+    loops: list[For] = []
+    block: Block = (node,)
+    while len(block) == 1 and isinstance(block[0], kind):
+        loops.append(block[0])
+        block = block[0].body
+    return loops, block
+
+
+def renest(loops: Sequence[For], body: Iterable[Node]) -> Block:
+    block = tuple(body)
+    for loop in reversed(loops):
+        block = (replace(loop, body=block),)
+    return block

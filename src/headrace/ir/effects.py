@@ -1,0 +1,198 @@
+"""What a node reads, writes and needs from its surroundings, derived from its contents."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import TypeVar
+
+from headrace.expr import Expr, Symbol, substitution
+from headrace.ir.data import Axis, Memlet, Window
+from headrace.ir.nodes import (
+    Alloc,
+    Bind,
+    Block,
+    Branch,
+    Callback,
+    Check,
+    For,
+    Leave,
+    Let,
+    Node,
+    Operation,
+    Region,
+    Return,
+    Tasklet,
+    View,
+    While,
+)
+
+T = TypeVar("T")
+
+
+def per_node(function: Callable[[Node], T]) -> Callable[[Node], T]:
+    """Remembers the result on the node, which never changes."""
+    key = f"_{function.__name__}"
+
+    @wraps(function)
+    def cached(node: Node) -> T:
+        if key not in node.__dict__:
+            node.__dict__[key] = function(node)
+        result: T = node.__dict__[key]
+        return result
+
+    return cached
+
+
+def computed(node: Node) -> list[Expr]:
+    """The expressions that `node` itself evaluates, without those of its blocks."""
+    match node:
+        case Tasklet():
+            return [node.value, *node.target.operands]
+        case Let():
+            return [node.value]
+        case For():
+            return [node.start, node.stop]
+        case Branch():
+            return [node.condition]
+        case Check():
+            return [node.condition, *node.values]
+        case Alloc():
+            return list(node.container.shape)
+        case View():
+            container = node.container
+            return [*container.shape, *(container.given_strides or ()), *node.first.operands]
+        case Bind():
+            return list(node.first.operands)
+    found: list[Expr] = []
+    for operand in operands(node):
+        if isinstance(operand, Window):
+            moves = (move for step in operand.steps for move in step)
+            found += [*operand.first.operands, *moves, *operand.shape]
+        else:
+            found.append(operand)
+    return found
+
+
+def operands(node: Node) -> tuple[Window | Expr, ...]:
+    if isinstance(node, Operation):
+        return node.inputs + node.outputs
+    return node.values if isinstance(node, Return) else ()
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What can be seen of a node from outside it."""
+
+    reads: frozenset[str]
+    writes: frozenset[str]
+    symbols: frozenset[Symbol]
+    exits: frozenset[str]  # The labels that it may leave to; "" stands for the program.
+    errors: frozenset[str | int]
+    calls_back: bool
+    size: int  # The number of nodes in it.
+
+    def touches(self, container: str) -> bool:
+        return container in self.reads or container in self.writes
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether it only moves data."""
+        return not (self.exits or self.errors or self.calls_back)
+
+
+@per_node
+def effects(node: Node) -> Effects:
+    own = _own_memlets(node)
+    reads = {memlet.container for memlet in own if not memlet.is_write}
+    writes = {memlet.container for memlet in own if memlet.is_write}
+    symbols: set[Symbol] = set().union(*(x.symbols for x in computed(node)))
+    exits = {node.label} if isinstance(node, Leave) else {""} if isinstance(node, Return) else set()
+    errors = {node.error} if isinstance(node, Check) else set()
+    calls_back, size = isinstance(node, Callback), 1
+    for block in node.blocks:
+        for child in reversed(block):
+            if isinstance(child, Let):
+                symbols.discard(child.symbol)
+            elif isinstance(child, Alloc | View):
+                for names in (reads, writes):
+                    if child.container.name in names:
+                        names.remove(child.container.name)
+                        names |= child.container.aliases
+            inner = effects(child)
+            reads |= inner.reads
+            writes |= inner.writes
+            symbols |= inner.symbols
+            exits |= inner.exits
+            errors |= inner.errors
+            calls_back |= inner.calls_back
+            size += inner.size
+    if isinstance(node, For):
+        symbols.discard(node.symbol)
+    elif isinstance(node, Region):
+        exits.discard(node.label)
+    return Effects(
+        frozenset(reads),
+        frozenset(writes),
+        frozenset(symbols),
+        frozenset(exits),
+        frozenset(errors),
+        calls_back,
+        size,
+    )
+
+
+def _own_memlets(node: Node) -> list[Memlet]:
+    loads = dict.fromkeys(load for x in computed(node) for load in x.loads)
+    found = [Memlet.of(load, False) for load in loads]
+    if isinstance(node, Tasklet):
+        found.append(Memlet.of(node.target, True, node.wcr))
+    if isinstance(node, View | Bind):
+        found.append(Memlet(node.first.container, None, False))
+    if isinstance(node, Bind):
+        found.append(Memlet(node.reference.container, None, True))
+    found += [window.memlet(False) for window in operands(node) if isinstance(window, Window)]
+    if isinstance(node, Operation):
+        found += [window.memlet(True) for window in node.outputs]
+    return found
+
+
+@per_node
+def memlets(node: Node) -> tuple[Memlet, ...]:
+    """The data that crosses the node's boundary, in terms of the symbols outside it."""
+    inner: Iterable[Memlet] = (memlet for block in node.blocks for memlet in block_memlets(block))
+    if isinstance(node, For):
+        axis = Axis(node.symbol, node.start, node.stop)
+        inner = (replace(memlet, axes=(axis, *memlet.axes)) for memlet in inner)
+    if isinstance(node, Branch | While | Region) or (node.BLOCKS and effects(node).exits):
+        inner = (replace(memlet, is_dynamic=True) for memlet in inner)
+    return (*_own_memlets(node), *inner)
+
+
+def block_memlets(block: Block) -> Iterator[Memlet]:
+    """The data that crosses the block's boundary, in terms of the symbols outside it."""
+    hidden: dict[str, frozenset[str]] = {}
+    known: dict[Symbol, Expr] = {}
+    unknown: set[Symbol] = set()
+    expand = substitution(known)
+
+    def outside(x: Expr | None) -> Expr | None:
+        return None if x is None or x.loads or not unknown.isdisjoint(x.symbols) else expand(x)
+
+    for node in block:
+        for memlet in memlets(node):
+            if memlet.container in hidden:
+                for alias in sorted(hidden[memlet.container] - hidden.keys()):
+                    yield Memlet(alias, None, memlet.is_write, is_dynamic=True)
+            elif memlet.indices and (known or unknown):
+                axes = tuple(Axis(a.symbol, outside(a.start), outside(a.stop)) for a in memlet.axes)
+                yield replace(memlet, indices=tuple(map(outside, memlet.indices)), axes=axes)
+            else:
+                yield memlet
+        if isinstance(node, Alloc | View):
+            hidden[node.container.name] = node.container.aliases
+        elif isinstance(node, Let):
+            value = outside(node.value) if node.value.type.is_integer else None
+            if value is None or effects(node).symbols & known.keys():
+                unknown.add(node.symbol)  # Chains of definitions could grow without bound.
+            else:
+                known[node.symbol] = value

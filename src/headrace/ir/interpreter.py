@@ -1,0 +1,154 @@
+"""The reference meaning of a graph, one element at a time. Tests compare rewrites against it.
+
+It is strict where native code is not: an access out of bounds is an error, fresh memory is
+poisoned, and maps run backwards, so that a map with a hidden order gives a wrong result.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from headrace.expr import ONE, Expr, Load, Symbol, apply, evaluate
+from headrace.ir import nodes
+from headrace.ir.data import Container, Window
+from headrace.ir.effects import effects
+from headrace.ir.nodes import Block, Graph, Node
+from headrace.runtime import templates
+
+Array = np.ndarray[Any, Any]
+_PYTHON_TYPES = {"i": int, "f": float, "c": complex, "b": bool}
+_POISON = 0x7F
+
+
+class InterpreterError(Exception):
+    """The graph does something that has no meaning."""
+
+
+class _Exit(Exception):
+    def __init__(self, label: str, result: Any = None) -> None:
+        self.label, self.result = label, result
+
+
+def interpret(graph: Graph, arguments: Sequence[Any], found: Sequence[Any] = ()) -> Any:
+    """Runs `graph`, whose library nodes must be expanded. `found` is what its probes reach."""
+    interpreter = _Interpreter(found)
+    for parameter, argument in zip(graph.parameters, arguments, strict=True):
+        if isinstance(parameter.value, Symbol):
+            is_number = parameter.value.type.is_inexact
+            interpreter.symbols[parameter.value] = argument if is_number else int(argument)
+        else:
+            interpreter.arrays[parameter.value.name] = argument
+            sizes = (*argument.shape, *(s // argument.itemsize for s in argument.strides))
+            interpreter.symbols.update(zip(parameter.sizes, sizes, strict=False))
+    for guard in graph.guards:
+        if not interpreter.value(guard):
+            raise InterpreterError(f"the arguments fail the guard {guard}")
+    try:
+        interpreter.block(graph.body)
+    except _Exit as done:
+        return done.result
+    return None
+
+
+class _Interpreter:
+    def __init__(self, found: Sequence[Any]) -> None:
+        self.symbols: dict[Symbol, Any] = {}
+        self.arrays: dict[str, Array] = {}
+        self.found = found
+
+    def value(self, x: Expr) -> Any:
+        return evaluate(x, self.symbols, self.load)
+
+    def position(self, element: Load) -> tuple[int, ...]:
+        indices = tuple(map(self.value, element.operands))
+        shape = self.arrays[element.container].shape
+        if not all(0 <= i < extent for i, extent in zip(indices, shape, strict=True)):
+            raise InterpreterError(f"{element} is {indices}, outside the shape {shape}")
+        return indices
+
+    def load(self, element: Load) -> Any:
+        value = self.arrays[element.container][self.position(element)]
+        return value if element.type.is_inexact else value.item()
+
+    def strided(self, first: Load, shape: Sequence[Expr], strides: Sequence[int]) -> Array:
+        """An array at `first`, which may lie outside its container if the result is empty."""
+        base = self.arrays[first.container]
+        offset = sum(self.value(i) * s for i, s in zip(first.operands, base.strides, strict=True))
+        start = as_strided(base, (2,), (offset,))[1:]
+        return as_strided(start, [max(self.value(n), 0) for n in shape], strides)
+
+    def window(self, window: Window) -> Array:
+        base = self.arrays[window.container].strides
+        moves = (zip(map(self.value, step), base, strict=True) for step in window.steps)
+        return self.strided(window.first, window.shape, [sum(i * s for i, s in m) for m in moves])
+
+    def byte_strides(self, container: Container) -> list[int]:
+        return [self.value(stride) * container.type.size for stride in container.strides]
+
+    def fill(self, template: templates.Template, operands: Sequence[Window | Expr]) -> Any:
+        values = []
+        for x, kind in zip(operands, templates.kinds(template), strict=True):
+            if isinstance(x, Window):
+                values.append(self.window(x))
+                values[-1].flags.writeable &= kind == "a"
+            else:
+                values.append(_PYTHON_TYPES.get(kind, x.type.dtype.type)(self.value(x)))
+        return templates.fill(template, values, self.found)
+
+    def block(self, block: Block) -> None:
+        for node in block:
+            self.control(node) if node.BLOCKS else self.dataflow(node)
+
+    def control(self, node: Node) -> None:
+        match node:
+            case nodes.For():
+                points = range(self.value(node.start), self.value(node.stop))
+                backwards = isinstance(node, nodes.Map) and not effects(node).errors
+                for point in reversed(points) if backwards else points:
+                    self.symbols[node.symbol] = point
+                    self.block(node.body)
+            case nodes.While():
+                while True:
+                    self.block(node.body)
+            case nodes.Branch():
+                self.block(node.then if self.value(node.condition) else node.otherwise)
+            case nodes.Region():
+                try:
+                    self.block(node.body)
+                except _Exit as leaving:
+                    if leaving.label != node.label:
+                        raise
+
+    def dataflow(self, node: Node) -> None:
+        match node:
+            case nodes.Tasklet():
+                value = apply(node.wcr, node.target, node.value) if node.wcr else node.value
+                self.arrays[node.target.container][self.position(node.target)] = self.value(value)
+            case nodes.Let():
+                self.symbols[node.symbol] = self.value(node.value)
+            case nodes.Alloc(container=container):
+                shape = [max(self.value(extent), 0) for extent in container.shape]
+                memory = np.zeros(int(np.prod(shape)) or 1, container.type.dtype)
+                if shape and container.type.kind != "b":
+                    memory.view(np.uint8)[:] = _POISON
+                strides = self.byte_strides(container)
+                self.arrays[container.name] = as_strided(memory, shape, strides)
+            case nodes.View(container=container):
+                strides = self.byte_strides(container)
+                start = self.strided(node.first, (ONE,), (0,)).view(container.type.dtype)
+                shape = [max(self.value(extent), 0) for extent in container.shape]
+                self.arrays[container.name] = as_strided(start, shape, strides)
+            case nodes.Bind():
+                self.arrays[node.reference.container] = self.strided(node.first, (), ())
+            case nodes.Check() if not self.value(node.condition):
+                self.fill(node.template, node.values)
+            case nodes.Callback():
+                self.fill(node.template, node.outputs + node.inputs)
+            case nodes.Leave():
+                raise _Exit(node.label)
+            case nodes.Return():
+                raise _Exit("", self.fill(node.template, node.values))
+            case nodes.Operation():
+                raise InterpreterError(f"{node.title} has no portable meaning; expand it first")

@@ -1,0 +1,266 @@
+"""The grammar of an SDFG: an immutable tree of blocks.
+
+A block runs its nodes in order. A declaration (`Alloc`, `View`, `Let`) holds to the end of its
+block, and every declared name, loop variable and label is unique in the graph.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, ClassVar, TypeAlias
+
+from headrace.expr import INDEX, Expr, Load, Op, Symbol
+from headrace.ir.data import Container, Window
+
+
+@dataclass(frozen=True)
+class Source:
+    file: str = ""
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    source: Source = field(default=Source(), kw_only=True)
+
+    BLOCKS: ClassVar[tuple[str, ...]] = ()  # The fields that hold blocks.
+
+    @property
+    def blocks(self) -> "tuple[Block, ...]":
+        return tuple(getattr(self, name) for name in self.BLOCKS)
+
+    @property
+    def title(self) -> str:
+        """A name for people, which rewrites of other nodes do not change."""
+        return f"{type(self).__name__}@{self.source.line}"
+
+
+Block: TypeAlias = tuple[Node, ...]
+
+
+# Declarations
+
+
+@dataclass(frozen=True, eq=False)
+class Alloc(Node):
+    """A transient container, with undefined contents."""
+
+    container: Container
+
+
+@dataclass(frozen=True, eq=False)
+class View(Node):
+    """A container over existing memory, which starts at the element or reference `first`."""
+
+    container: Container
+    first: Load
+
+
+@dataclass(frozen=True, eq=False)
+class Let(Node):
+    symbol: Symbol
+    value: Expr
+
+
+# Dataflow
+
+
+@dataclass(frozen=True, eq=False)
+class Tasklet(Node):
+    """`target = value`, or with conflict resolution, `target = wcr(target, value)`."""
+
+    target: Load
+    value: Expr
+    wcr: Op | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class For(Node):
+    """Runs `body` for `start <= symbol < stop`."""
+
+    symbol: Symbol
+    start: Expr
+    stop: Expr
+    body: Block
+
+    BLOCKS = ("body",)
+
+    @property
+    def extent(self) -> Expr:
+        return self.stop - self.start
+
+
+class Schedule(Enum):
+    DEFAULT = "default"
+    VECTOR = "vector"
+    THREADS = "threads"
+    BALANCED_THREADS = "balanced threads"  # Iterations go to whichever thread is free.
+
+
+@dataclass(frozen=True, eq=False)
+class Map(For):
+    """Iterations in any order, or at once. They meet only in writes with conflict resolution."""
+
+    schedule: Schedule = Schedule.DEFAULT
+
+
+@dataclass(frozen=True, eq=False)
+class Bind(Node):
+    """Points a reference at an element, and keeps that element's memory alive."""
+
+    reference: Load
+    first: Load
+
+
+@dataclass(frozen=True, eq=False)
+class Operation(Node):
+    """A node that works on whole windows. It may also read its outputs."""
+
+    inputs: tuple[Window | Expr, ...]
+    outputs: tuple[Window, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Library(Operation):
+    """A known computation. Each subclass has expansions into other nodes; see `library`."""
+
+    implementation: str | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Call(Operation):
+    """`function(call, *inputs, *outputs)` from the C header `header` of the runtime.
+
+    A window is passed as the address of its first element. The function returns false if it could
+    not allocate its workspace.
+    """
+
+    header: str
+    function: str
+
+
+@dataclass(frozen=True, eq=False)
+class Callback(Operation):
+    """Runs Python code: fills `template`, which is a call, from the outputs and then the inputs."""
+
+    template: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Check(Node):
+    """Unless `condition` holds, raises `error` with `message.format(*values)`.
+
+    `error` is `module:name`, or the number of a probe (see `runtime.probes`).
+    """
+
+    condition: Expr
+    error: str | int
+    message: str | None
+    values: tuple[Expr, ...] = ()
+
+    @property
+    def template(self) -> list[Any]:
+        values = (["value", k, "i" if x.type is INDEX else "n"] for k, x in enumerate(self.values))
+        text = ["call", "builtins:str.format", ["literal", self.message], *values]
+        error = ["call", self.error, *([] if self.message is None else [text])]
+        return ["call", "headrace.runtime.templates:throw", error]
+
+
+# Control flow
+
+
+@dataclass(frozen=True, eq=False)
+class State(Node):
+    """Opens a new state. A state is a run of nodes with no control flow between them."""
+
+    label: str
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(For):
+    """Iterations in rising order."""
+
+
+@dataclass(frozen=True, eq=False)
+class While(Node):
+    """Repeats `body` until something leaves it."""
+
+    body: Block
+
+    BLOCKS = ("body",)
+
+
+@dataclass(frozen=True, eq=False)
+class Branch(Node):
+    condition: Expr
+    then: Block
+    otherwise: Block = ()
+
+    BLOCKS = ("then", "otherwise")
+
+
+@dataclass(frozen=True, eq=False)
+class Region(Node):
+    """A block that can be left early: `break`, `continue` and a helper's `return` do so."""
+
+    label: str
+    body: Block
+
+    BLOCKS = ("body",)
+
+
+@dataclass(frozen=True, eq=False)
+class Leave(Node):
+    """Goes on after the enclosing region `label`."""
+
+    label: str
+
+
+@dataclass(frozen=True, eq=False)
+class Return(Node):
+    """Ends the program with `template` (see `runtime.templates`), filled from `values`."""
+
+    template: Any
+    values: tuple[Window | Expr, ...] = ()
+
+
+# The whole
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An argument. An array binds `sizes` to its extents and then, if more remain, its strides."""
+
+    value: Container | Symbol
+    sizes: tuple[Symbol, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """An SDFG. It is valid only for arguments that pass its `guards`."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    guards: tuple[Expr, ...]
+    body: Block
+
+    @property
+    def arguments(self) -> list[Container]:
+        return [p.value for p in self.parameters if isinstance(p.value, Container)]
+
+
+def walk(block: Block, enter: Callable[[Node], bool] | None = None) -> Iterator[Node]:
+    """Every node, parents first; not those inside a node that fails `enter`."""
+    for node in block:
+        yield node
+        if node.BLOCKS and (enter is None or enter(node)):
+            for inner in node.blocks:
+                yield from walk(inner, enter)
+
+
+def containers(graph: Graph) -> dict[str, Container]:
+    declared = (node.container for node in walk(graph.body) if isinstance(node, Alloc | View))
+    return {container.name: container for container in (*graph.arguments, *declared)}

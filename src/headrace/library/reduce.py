@@ -1,0 +1,59 @@
+"""Reduction over any axes."""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass
+
+from headrace.expr import FLOAT16, FLOAT32, Const, Expr, Op, apply, cast, identity, index, value_of
+from headrace.ir import Alloc, Block, Container, Library, Tasklet, Window, clone, nest
+from headrace.library.expansions import Surroundings, expansion
+
+_MAX_UNROLLED = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Library):
+    """`outputs[0] = op` over `axes` of `inputs[0]`, starting from the scalar `inputs[1]`."""
+
+    op: Op
+    axes: tuple[int, ...]
+    order: tuple[int, ...]  # The input's axes, from slowest to fastest in memory.
+
+
+@expansion(Reduce, "portable")
+def portable(node: Reduce, at: Surroundings) -> Block:
+    (data, start), (result,), source = node.inputs, node.outputs, node.source
+    assert isinstance(data, Window) and isinstance(start, Expr)
+    symbols = at.names.indices(len(data.shape))
+    kept = [axis for axis in node.order if axis not in node.axes]
+    reduced = [axis for axis in node.order if axis in node.axes]
+    target = result.at(*(symbols[axis] for axis in sorted(kept)))
+    # As in NumPy, half precision is accumulated in single.
+    type = FLOAT32 if data.type is FLOAT16 else data.type
+
+    def over(axes: list[int], *body: Block) -> Block:
+        return nest(symbols, data.shape, itertools.chain(*body), source, axes)
+
+    extents = [value_of(data.shape[axis]) for axis in reduced]
+    if None not in extents and math.prod(extents) <= _MAX_UNROLLED:
+        terms = [] if start is Const(identity(node.op, data.type), data.type) else [start]
+        for point in itertools.product(*map(range, extents)):
+            fixed = dict(zip(reduced, map(index, point), strict=True))
+            terms.append(data.at(*(fixed.get(axis, i) for axis, i in enumerate(symbols))))
+        wide = (cast(term, type) for term in terms or [start])
+        value = functools.reduce(functools.partial(apply, node.op), wide)
+        return over(kept, (Tasklet(target, cast(value, data.type), source=source),))
+    term = cast(data.at(*symbols), type)
+    if list(node.order) != kept + reduced and type is data.type:
+        return (
+            *clone(over(kept, (Tasklet(target, start, source=source),)), at.names, {}),
+            *over(list(node.order), (Tasklet(target, term, node.op, source=source),)),
+        )
+    total = Container(at.names.fresh("total"), type)
+    return over(
+        kept,
+        (Alloc(total, source=source), Tasklet(total.at(), cast(start, type), source=source)),
+        over(reduced, (Tasklet(total.at(), term, node.op, source=source),)),
+        (Tasklet(target, cast(total.at(), data.type), source=source),),
+    )

@@ -1,0 +1,134 @@
+"""Loads compiled variants into the native dispatcher of `c/binder.c`."""
+
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+from ctypes import POINTER, c_char_p, c_int, c_void_p, py_object
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
+
+from headrace.runtime import cache, templates, toolchain
+from headrace.runtime.probes import Probe, Test, array_flags, digest
+from headrace.runtime.templates import Template
+
+
+class Manifest(TypedDict):
+    """All that a process needs to know of a binary, besides its code."""
+
+    probes: list[Probe]
+    written: list[int]  # Parameters, by position.
+    overlapping: list[tuple[int, int]]
+    sites: list[Template]
+    imports: dict[str, str]  # A global of the binary, and the function that gives its address.
+    rank: int  # Variants are tried in rising order; lower ones assume more.
+
+
+class _Probe(ctypes.Structure):
+    _fields_ = (
+        *((n, c_int) for n in ("parent", "access", "test", "length", "size", "flags", "written")),
+        *((n, py_object) for n in ("key", "expected", "dtype")),
+    )
+
+
+class _Site(ctypes.Structure):
+    _fields_ = (("kinds", c_char_p), ("action", c_int), ("handler", py_object))
+
+
+class _Variant(ctypes.Structure):
+    _fields_ = (
+        *((n, c_int) for n in ("probe_count", "parameter_count", "result_count")),
+        ("probes", POINTER(_Probe)),
+        ("may_overlap", c_char_p),
+        ("sites", POINTER(_Site)),
+        ("raise_overflow", py_object),
+        ("accepts", c_void_p),
+        ("run", c_void_p),
+    )
+
+
+_GIVE_NONE, _GIVE_VALUE, _GIVE_TUPLE, _HANDLE = range(4)
+
+
+class Dispatcher:
+    """`call(args, kwargs, function)` runs the first variant that fits, or gives NotImplemented."""
+
+    def __init__(self) -> None:
+        self._variants: list[_Variant] = []
+        self._addresses: list[int] = []
+        self.call: Callable[..., Any] = _native()(_multiarray_umath._ARRAY_API, self._addresses)
+
+    def add(self, library: ctypes.CDLL, manifest: Manifest, found: Sequence[Any]) -> None:
+        """Adds a variant. `found` holds the objects that its probes reach in a call that fits."""
+        for name, reference in manifest["imports"].items():
+            c_void_p.in_dll(library, name).value = templates.resolve(reference, ())(name)
+        probes = [_probe(*pair) for pair in zip(manifest["probes"], found, strict=True)]
+        parameters = [probe for probe in probes if probe.test >= Test.SCALAR]
+        for position in manifest["written"]:
+            parameters[position].written = True
+        expected = {tuple(pair) for pair in manifest["overlapping"]}
+        may_overlap = bytes(
+            (i, j) in expected or not (first.written or second.written)
+            for i, first in enumerate(parameters)
+            for j, second in enumerate(parameters)
+        )
+        sites = [_site(template) for template in manifest["sites"]]
+        variant = _Variant(
+            len(probes),
+            len(parameters),
+            max((len(site.kinds) for site in sites), default=0),
+            (_Probe * len(probes))(*probes),
+            may_overlap,
+            (_Site * len(sites))(*sites),
+            _raise_overflow,
+            ctypes.cast(library.hr_accepts, c_void_p),
+            ctypes.cast(library.hr_run, c_void_p),
+        )
+        self._variants.append(variant)
+        self._addresses.append(ctypes.addressof(variant))
+
+
+def _probe(probe: Probe, value: Any) -> _Probe:
+    by_value = probe.test in (Test.SAME, Test.EQUAL)
+    native = _Probe(probe.parent, probe.access, probe.test)
+    native.key, native.expected = probe.key, value if by_value else type(value)
+    if probe.test == Test.LENGTH:
+        native.length = len(value)
+    elif probe.test == Test.ARRAY:
+        native.length, native.size, native.dtype = value.ndim, value.itemsize, np.dtype(value.dtype)
+        native.flags = array_flags(value)
+    return native
+
+
+def _site(template: Template) -> _Site:
+    kinds = templates.kinds(template)
+    if template == ["literal", None]:
+        action = _GIVE_NONE
+    elif template[0] == "value":
+        action = _GIVE_VALUE
+    elif template == ["tuple", *(["value", k, kind] for k, kind in enumerate(kinds))]:
+        action = _GIVE_TUPLE
+    else:
+        action = _HANDLE
+    return _Site(kinds.encode(), action, functools.partial(templates.fill, template))
+
+
+def _raise_overflow() -> None:
+    raise OverflowError(
+        "a Python integer does not fit in 64 bits, which is the limit in compiled code; "
+        "use np.int64 or np.uint64 to wrap around, or a float"
+    )
+
+
+@functools.cache
+def _native() -> Callable[..., Callable[..., Any]]:
+    key = digest("binder", cache.environment_key())
+    library = next(filter(None, (entry.load(ctypes.PyDLL) for entry in cache.entries(key))), None)
+    if library is None:
+        flags = ["-O1", f"-DOBJECT_HEAD={object.__basicsize__}"]
+        binary = toolchain.build((toolchain.INCLUDE / "binder.c").read_text(), flags)
+        library = cache.store(key, binary, {}, ctypes.PyDLL)[1]
+    make = library.make_dispatcher
+    make.argtypes, make.restype = (py_object, py_object), py_object
+    return make

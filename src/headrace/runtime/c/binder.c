@@ -1,0 +1,387 @@
+/* Calls compiled programs from Python: picks a variant, binds its arguments, wraps its results.
+ *
+ * It declares the little that it needs of Python's stable ABI and of NumPy 2's, so that it builds
+ * where neither's headers are installed. `binder.py` mirrors `probe`, `site` and `variant`. */
+#define _POSIX_C_SOURCE 200809L
+#include "call.h"
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+typedef struct {
+    char counts[OBJECT_HEAD - sizeof(void *)];
+    void *type;
+} object;
+typedef struct {
+    const char *name;
+    void *function;
+    int flags;
+    const char *doc;
+} method;
+typedef struct {
+    object head;
+    char *data;
+    int rank;
+    intptr_t *shape, *strides;
+    object *base, *dtype;
+    int flags;
+    void *weak_references, *buffer_info;
+    object *memory_handler;
+} array;
+enum { C_ORDER = 1, F_ORDER = 2, OWNS_DATA = 4, ALIGNED = 0x100, WRITABLE = 0x400 };
+enum { FASTCALL = 0x80, PY_EQ = 2 };
+
+extern object _Py_NoneStruct, _Py_NotImplementedStruct, PyFloat_Type, PyLong_Type, PyComplex_Type;
+void Py_IncRef(object *), Py_DecRef(object *), PyErr_Clear(void), PyEval_RestoreThread(void *);
+void *PyEval_SaveThread(void), *PyLong_AsVoidPtr(object *);
+void *PyCapsule_GetPointer(object *, const char *);
+object *PyObject_GetAttr(object *, object *), *PyObject_GetItem(object *, object *);
+object *PyDict_GetItem(object *, object *), *PyEval_GetBuiltins(void);
+object *PyTuple_New(intptr_t), *PyTuple_GetItem(object *, intptr_t);
+object *PyList_GetItem(object *, intptr_t), *PyObject_CallFunctionObjArgs(object *, ...);
+object *PyLong_FromLongLong(long long), *PyFloat_FromDouble(double), *PyBool_FromLong(long);
+object *PyComplex_FromDoubles(double, double), *PyErr_NoMemory(void);
+object *PyCapsule_New(void *, const char *, void (*)(object *));
+object *PyCFunction_NewEx(method *, object *, object *);
+intptr_t PyObject_Size(object *), PyList_Size(object *);
+int PyTuple_SetItem(object *, intptr_t, object *), PyErr_CheckSignals(void);
+int PyObject_RichCompareBool(object *, object *, int);
+long long PyLong_AsLongLongAndOverflow(object *, int *);
+double PyFloat_AsDouble(object *), PyComplex_RealAsDouble(object *);
+double PyComplex_ImagAsDouble(object *);
+
+static void **numpy;
+#define NUMPY(slot, result, ...) ((result(*)(__VA_ARGS__))numpy[slot])
+#define array_type numpy[2]
+#define dtype_from_number NUMPY(45, object *, int)
+#define new_scalar NUMPY(60, object *, void *, object *, object *)
+#define read_scalar NUMPY(62, void, object *, void *)
+#define new_array NUMPY(94, array *, void *, object *, int, void *, void *, void *, int, object *)
+#define set_base NUMPY(282, int, array *, object *)
+
+enum { ROOT, ATTRIBUTE, ITEM, GLOBAL };
+enum { TYPE, SAME, EQUAL, LENGTH, SCALAR, ARRAY };
+typedef struct {
+    int parent, access, test, length, item_size, flags, written;
+    object *key, *expected, *dtype;
+} probe;
+
+enum { GIVE_NONE, GIVE_VALUE, GIVE_TUPLE, HANDLE };
+typedef struct {
+    const char *kinds;
+    int action;
+    object *handler;
+} site;
+
+typedef struct {
+    int probe_count, parameter_count, result_count;
+    probe *probes;
+    const char *may_overlap; /* A matrix over the parameters. */
+    site *sites;
+    object *raise_overflow;
+    bool (*accepts)(const hr_value *);
+    void (*run)(hr_call *, const hr_value *);
+} variant;
+
+typedef struct {
+    hr_call call;
+    const variant *variant;
+    object **found;
+    void *thread_state;
+    pthread_t caller;
+    double last_poll;
+    volatile bool raised;
+} invocation;
+
+/* Arguments */
+
+static object *follow(const probe *p, object **found, object **roots) {
+    if (p->access == ATTRIBUTE) return PyObject_GetAttr(found[p->parent], p->key);
+    if (p->access == ITEM) return PyObject_GetItem(found[p->parent], p->key);
+    object *value = p->access == ROOT ? roots[p->parent] : PyDict_GetItem(found[p->parent], p->key);
+    if (!value) value = PyDict_GetItem(PyEval_GetBuiltins(), p->key);
+    Py_IncRef(value);
+    return value;
+}
+
+static bool bind_scalar(object *value, hr_value *out) {
+    int overflow = 0;
+    double parts[2];
+    out->data = NULL;
+    if (value->type == &PyLong_Type) {
+        int64_t number = PyLong_AsLongLongAndOverflow(value, &overflow);
+        memcpy(out->scalar, &number, sizeof number);
+    } else if (value->type == &PyFloat_Type || value->type == &PyComplex_Type) {
+        parts[0] = PyComplex_RealAsDouble(value);
+        parts[1] = value->type == &PyFloat_Type ? 0 : PyComplex_ImagAsDouble(value);
+        memcpy(out->scalar, parts, sizeof parts);
+    } else {
+        read_scalar(value, out->scalar);
+    }
+    return !overflow;
+}
+
+/* Whether two positions may share an element: some stride is less than the span of smaller ones. */
+static bool overlaps_itself(const hr_value *a) {
+    for (int d = 0; d < a->rank; d++) {
+        int64_t span = 1;
+        for (int e = 0; e < a->rank; e++)
+            if (e != d && llabs(a->strides[e]) <= llabs(a->strides[d]))
+                span += (a->shape[e] - 1) * llabs(a->strides[e]);
+        if (a->shape[d] > 1 && llabs(a->strides[d]) < span) return true;
+    }
+    return false;
+}
+
+static bool bind_array(const probe *p, array *a, hr_value *out) {
+    int flags = a->flags & (C_ORDER | F_ORDER | ALIGNED | WRITABLE);
+    if ((flags & C_ORDER ? flags & ~F_ORDER : flags) != p->flags) return false;
+    if (a->rank != p->length) return false;
+    if (a->dtype != p->dtype && PyObject_RichCompareBool(a->dtype, p->dtype, PY_EQ) != 1)
+        return false;
+    out->data = a->data;
+    out->rank = a->rank;
+    out->item_size = p->item_size;
+    bool dense = flags & (C_ORDER | F_ORDER);
+    for (int d = 0; d < a->rank; d++) {
+        if (!dense && a->strides[d] % p->item_size) return false;
+        out->shape[d] = a->shape[d];
+        out->strides[d] = a->strides[d] / p->item_size;
+    }
+    return dense || !p->written || !overlaps_itself(out);
+}
+
+static bool passes(const probe *p, object *value, hr_value **next) {
+    if (p->test == SAME) return value == p->expected;
+    if (p->test == EQUAL) {
+        if (value == p->expected) return true;
+        if (value->type != p->expected->type) return false;
+        if (value->type != &PyFloat_Type)
+            return PyObject_RichCompareBool(value, p->expected, PY_EQ) == 1;
+        double pair[] = {PyFloat_AsDouble(value), PyFloat_AsDouble(p->expected)};
+        return !memcmp(pair, pair + 1, sizeof *pair);
+    }
+    if (value->type != p->expected) return false;
+    if (p->test == LENGTH) return PyObject_Size(value) == p->length;
+    if (p->test == SCALAR) return bind_scalar(value, (*next)++);
+    return p->test == TYPE || bind_array(p, (array *)value, (*next)++);
+}
+
+static bool find_extent(const hr_value *a, char **low, char **high) {
+    *low = a->data;
+    *high = *low + a->item_size;
+    for (int d = 0; d < a->rank; d++) {
+        if (!a->shape[d]) return false;
+        *(a->strides[d] < 0 ? low : high) += (a->shape[d] - 1) * a->strides[d] * a->item_size;
+    }
+    return true;
+}
+
+static bool overlaps_as_expected(const variant *v, const hr_value *arguments) {
+    char *low, *high, *other_low, *other_high;
+    for (int i = 0; i < v->parameter_count; i++) {
+        if (!arguments[i].data || !find_extent(&arguments[i], &low, &high)) continue;
+        for (int j = 0; j < i; j++)
+            if (!v->may_overlap[i * v->parameter_count + j] && arguments[j].data &&
+                find_extent(&arguments[j], &other_low, &other_high) && low < other_high &&
+                other_low < high)
+                return false;
+    }
+    return true;
+}
+
+/* Results */
+
+static void *allocate(void *_, size_t size) { return malloc(size); }
+static void *allocate_zeros(void *_, size_t count, size_t size) { return calloc(count, size); }
+static void *reallocate(void *_, void *data, size_t size) { return realloc(data, size); }
+static void deallocate(void *_, void *data, size_t size) { free(data); }
+static struct {
+    char name[127];
+    uint8_t version;
+    void *functions[5];
+} allocator = {"headrace", 1, {NULL, allocate, allocate_zeros, reallocate, deallocate}};
+static object *memory_handler;
+
+static void release(hr_buffer *buffer) {
+    if (!buffer || buffer->object) return;
+    if (__atomic_sub_fetch(&buffer->references, 1, __ATOMIC_ACQ_REL)) return;
+    free(buffer->data);
+    free(buffer);
+}
+
+static void release_capsule(object *capsule) { release(PyCapsule_GetPointer(capsule, NULL)); }
+
+static bool is_whole(const hr_value *value, const array *a) {
+    if (value->data != a->data || value->rank != a->rank) return false;
+    for (int d = 0; d < a->rank; d++)
+        if (value->shape[d] != a->shape[d] ||
+            (a->shape[d] > 1 && value->strides[d] * value->item_size != a->strides[d]))
+            return false;
+    return true;
+}
+
+/* Takes over the value's reference to its owner. */
+static object *wrap_array(hr_value *value, bool writable) {
+    hr_buffer *owner = value->owner;
+    array *given = owner->object;
+    if (given && is_whole(value, given) && writable == !!(given->flags & WRITABLE)) {
+        Py_IncRef(&given->head);
+        return &given->head;
+    }
+    int64_t bytes = value->item_size;
+    for (int d = 0; d < value->rank; d++) {
+        bytes *= value->shape[d];
+        value->strides[d] *= value->item_size;
+    }
+    bool sole = !given && owner->references == 1 && value->data == owner->data &&
+                bytes == owner->bytes;
+    if (sole && owner->capacity > bytes + bytes / 8 + 64) {
+        void *smaller = realloc(owner->data, bytes + 1);
+        if (smaller) value->data = owner->data = smaller;
+    }
+    array *a = new_array(array_type, dtype_from_number(value->type_number), value->rank,
+                         value->shape, value->strides, value->data, writable ? WRITABLE : 0, NULL);
+    if (a && sole) {
+        a->flags |= OWNS_DATA;
+        Py_IncRef(a->memory_handler = memory_handler);
+        free(owner);
+        return &a->head;
+    }
+    object *base = !a ? NULL : given ? &given->head : PyCapsule_New(owner, NULL, release_capsule);
+    if (!base) release(owner);
+    else if (given) Py_IncRef(base);
+    if (base && !set_base(a, base)) return &a->head;
+    Py_DecRef((object *)a);
+    return NULL;
+}
+
+static object *wrap(hr_value *value, char kind) {
+    if (kind == 'a' || kind == 'r') return wrap_array(value, kind == 'a');
+    union { int64_t integer; double parts[2]; bool truth; } x;
+    memcpy(&x, value->scalar, sizeof x);
+    if (kind == 'i') return PyLong_FromLongLong(x.integer);
+    if (kind == 'f') return PyFloat_FromDouble(x.parts[0]);
+    if (kind == 'c') return PyComplex_FromDoubles(x.parts[0], x.parts[1]);
+    if (kind == 'b') return PyBool_FromLong(x.truth);
+    object *dtype = dtype_from_number(value->type_number);
+    object *scalar = new_scalar(value->scalar, dtype, NULL);
+    Py_DecRef(dtype);
+    return scalar;
+}
+
+static object *reach_site(invocation *self, int number, hr_value *values) {
+    const site *s = &self->variant->sites[number];
+    if (s->action == GIVE_NONE) return Py_IncRef(&_Py_NoneStruct), &_Py_NoneStruct;
+    if (s->action == GIVE_VALUE) return wrap(values, s->kinds[0]);
+    object *tuple = PyTuple_New(strlen(s->kinds));
+    for (int k = 0; s->kinds[k]; k++) {
+        object *item = tuple ? wrap(&values[k], s->kinds[k]) : (release(values[k].owner), NULL);
+        if (item) PyTuple_SetItem(tuple, k, item);
+        else Py_DecRef(tuple), tuple = NULL;
+    }
+    if (!tuple || s->action == GIVE_TUPLE) return tuple;
+    object *found = PyTuple_New(self->variant->probe_count);
+    for (int k = 0; found && k < self->variant->probe_count; k++) {
+        Py_IncRef(self->found[k]);
+        PyTuple_SetItem(found, k, self->found[k]);
+    }
+    object *result = found ? PyObject_CallFunctionObjArgs(s->handler, tuple, found, NULL) : NULL;
+    Py_DecRef(tuple);
+    Py_DecRef(found);
+    return result;
+}
+
+/* Running */
+
+static bool should_stop(hr_call *call) {
+    invocation *self = (invocation *)call;
+    if (self->raised || !pthread_equal(pthread_self(), self->caller)) return self->raised;
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    double now = time.tv_sec + 1e-9 * time.tv_nsec;
+    if (!self->last_poll) self->last_poll = now;
+    if (now - self->last_poll < 0.1) return false; /* Waiting for the GIL can take milliseconds. */
+    self->last_poll = now;
+    PyEval_RestoreThread(self->thread_state);
+    self->raised = PyErr_CheckSignals() < 0;
+    PyEval_SaveThread();
+    return self->raised;
+}
+
+static bool call_back(hr_call *call, int number, hr_value *values) {
+    invocation *self = (invocation *)call;
+    PyEval_RestoreThread(self->thread_state);
+    if (call->overflow) {
+        for (int k = 0; self->variant->sites[number].kinds[k]; k++) release(values[k].owner);
+    } else {
+        object *result = reach_site(self, number, values);
+        self->raised = !result;
+        Py_DecRef(result);
+    }
+    PyEval_SaveThread();
+    return !self->raised && !call->overflow;
+}
+
+/* OpenMP's threads do not survive a fork, and its runtime would wait for them forever. */
+static bool is_forked;
+static void note_fork(void) { is_forked = true; }
+
+static object *run(const variant *v, object **found, hr_value *arguments) {
+    hr_buffer owners[v->parameter_count + 1];
+    for (int k = 0, n = 0; k < v->probe_count; k++)
+        if (v->probes[k].test >= SCALAR) {
+            owners[n].object = found[k];
+            arguments[n].owner = &owners[n];
+            n++;
+        }
+    hr_value results[v->result_count + 1];
+    invocation self = {
+        {.results = results, .one_thread = is_forked, .should_stop = should_stop,
+         .call_back = call_back},
+        v, found, PyEval_SaveThread(), pthread_self()};
+    v->run(&self.call, arguments);
+    PyEval_RestoreThread(self.thread_state);
+    if (self.raised) return NULL;
+    if (self.call.overflow) {
+        for (int k = 0; !self.call.failed && v->sites[self.call.site].kinds[k]; k++)
+            release(results[k].owner);
+        return PyObject_CallFunctionObjArgs(v->raise_overflow, NULL);
+    }
+    if (self.call.site == HR_NO_MEMORY) return PyErr_NoMemory();
+    return reach_site(&self, self.call.site, results);
+}
+
+/* `dispatch(args, kwargs, function)` runs the first of `variants` that fits, or gives
+ * NotImplemented. */
+static object *dispatch(object *variants, object **roots, intptr_t _) {
+    for (intptr_t n = 0; n < PyList_Size(variants); n++) {
+        const variant *v = PyLong_AsVoidPtr(PyList_GetItem(variants, n));
+        object *found[v->probe_count], *result = NULL;
+        hr_value arguments[v->parameter_count + 1], *next = arguments;
+        int count = 0;
+        bool fits = true;
+        for (; fits && count < v->probe_count; count++) {
+            found[count] = follow(&v->probes[count], found, roots);
+            fits = found[count] && passes(&v->probes[count], found[count], &next);
+        }
+        fits = fits && overlaps_as_expected(v, arguments) && v->accepts(arguments);
+        if (fits) result = run(v, found, arguments);
+        else PyErr_Clear();
+        while (count) Py_DecRef(found[--count]);
+        if (fits) return result;
+    }
+    Py_IncRef(&_Py_NotImplementedStruct);
+    return &_Py_NotImplementedStruct;
+}
+
+object *make_dispatcher(object *numpy_api, object *variants) {
+    static method definition = {"dispatch", dispatch, FASTCALL, NULL};
+    if (!numpy) {
+        numpy = PyCapsule_GetPointer(numpy_api, NULL);
+        memory_handler = PyCapsule_New(&allocator, "mem_handler", NULL);
+        pthread_atfork(NULL, NULL, note_fork);
+    }
+    return PyCFunction_NewEx(&definition, variants, NULL);
+}

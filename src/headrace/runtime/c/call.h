@@ -1,0 +1,31 @@
+/* What a compiled program and its caller share. */
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { HR_MAX_RANK = 16, HR_NO_MEMORY = -1, HR_INTERRUPTED = -2 };
+
+/* Counted memory: the program's own, or that of the caller's `object`, which is not counted. */
+typedef struct {
+    int64_t references, bytes, capacity;
+    void *data, *object;
+} hr_buffer;
+
+/* An array, or with no `data` a scalar. Strides count elements. */
+typedef struct {
+    int type_number, item_size, rank;
+    hr_buffer *owner;
+    void *data;
+    _Alignas(16) char scalar[32];
+    int64_t shape[HR_MAX_RANK], strides[HR_MAX_RANK];
+} hr_value;
+
+/* One call. It ends at a numbered site, a return or a failed check, which fills `results`. */
+typedef struct hr_call {
+    int site;
+    hr_value *results;
+    bool failed, overflow, one_thread, lock;
+    int64_t failed_part;
+    bool (*should_stop)(struct hr_call *);
+    bool (*call_back)(struct hr_call *, int site, hr_value *);
+} hr_call;

@@ -1,0 +1,138 @@
+/* Support for generated programs: memory, failures and threads. */
+#include "call.h"
+#include <math.h>
+
+#define RE(z) (__real__(z))
+#define IM(z) (__imag__(z))
+#define HR_COMPLEX(T, re, im) __builtin_complex((T)(re), (T)(im))
+#define HR_PI 3.141592653589793238462643383279502884L
+#define HR_RARE(condition) __builtin_expect(!!(condition), 0)
+#define HR_OUTLINED static __attribute__((noinline, unused))
+
+int posix_memalign(void **, size_t, size_t);
+int madvise(void *, size_t, int);
+int omp_get_max_threads(void);
+
+/* Buffers that a function has released, kept for its next allocation: loops then allocate only
+ * in their first iteration, and pages are not faulted in again. */
+enum { HR_SPARES = 64, HR_SMALL = 1 << 16, HR_HUGE_PAGE = 1 << 21, HR_MADV_HUGEPAGE = 14 };
+typedef struct {
+    int count;
+    hr_buffer *spare[HR_SPARES];
+} hr_pool;
+
+static inline void hr_free(hr_buffer *buffer) {
+    __builtin_free(buffer->data);
+    __builtin_free(buffer);
+}
+
+static inline hr_buffer *hr_retain(hr_buffer *buffer) {
+    if (buffer && !buffer->object) __atomic_add_fetch(&buffer->references, 1, __ATOMIC_RELAXED);
+    return buffer;
+}
+
+HR_OUTLINED void hr_release(hr_pool *pool, hr_buffer **owner) {
+    hr_buffer *buffer = *owner;
+    *owner = NULL;
+    if (!buffer || buffer->object) return;
+    if (__atomic_sub_fetch(&buffer->references, 1, __ATOMIC_ACQ_REL)) return;
+    if (pool->count == HR_SPARES) hr_free(buffer);
+    else pool->spare[pool->count++] = buffer;
+}
+
+static inline void hr_share(hr_pool *pool, hr_buffer **owner, hr_buffer *buffer) {
+    hr_retain(buffer);
+    hr_release(pool, owner);
+    *owner = buffer;
+}
+
+/* Releases what a function still owns, and frees its pool. */
+HR_OUTLINED void hr_drain(hr_pool *pool, hr_buffer **owners, int count) {
+    while (count) hr_release(pool, &owners[--count]);
+    while (pool->count) hr_free(pool->spare[--pool->count]);
+}
+
+/* A product of sizes that saturates, so that an absurd request fails instead of wrapping. */
+static inline int64_t hr_times(int64_t a, int64_t b) {
+    int64_t product;
+    return a <= 0 || b <= 0 ? 0 : __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
+}
+
+/* The best spare buffer that fits. If none does, the new one replaces the largest spare. */
+HR_OUTLINED void *hr_allocate(hr_pool *pool, hr_buffer **owner, int64_t bytes) {
+    hr_release(pool, owner);
+    int best = -1, largest = -1;
+    for (int k = 0; k < pool->count; k++) {
+        int64_t capacity = pool->spare[k]->capacity;
+        if ((capacity < HR_SMALL) != (bytes < HR_SMALL)) continue;
+        if (capacity >= bytes && (best < 0 || capacity < pool->spare[best]->capacity)) best = k;
+        if (largest < 0 || capacity > pool->spare[largest]->capacity) largest = k;
+    }
+    hr_buffer *buffer = NULL;
+    if (largest >= 0) {
+        int taken = best >= 0 ? best : largest;
+        buffer = pool->spare[taken];
+        pool->spare[taken] = pool->spare[--pool->count];
+    }
+    if (best < 0) {
+        if (buffer) hr_free(buffer);
+        if (!(buffer = __builtin_malloc(sizeof *buffer))) return NULL;
+        *buffer = (hr_buffer){.capacity = bytes};
+        bool huge = bytes >= 2 * HR_HUGE_PAGE;
+        /* Large buffers start on a huge page only by chance: arrays that all did would contend
+         * for the same cache sets. */
+        if (posix_memalign(&buffer->data, 64, bytes ? bytes : 1)) {
+            __builtin_free(buffer);
+            return NULL;
+        }
+#ifdef __linux__
+        uintptr_t skipped = -(uintptr_t)buffer->data % 65536;
+        if (huge) madvise((char *)buffer->data + skipped, bytes - skipped, HR_MADV_HUGEPAGE);
+#endif
+    }
+    buffer->references = 1;
+    buffer->bytes = bytes;
+    *owner = buffer;
+    return buffer->data;
+}
+
+#define HR_SCALAR(T, number, x) hr_scalar(number, &(T){x}, sizeof(T))
+HR_OUTLINED hr_value hr_scalar(int type_number, const void *bytes, int size) {
+    hr_value value;
+    value.type_number = type_number;
+    value.owner = value.data = NULL;
+    __builtin_memcpy(value.scalar, bytes, size);
+    return value;
+}
+
+/* Records a failure, unless an earlier part of the same parallel map has one. */
+HR_OUTLINED __attribute__((cold)) void hr_fail(
+    hr_call *call, int64_t part, int site, int count, const hr_value *values) {
+    while (__atomic_test_and_set(&call->lock, __ATOMIC_ACQUIRE)) {}
+    if (!call->failed || part < call->failed_part) {
+        call->site = site;
+        call->failed_part = part;
+        while (count--) call->results[count] = values[count];
+    }
+    call->failed = true;
+    __atomic_clear(&call->lock, __ATOMIC_RELEASE);
+}
+
+/* Long loops count down their work, and now and then ask whether to stop. */
+enum { HR_FUEL = 1 << 22 };
+HR_OUTLINED __attribute__((cold)) bool hr_should_stop(hr_call *call, int64_t part) {
+    bool outrun = __atomic_load_n(&call->failed, __ATOMIC_ACQUIRE) && call->failed_part < part;
+    if (!outrun && !call->overflow && !call->should_stop(call)) return false;
+    hr_fail(call, part, HR_INTERRUPTED, 0, NULL);
+    return true;
+}
+#define HR_SPEND(work) \
+    (HR_RARE((fuel -= (work)) < 0) && (fuel = HR_FUEL, hr_should_stop(call, part)))
+
+static inline int64_t hr_threads(const hr_call *call) {
+#ifdef _OPENMP
+    return call->one_thread ? 1 : omp_get_max_threads();
+#else
+    return 1;
+#endif
+}

@@ -1,0 +1,131 @@
+"""The disk cache. An entry is one file: a shared library, its manifest, and a checksum of both.
+
+Entries appear by an atomic rename, so processes need no lock. One that is damaged is passed over,
+and a cache that cannot be written only costs a compilation in the next process.
+"""
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import json
+import os
+import platform
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import platformdirs
+
+from headrace.runtime import toolchain
+from headrace.runtime.probes import digest
+
+MAX_BYTES = 512 << 20
+_ABANDONED_AFTER_SECONDS = 3600
+_LENGTH_BYTES, _CHECKSUM_BYTES = 8, 32
+_ENTRY = "?" * 24 + "-" + "?" * 24 + ".so"
+
+
+class Entry(NamedTuple):
+    path: Path
+    manifest: Any
+
+    def load(self, loader: type[ctypes.CDLL] = ctypes.CDLL) -> ctypes.CDLL | None:
+        """The library, unless another process has just evicted it."""
+        with contextlib.suppress(OSError):
+            os.utime(self.path)
+        with contextlib.suppress(OSError):
+            return loader(str(self.path))
+        return None
+
+
+def folder() -> Path | None:
+    """The cache's folder, if it exists or can be made, and nobody else could put code in it."""
+    chosen = os.environ.get("HEADRACE_CACHE_DIR") or platformdirs.user_cache_dir("headrace")
+    path = Path(chosen).expanduser().absolute() / f"user-{os.geteuid()}"
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = path.stat()
+    except OSError:
+        return None
+    if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+        message = f"Headrace does not use its cache in {path}, because other users can write there"
+        warnings.warn(message, stacklevel=1)
+        return None
+    return path
+
+
+def entries(key: str) -> Iterator[Entry]:
+    """The intact entries stored under `key`."""
+    home = folder()
+    for path in sorted(home.glob(f"{key}-*.so")) if home else ():
+        try:
+            data = path.read_bytes()
+        except OSError:
+            continue
+        content, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
+        if hashlib.sha256(content).digest() == checksum:
+            length = int.from_bytes(content[-_LENGTH_BYTES:])
+            yield Entry(path, json.loads(content[-_LENGTH_BYTES - length : -_LENGTH_BYTES]))
+
+
+def store(
+    key: str, binary: bytes, manifest: Any, loader: type[ctypes.CDLL] = ctypes.CDLL
+) -> tuple[str, ctypes.CDLL]:
+    """Saves an entry if the disk allows. Gives its name and its library either way."""
+    text = json.dumps(manifest).encode()
+    content = binary + text + len(text).to_bytes(_LENGTH_BYTES)
+    checksum = hashlib.sha256(content)
+    name = f"{key}-{checksum.hexdigest()[:24]}.so"
+    if home := folder():
+        with contextlib.suppress(OSError):
+            _evict(home)
+            _write_atomically(home / name, content + checksum.digest())
+            return name, loader(str(home / name))
+    with tempfile.TemporaryDirectory(prefix="headrace-") as scratch:
+        (path := Path(scratch, name)).write_bytes(binary)
+        return name, loader(str(path))
+
+
+def _write_atomically(path: Path, data: bytes) -> None:
+    handle, partial = tempfile.mkstemp(".partial", dir=path.parent)
+    try:
+        with open(handle, "wb") as file:
+            file.write(data)
+        os.replace(partial, path)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+
+
+def _evict(home: Path) -> None:
+    """Removes the least recently used entries beyond the limit, and what killed writers left."""
+    used = []
+    for path in (*home.glob(_ENTRY), *home.glob("tmp*.partial")):
+        with contextlib.suppress(FileNotFoundError):
+            status = path.stat()
+            if path.suffix == ".so":
+                used.append((status.st_mtime, status.st_size, path))
+            elif time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS:
+                path.unlink()
+    total = 0
+    for _, size, path in sorted(used, reverse=True):
+        if (total := total + size) > MAX_BYTES:
+            path.unlink(missing_ok=True)
+
+
+def environment_key() -> str:
+    """Changes with anything outside the user's program that could change a binary."""
+    return digest(_installation(), toolchain.identity())
+
+
+@functools.cache
+def _installation() -> str:
+    package = Path(__file__).parents[1]
+    files = [path for path in sorted(package.rglob("*")) if path.suffix in (".py", ".c", ".h")]
+    sources = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+    return digest(sources, sys.version, np.__version__, platform.libc_ver(), toolchain.processor())

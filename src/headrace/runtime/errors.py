@@ -1,0 +1,24 @@
+"""The errors that Headrace itself raises."""
+
+
+class CompileError(Exception):
+    """A function cannot be compiled. The message says where, why, and what to do instead."""
+
+    __module__ = "headrace"
+
+
+class BadArgument(Exception):
+    """A call that no compiled function can take. The user sees `error`."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+INTERNAL_REMEDY = (
+    "This is a fault in Headrace, or a form of call that it does not know. Write this part another "
+    "way; HEADRACE_DEBUG=1 shows the traceback for a bug report."
+)
+
+
+def internal_error(error: Exception) -> str:
+    return f"internal error ({type(error).__name__}: {str(error)[:200]})"

@@ -1,0 +1,124 @@
+"""Probes: a record of all that compilation read from the arguments and the function's surroundings.
+
+Each probe reaches one object from an earlier probe and tests it. A variant is valid for a call
+exactly when its probes pass, so they serve as its argument binding and as its cache key.
+"""
+
+import builtins
+import hashlib
+from collections.abc import Sequence
+from enum import IntEnum
+from types import CodeType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+MAX_RANK = 16
+C_ORDER, F_ORDER, ALIGNED, WRITABLE = 1, 2, 0x100, 0x400
+
+
+class Access(IntEnum):
+    ROOT = 0  # `parent` picks the positional arguments, the keywords or the function.
+    ATTRIBUTE = 1
+    ITEM = 2
+    GLOBAL = 3  # An item of a module's dictionary, or else a builtin.
+
+
+class Test(IntEnum):
+    TYPE = 0
+    SAME = 1
+    EQUAL = 2
+    LENGTH = 3  # The type and the length.
+    SCALAR = 4  # The type; the value is the next parameter.
+    ARRAY = 5  # The type, dtype, rank and flags; the array is the next parameter.
+
+
+class Probe(NamedTuple):
+    parent: int
+    access: Access
+    key: str | int | None
+    test: Test
+    fingerprint: str
+
+
+def follow(parent: Any, access: Access, key: Any) -> Any:
+    if access == Access.ATTRIBUTE:
+        return getattr(parent, key)
+    if access == Access.GLOBAL and key not in parent:
+        return vars(builtins)[key]
+    return parent if access == Access.ROOT else parent[key]
+
+
+def replay(probes: Sequence[Probe], roots: Sequence[Any]) -> list[Any] | None:
+    """The objects that `probes` reach from `roots`, if they all pass their tests."""
+    found: list[Any] = []
+    for probe in probes:
+        parent = (roots if probe.access == Access.ROOT else found)[probe.parent]
+        try:
+            found.append(follow(parent, probe.access, probe.key))
+            if fingerprint(found[-1], probe.test) != probe.fingerprint:
+                return None
+        except (AttributeError, LookupError, TypeError, ValueError):
+            return None
+    return found
+
+
+def fingerprint(value: Any, test: Test) -> str:
+    """What `test` sees of `value`, in a form that is the same in every process."""
+    kind = qualified_name(type(value))
+    if test == Test.SAME:
+        return f"{kind} {qualified_name(value)}"
+    if test == Test.EQUAL:
+        return f"{kind} {code_digest(value) if isinstance(value, CodeType) else repr(value)}"
+    if test == Test.LENGTH:
+        return f"{kind} {len(value)}"
+    if test == Test.ARRAY:
+        return f"{kind} {value.dtype.str} {value.ndim} {array_flags(value)}"
+    return kind
+
+
+def qualified_name(value: Any) -> str:
+    if isinstance(value, ModuleType):
+        return value.__name__
+    name = getattr(value, "__qualname__", None) or getattr(value, "__name__", "")
+    owner = getattr(value, "__objclass__", value)  # Methods written in C name no module.
+    return f"{getattr(owner, '__module__', '')}:{name}"
+
+
+def array_flags(array: np.ndarray[Any, Any]) -> int:
+    flags = array.flags.num & (C_ORDER | F_ORDER | ALIGNED | WRITABLE)
+    return flags & ~F_ORDER if flags & C_ORDER else flags
+
+
+def code_digest(code: CodeType) -> str:
+    def describe(constant: Any) -> Any:
+        if isinstance(constant, CodeType):
+            return code_digest(constant)
+        return sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant
+
+    signature = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
+    names = code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
+    variadic = code.co_flags & 0b1100
+    return digest(code.co_code, [*map(describe, code.co_consts)], names, signature, variadic)
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+def is_native(array: np.ndarray[Any, Any]) -> bool:
+    """Whether C can address the array's elements as they are."""
+    whole_steps = array.flags.forc or not any(s % (array.itemsize or 1) for s in array.strides)
+    return array.dtype.isnative and array.flags.aligned and whole_steps
+
+
+def overlaps_itself(array: np.ndarray[Any, Any]) -> bool:
+    """Whether two positions may share an element, by the test that the binder makes."""
+    axes = [(abs(stride), n) for stride, n in zip(array.strides, array.shape, strict=True)]
+    return not array.flags.forc and any(
+        n > 1
+        and stride
+        < array.itemsize
+        + sum(s * (m - 1) for e, (s, m) in enumerate(axes) if e != d and s <= stride)
+        for d, (stride, n) in enumerate(axes)
+    )

@@ -1,0 +1,73 @@
+"""Templates: how the flat values that leave native code become Python objects.
+
+A template is JSON: a list whose first item names its form.
+
+    ["value", position, kind]        kind: a(rray), r(ead-only array), n(umPy scalar), or Python's
+                                     i(nt), f(loat), c(omplex) or b(ool)
+    ["literal", value]
+    ["object", reference]            reference: "module:name", or the number of a probe
+    ["tuple" | "list", *templates]
+    ["call", reference, *templates]
+    ["pick", tag, *templates]        only the template that the tag counts to
+    ["rows", count, template]        a list; ["row"] in the template is the item's position
+"""
+
+import math
+import pkgutil
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+Template = list[Any]
+
+
+def fill(template: Template, values: Sequence[Any], found: Sequence[Any], row: int = 0) -> Any:
+    def inner(part: Template) -> Any:
+        return fill(part, values, found, row)
+
+    match template:
+        case ["value", position, _]:
+            return values[position]
+        case ["literal", value]:
+            return value
+        case ["object", reference]:
+            return resolve(reference, found)
+        case ["call", reference, *parts]:
+            return resolve(reference, found)(*map(inner, parts))
+        case ["pick", tag, *parts]:
+            return inner(parts[inner(tag)])
+        case ["rows", count, item]:
+            return [fill(item, values, found, k) for k in range(inner(count))]
+        case ["row"]:
+            return row
+    return (list if template[0] == "list" else tuple)(map(inner, template[1:]))
+
+
+def resolve(reference: str | int, found: Sequence[Any]) -> Any:
+    return found[reference] if isinstance(reference, int) else pkgutil.resolve_name(reference)
+
+
+def kinds(template: Template) -> str:
+    """The kind of each value, by position."""
+    return "".join(kind for _, kind in sorted(set(_leaves(template))))
+
+
+def _leaves(template: Template) -> Iterator[tuple[int, str]]:
+    if template[0] == "value":
+        yield template[1], template[2]
+    elif template[0] != "literal":
+        for part in template[1:]:
+            if isinstance(part, list):
+                yield from _leaves(part)
+
+
+def call_with_keywords(function: Any, args: Sequence[Any], keywords: Any) -> Any:
+    return function(*args, **dict(keywords))
+
+
+def throw(error: BaseException) -> None:
+    raise error
+
+
+def piece(pool: Any, offset: int, *shape: int) -> Any:
+    """One of the arrays that a growing list keeps end to end."""
+    return pool[offset : offset + math.prod(shape)].reshape(shape).copy()

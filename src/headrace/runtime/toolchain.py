@@ -1,0 +1,115 @@
+"""Finds the C compiler, learns what it can do, and runs it."""
+
+import ctypes
+import functools
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from headrace.runtime.errors import CompileError
+
+INCLUDE = Path(__file__).parent / "c"
+_INSTALL = (
+    "Install one (Debian or Ubuntu: apt install gcc; Fedora: dnf install gcc; "
+    "macOS: xcode-select --install; conda: conda install c-compiler), or set CC to its path."
+)
+_PROCESSOR_FIELDS = ("model name", "flags", "Features", "CPU implementer", "CPU part")
+
+
+@dataclass(frozen=True)
+class Features:
+    flags: tuple[str, ...]  # For this processor and OpenMP, as far as the compiler has them.
+    macros: frozenset[str]  # What it predefines under those flags.
+
+
+def command() -> tuple[str, ...]:
+    name, *options = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    if (path := shutil.which(name)) is None:
+        raise CompileError(f"Headrace needs a C compiler, and {name!r} was not found. {_INSTALL}")
+    return path, *options
+
+
+def identity() -> tuple[object, ...]:
+    path, *options = command()
+    status = os.stat(path)
+    return os.path.realpath(path), options, status.st_size, status.st_mtime_ns
+
+
+def processor() -> str:
+    if sys.platform != "linux":
+        return platform.machine() + platform.processor()
+    with open("/proc/cpuinfo") as lines:
+        first = iter(lambda: lines.readline().strip(), "")
+        return platform.machine() + "".join(x for x in first if x.startswith(_PROCESSOR_FIELDS))
+
+
+def build(source: str, flags: Sequence[str]) -> bytes:
+    """The shared library that `source` compiles to."""
+    with tempfile.TemporaryDirectory(prefix="headrace-") as scratch:
+        Path(scratch, "program.c").write_text(source, encoding="utf-8")
+        options = ["-std=c11", "-shared", "-fPIC", "-pipe", "-w", f"-I{INCLUDE}"]
+        if sys.platform == "darwin":
+            options += ["-undefined", "dynamic_lookup"]
+        arguments = [*command(), *options, "program.c", "-o", "program.so", *flags]
+        done = _run(arguments, scratch)
+        if done.returncode == 0 and Path(scratch, "program.so").exists():
+            return Path(scratch, "program.so").read_bytes()
+    lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
+    cause = next((line for line in lines if "error" in line), lines[-1])
+    raise CompileError(
+        f"the C compiler {command()[0]} failed: {cause[:300]}\n"
+        "Check that it can build a shared library, or set CC to another compiler."
+    )
+
+
+def _run(arguments: list[str], folder: str | None = None) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        arguments, cwd=folder, input="", capture_output=True, text=True, errors="replace"
+    )
+
+
+def features() -> Features:
+    return _features(command())
+
+
+@functools.cache
+def _features(compiler: tuple[str, ...]) -> Features:
+    flags = ["-fopenmp"]
+    try:
+        build(
+            "int omp_get_max_threads(void);\nint f(void) { return omp_get_max_threads(); }", flags
+        )
+    except CompileError:
+        build("int f(void) { return 0; }", [])
+        flags = []
+        warnings.warn(
+            f"The C compiler {compiler[0]} has no OpenMP, so Headrace's code runs on one thread. "
+            "Install its OpenMP runtime, or set CC to a compiler that has one, such as gcc.",
+            stacklevel=1,
+        )
+    native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
+    for chosen in ([*flags, native], flags):
+        done = _run([*compiler, *chosen, "-dM", "-E", "-x", "c", "-"])
+        if done.returncode == 0:
+            break
+    macros = frozenset(line.split()[1] for line in done.stdout.splitlines() if " " in line)
+    return Features(tuple(chosen), macros)
+
+
+@functools.cache
+def has_vector_form(function: str, operands: int, item_size: int) -> bool:
+    """Whether the C library has SIMD variants of a math function, by the vector function ABI."""
+    try:
+        library = ctypes.CDLL("libmvec.so.1")
+    except OSError:
+        return False
+    instruction_set = "b" if platform.machine() == "x86_64" else "n"
+    return hasattr(library, f"_ZGV{instruction_set}N{16 // item_size}{'v' * operands}_{function}")

@@ -1,0 +1,1 @@
+"""Per target: its lowering, its printer and its build."""

@@ -1,0 +1,70 @@
+"""C identifiers that keep the user's names where C allows it."""
+
+import re
+import unicodedata
+
+from headrace.expr import OPS
+from headrace.ir import stem
+
+_KEYWORDS = """
+auto break case char const continue default do double else enum extern float for goto if inline int
+long register restrict return short signed sizeof static struct switch typedef union unsigned void
+volatile while asm typeof bool true false linux unix main errno math_errhandling offsetof
+arguments call done fuel owners part pool values
+"""
+_MATH = " ".join(spelling for op in OPS.values() for spelling in op.spellings.values())
+_RESERVED = {
+    *_KEYWORDS.split(),
+    *(name + suffix for name in re.findall(r"(\w+)\$f", _MATH) for suffix in ("", "f", "l")),
+}
+# What the included headers may define as a macro or a type.
+_HEADER_NAME = re.compile(
+    r"(hr_|HR_|omp_|FP_|HUGE_|MATH_|M_).*|.*_(t|MIN|MAX|WIDTH)(_\d+)?|NAN|NULL|INFINITY|RE|IM"
+)
+
+
+class Identifiers:
+    """The names in one C function."""
+
+    def __init__(self) -> None:
+        self._given: dict[str, str] = {}
+        self._counts: dict[str, int] = {}
+        self._taken: set[str] = set()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._given
+
+    def __getitem__(self, name: str) -> str:
+        if name not in self._given:
+            self._given[name] = self.fresh(stem(name))
+        return self._given[name]
+
+    def alias(self, name: str, existing: str) -> None:
+        self._given[name] = existing
+
+    def fresh(self, like: str) -> str:
+        base = identifier(like)
+        while True:
+            count = self._counts[base] = self._counts.get(base, 0) + 1
+            name = base if count == 1 else f"{base}_{count}"
+            if name not in self._taken:
+                self._taken.add(name)
+                return name
+
+
+def identifier(text: str) -> str:
+    def spelled(letter: str) -> str:
+        if letter.isascii():
+            return letter if letter.isalnum() else "_"
+        return (
+            unicodedata.name(letter, "u")
+            .partition(" WITH ")[0]
+            .split()[-1]
+            .lower()
+            .replace("-", "")
+        )
+
+    name = "".join(map(spelled, text)).lstrip("_") or "v"
+    if name[0].isdigit() or name.startswith(("hr_", "HR_", "omp_")):
+        name = f"v{name}"
+    return f"{name}_" if name in _RESERVED or _HEADER_NAME.fullmatch(name) else name

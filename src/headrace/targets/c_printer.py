@@ -1,0 +1,390 @@
+"""The printer that C-family targets share: nodes to statements, and loop nests to functions."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from headrace.analysis import block_work, work
+from headrace.expr import (
+    BOOL,
+    FALSE,
+    FLOAT64,
+    Const,
+    Expr,
+    Load,
+    Symbol,
+    Type,
+    apply,
+    negate,
+    value_of,
+)
+from headrace.ir import (
+    Block,
+    Graph,
+    Node,
+    Storage,
+    Window,
+    block_memlets,
+    containers,
+    effects,
+    nodes,
+    stem,
+    walk,
+)
+from headrace.runtime.templates import Template
+from headrace.targets.c_expressions import ExpressionPrinter, Helpers, enclosed
+from headrace.targets.c_names import Identifiers
+
+_SHORT_WORK = 1e6  # Less than this ends too soon to need interrupting.
+
+
+def stored_type(type: Type) -> str:
+    return "uint8_t" if type is BOOL else type.c
+
+
+class Unit:
+    """One C file."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.containers = containers(graph)
+        self.shared = {
+            name for c in self.containers.values() if c.aliases for name in (c.name, *c.aliases)
+        }
+        self.helpers = Helpers()
+        self.headers: dict[str, None] = {"program.h": None}
+        self.functions: dict[str, str] = {}  # By parameters and body, so that twins are one.
+        self.sites: list[Template] = []
+
+    def site(self, template: Template) -> int:
+        self.sites.append(template)
+        return len(self.sites) - 1
+
+    def define(self, kind: str, text: str) -> str:
+        return self.functions.setdefault(text, f"hr_{kind}_{len(self.functions) + 1}")
+
+
+class FunctionPrinter:
+    """Prints one C function. What its code uses without declaring it becomes a parameter."""
+
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.names = Identifiers()
+        self.lines: list[str] = []
+        self.depth = 1
+        self.free_symbols: dict[Symbol, None] = {}
+        self.free_containers: dict[str, None] = {}
+        self.free_owners: dict[str, None] = {}
+        self._owners: dict[str, str] = {}
+        self._breaks: list[str | None] = []  # Per open loop: the region that `break` would leave.
+        self._used_labels: set[str] = set()
+        self._region_ending_in: dict[Node, str] = {}
+        self.can_fail = self._spends = False
+
+    # Text
+
+    def line(self, text: str) -> None:
+        self.lines.append("    " * self.depth + text)
+
+    @contextmanager
+    def braces(self, head: str) -> Iterator[None]:
+        self.line(f"{head} {{".lstrip())
+        self.depth += 1
+        yield
+        self.depth -= 1
+        self.line("}")
+
+    def body_text(self, epilogue: Sequence[str] = ()) -> str:
+        prologue = ["double fuel = HR_FUEL;"] * self._spends
+        if self._owners:
+            prologue += [
+                f"hr_buffer *owners[{len(self._owners)}] = {{0}};",
+                "hr_pool pool;",
+                "pool.count = 0;",
+            ]
+            epilogue = [*epilogue, f"hr_drain(&pool, owners, {len(self._owners)});"]
+        label = ["done:;"] * ("done" in self._used_labels)
+        lines = [
+            *(f"    {x}" for x in prologue),
+            *self.lines,
+            *label,
+            *(f"    {x}" for x in epilogue),
+        ]
+        return "{\n" + "\n".join(lines) + "\n}"
+
+    def stop(self, can_fail: bool = True) -> str:
+        self._used_labels.add("done")
+        self.can_fail |= can_fail
+        return "goto done;"
+
+    # Names
+
+    def symbol(self, symbol: Symbol) -> str:
+        if symbol.name not in self.names:
+            self.free_symbols[symbol] = None
+        return self.names[symbol.name]
+
+    def variable(self, container: str) -> str:
+        if container not in self.names:
+            self.free_containers[container] = None
+        return self.names[container]
+
+    def owner(self, container: str) -> str:
+        if container not in self._owners:
+            self.free_owners[container] = None
+        return self._owners.get(container) or self.names[f"{stem(container)}_owner.{container}"]
+
+    def _new_owner(self, container: str) -> str:
+        self._owners[container] = f"owners[{len(self._owners)}]"
+        return self._owners[container]
+
+    def is_plain_variable(self, name: str) -> bool:
+        container = self.unit.containers[name]
+        return container.storage is Storage.REGISTER and not container.shape
+
+    # Expressions
+
+    def printer(self, *roots: Expr) -> ExpressionPrinter:
+        printer = ExpressionPrinter(self.unit.helpers, self.symbol, self.element)
+        printer.share(list(roots), self._temporary)
+        return printer
+
+    def expression(self, x: Expr) -> str:
+        return self.printer(x).text(x)
+
+    def _temporary(self, type: Type, text: str) -> str:
+        self.line(f"const {type.c} {(name := self.names.fresh('v'))} = {text};")
+        return name
+
+    def element(self, load: Load, printer: ExpressionPrinter) -> str:
+        name = self.variable(load.container)
+        if self.is_plain_variable(load.container):
+            return name
+        container, terms = self.unit.containers[load.container], []
+        for d in container.order:
+            index, stride = load.operands[d], container.strides[d]
+            if isinstance(index, Const) or isinstance(stride, Const):
+                terms += [printer.text(index * stride)] * (value_of(index * stride) != 0)
+            else:
+                terms.append(" * ".join(enclosed(printer.code(x), 9) for x in (index, stride)))
+        terms = [x if _is_sum(x) else f"({x})" for x in terms] if len(terms) > 1 else terms
+        return f"{name}[{' + '.join(terms).replace('+ -', '- ') or 0}]"
+
+    def address(self, load: Load) -> str:
+        return f"&{self.element(load, self.printer(*load.operands))}"
+
+    def values(self, operands: Sequence[Window | Expr], target: str) -> None:
+        """Fills the array of `hr_value` called `target`."""
+        for k, x in enumerate(operands):
+            if isinstance(x, Window):
+                shape = ", ".join(map(self.expression, x.shape)) or 0
+                strides = (
+                    ", ".join(map(self.expression, x.strides(self.unit.containers[x.container])))
+                    or 0
+                )
+                head = f"{x.type.dtype.num}, {x.type.size}, {len(x.shape)}"
+                memory = f"hr_retain({self.owner(x.container)}), {self.address(x.first)}"
+                value = f"(hr_value){{{head}, {memory}, {{0}}, {{{shape}}}, {{{strides}}}}}"
+            else:
+                value = f"HR_SCALAR({x.type.c}, {x.type.dtype.num}, {self.expression(x)})"
+            self.line(f"{target}[{k}] = {value};")
+
+    # Statements
+
+    def block(self, block: Block) -> None:
+        declared = {x.container.name for x in block if isinstance(x, nodes.Alloc | nodes.View)}
+        last_use = {
+            name: node
+            for node in block
+            for name in (effects(node).reads | effects(node).writes) & declared
+        }
+        for node in block:
+            getattr(self, f"_{type(node).__name__.lower()}")(node)
+            for name in sorted(effects(node).reads | effects(node).writes):
+                is_done = last_use.get(name) is node and not isinstance(node, nodes.Return)
+                if is_done and name in self._owners:
+                    self.line(f"hr_release(&pool, &{self._owners[name]});")
+
+    def _state(self, node: nodes.State) -> None:
+        pass
+
+    def _let(self, node: nodes.Let) -> None:
+        value = self.expression(node.value)
+        self.line(f"const {node.symbol.type.c} {self.names[node.symbol.name]} = {value};")
+
+    def _tasklet(self, node: nodes.Tasklet) -> None:
+        value = apply(node.wcr, node.target, node.value) if node.wcr else node.value
+        printer = self.printer(node.value, *node.target.operands)
+        self.line(f"{self.element(node.target, printer)} = {printer.text(value)};")
+
+    def _alloc(self, node: nodes.Alloc) -> None:
+        container = node.container
+        type, name = stored_type(container.type), self.names[container.name]
+        if container.storage is Storage.REGISTER:
+            self.line(
+                f"{type} {name}[{max(value_of(container.size), 1)}];"
+                if container.shape
+                else f"{type} {name} = 0;"
+            )
+            return
+        owner = self._new_owner(container.name)
+        if container.storage is Storage.REFERENCE:
+            self.line(f"{type} *{name} = NULL;")
+            return
+        size = f"sizeof({type})"
+        for extent in container.shape:
+            size = f"hr_times({size}, {self.expression(extent)})"
+        self.line(f"{type} *const {name} = hr_allocate(&pool, &{owner}, {size});")
+        self.line(f"if (!{name}) {{ hr_fail(call, part, HR_NO_MEMORY, 0, NULL); {self.stop()} }}")
+
+    def _view(self, node: nodes.View) -> None:
+        type, name = stored_type(node.container.type), node.container.name
+        self.line(f"{type} *const {self.names[name]} = (void *){self.address(node.first)};")
+        self.line(f"hr_share(&pool, &{self._new_owner(name)}, {self.owner(node.first.container)});")
+
+    def _bind(self, node: nodes.Bind) -> None:
+        reference = node.reference.container
+        self.line(f"{self.variable(reference)} = {self.address(node.first)};")
+        self.line(f"hr_share(&pool, &{self.owner(reference)}, {self.owner(node.first.container)});")
+
+    def _check(self, node: nodes.Check) -> None:
+        is_certain = node.condition is FALSE
+        with self.braces(
+            "" if is_certain else f"if (HR_RARE({self.expression(negate(node.condition))}))"
+        ):
+            if node.values:
+                self.line(f"hr_value values[{len(node.values)}];")
+                self.values(node.values, "values")
+            given = f"{len(node.values)}, {'values' if node.values else 'NULL'}"
+            self.line(f"hr_fail(call, part, {self.unit.site(node.template)}, {given});")
+            self.line(self.stop())
+
+    def _callback(self, node: nodes.Callback) -> None:
+        with self.braces(""):
+            self.line(f"hr_value values[{len(node.inputs + node.outputs) or 1}];")
+            self.values(node.outputs + node.inputs, "values")
+            with self.braces(
+                f"if (!call->call_back(call, {self.unit.site(node.template)}, values))"
+            ):
+                self.line(f"hr_fail(call, part, HR_INTERRUPTED, 0, NULL); {self.stop()}")
+
+    def _call(self, node: nodes.Call) -> None:
+        self.unit.headers[node.header] = None
+        given = (
+            self.address(x.first) if isinstance(x, Window) else self.expression(x)
+            for x in node.inputs + node.outputs
+        )
+        with self.braces(f"if (!{node.function}({', '.join(['call', *given])}))"):
+            self.line(f"hr_fail(call, part, HR_NO_MEMORY, 0, NULL); {self.stop()}")
+
+    def _return(self, node: nodes.Return) -> None:
+        self.values(node.values, "call->results")
+        self.line(f"call->site = {self.unit.site(node.template)};")
+        self.line(self.stop(can_fail=False))
+
+    def _branch(self, node: nodes.Branch) -> None:
+        condition, then, otherwise = node.condition, node.then, node.otherwise
+        if not then:
+            condition, then, otherwise = negate(condition), otherwise, ()
+        with self.braces(f"if ({self.expression(condition)})"):
+            self.block(then)
+        if otherwise:
+            self.lines.pop()
+            with self.braces("} else"):
+                self.block(otherwise)
+
+    def _region(self, node: nodes.Region) -> None:
+        self._region_ending_in[node.body[-1]] = node.label
+        self.block(node.body)
+        if node.label in self._used_labels:
+            self.line(f"{self.names[node.label]}:;")
+
+    def _leave(self, node: nodes.Leave) -> None:
+        if self._breaks[-1:] == [node.label]:
+            self.line("break;")
+        else:
+            self._used_labels.add(node.label)
+            self.line(f"goto {self.names[node.label]};")
+
+    def _while(self, node: nodes.While) -> None:
+        self._repeat(node, "for (;;)", True)
+
+    def _loop(self, node: nodes.For) -> None:
+        self.counted_loop(node)
+
+    _map = _loop
+
+    def counted_loop(self, node: nodes.For, pragma: str = "") -> None:
+        start, stop = (
+            self.expression(node.start),
+            enclosed(self.printer(node.stop).code(node.stop), 8),
+        )
+        if pragma:
+            self.lines.append(f"#pragma {pragma}")
+        i = self.names[node.symbol.name]
+        self._repeat(
+            node,
+            f"for (int64_t {i} = {start}; {i} < {stop}; {i}++)",
+            not pragma and _may_run_long(node),
+        )
+
+    def _repeat(self, node: nodes.For | nodes.While, head: str, can_be_stopped: bool) -> None:
+        self._breaks.append(self._region_ending_in.get(node))
+        with self.braces(head):
+            if can_be_stopped:
+                self._spends = True
+                cost = apply("maximum", block_work(node.body), Const(1, FLOAT64))
+                self.line(f"if (HR_SPEND({self.expression(cost)})) {self.stop()}")
+            self.block(node.body)
+        self._breaks.pop()
+
+    # Functions
+
+    def outlined(
+        self, inner: "FunctionPrinter", kind: str, written: frozenset[str], part: str
+    ) -> str:
+        """Defines `inner`'s code as a function, and gives the statement that calls it."""
+        parameters, given, epilogue = ["hr_call *call", "int64_t part"], ["call", part], []
+        for name in inner.free_containers:
+            type, local = stored_type(self.unit.containers[name].type), inner.names[name]
+            if not self.is_plain_variable(name):
+                parameters.append(
+                    f"{type} *{'' if name in self.unit.shared else 'restrict '}{local}"
+                )
+            elif name in written:
+                parameters.append(f"{type} *{(outer := inner.names.fresh(f'{local}_out'))}")
+                inner.lines.insert(0, f"    {type} {local} = *{outer};")
+                epilogue.append(f"*{outer} = {local};")
+            else:
+                parameters.append(f"{type} {local}")
+            given.append(
+                "&" * (self.is_plain_variable(name) and name in written) + self.variable(name)
+            )
+        for name in inner.free_owners:
+            parameters.append(f"hr_buffer *{inner.owner(name)}")
+            given.append(self.owner(name))
+        for symbol in inner.free_symbols:
+            parameters.append(f"{symbol.type.c} {inner.names[symbol.name]}")
+            given.append(self.symbol(symbol))
+        function = self.unit.define(kind, f"({', '.join(parameters)}) {inner.body_text(epilogue)}")
+        return f"{function}({', '.join(given)});"
+
+
+def _is_sum(text: str) -> bool:
+    """Whether `text` can be added to without parentheses."""
+    depth = 0
+    for letter in text:
+        depth += (letter in "([") - (letter in ")]")
+        if not depth and letter in "?&|^<>=":
+            return False
+    return True
+
+
+def _may_run_long(loop: nodes.For) -> bool:
+    """An innermost loop that walks through an array is too short to need interrupting."""
+    if isinstance(total := work(loop), Const):
+        return bool(total.value > _SHORT_WORK)
+    if any(isinstance(node, nodes.For | nodes.While | nodes.Operation) for node in walk(loop.body)):
+        return True
+    indices = (
+        i for memlet in block_memlets(loop.body) for i in memlet.indices or () if i is not None
+    )
+    return not any((loop.symbol,) in i.terms for i in indices)

@@ -1,0 +1,154 @@
+"""C with OpenMP."""
+
+from collections.abc import Callable
+
+from headrace.expr import Const, Symbol, identity
+from headrace.ir import Graph, Schedule, Storage, effects, nodes, walk
+from headrace.targets.c_expressions import literal
+from headrace.targets.c_names import identifier
+from headrace.targets.c_printer import FunctionPrinter, Unit, stored_type
+from headrace.targets.cpu.threads import THREAD_COUNT
+
+_BUILT_IN_REDUCTIONS = {
+    "add": "+", "multiply": "*", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^",
+    "logical_and": "&", "logical_or": "|", "logical_xor": "^",
+}  # fmt: skip
+_THREADED = (Schedule.THREADS, Schedule.BALANCED_THREADS)
+
+
+class CpuFunction(FunctionPrinter):
+    def __init__(self, unit: Unit, is_entry: bool = False) -> None:
+        super().__init__(unit)
+        self._is_entry = is_entry
+
+    def symbol(self, symbol: Symbol) -> str:
+        return "hr_threads(call)" if symbol is THREAD_COUNT else super().symbol(symbol)
+
+    def _loop(self, node: nodes.For) -> None:
+        if getattr(node, "schedule", None) in _THREADED:
+            self._threads(node)
+        elif self._is_entry and self._can_outline(node):
+            # In a function of its own, its arrays are `restrict`, and it compiles faster.
+            inner = CpuFunction(self.unit)
+            inner._loop(node)
+            self.line(self.outlined(inner, "loop", effects(node).writes, "part") + _place(node))
+            self._stop_if_failed(inner)
+        elif getattr(node, "schedule", None) is Schedule.VECTOR:
+            self.counted_loop(node, f"omp simd{''.join(self._reductions(node))}")
+        else:
+            self.counted_loop(node)
+
+    _map = _loop
+
+    def _can_outline(self, node: nodes.For) -> bool:
+        seen, containers = effects(node), self.unit.containers
+        return not (
+            seen.exits
+            or any(
+                containers[name].storage is Storage.REFERENCE
+                for name in seen.writes
+                if name in containers
+            )
+            or any(getattr(inner, "schedule", None) in _THREADED for inner in walk(node.body))
+        )
+
+    def _threads(self, node: nodes.For) -> None:
+        inner = CpuFunction(self.unit)
+        inner.names.alias(node.symbol.name, "part")
+        inner.block(node.body)
+        count, call = self.expression(node.stop), self.outlined(inner, "map", frozenset(), "part")
+        with self.braces(f"if ({count} > 1 && hr_threads(call) > 1)"):
+            is_balanced = getattr(node, "schedule", None) is Schedule.BALANCED_THREADS
+            self.lines.append(
+                f"#pragma omp parallel for schedule({'dynamic' if is_balanced else 'static'})"
+            )
+            each = f"for (int64_t part = 0; part < {count}; part++) {call}"
+            self.line(each + _place(node))
+        self.lines.pop()
+        with self.braces("} else"):
+            self.line(each)
+        self._stop_if_failed(inner)
+
+    def _stop_if_failed(self, inner: FunctionPrinter) -> None:
+        if inner.can_fail:
+            self.line(f"if (call->failed) {self.stop()}")
+
+    def _reductions(self, node: nodes.For) -> list[str]:
+        clauses = {}
+        for inner in walk(node.body):
+            if isinstance(inner, nodes.Tasklet) and inner.wcr and not inner.target.operands:
+                op, type, name = inner.wcr, inner.target.type, inner.target.container
+                if name not in effects(node).writes:
+                    continue
+                combiner = (
+                    _BUILT_IN_REDUCTIONS.get(op.name)
+                    if type.kind != "b" or "logical" in op.name
+                    else None
+                )
+                if combiner is None:
+                    combine = self.unit.helpers.function(op, (type, type))
+                    combiner = combine.rstrip("(")
+                    self.unit.helpers.definitions[f"{combiner} reduction"] = (
+                        f"#pragma omp declare reduction({combiner} : {stored_type(type)} : "
+                        f"omp_out = {combine}omp_out, omp_in)) "
+                        f"initializer(omp_priv = {literal(Const(identity(op, type), type).value, type)})"
+                    )
+                clauses[name] = f" reduction({combiner} : {self.variable(name)})"
+        return list(clauses.values())
+
+
+def _place(node: nodes.Node) -> str:
+    return f" /* line {node.source.line} */"
+
+
+def print_unit(graph: Graph, has_vector_form: Callable[[str, int, int], bool]) -> tuple[str, Unit]:
+    unit = Unit(graph)
+    body = CpuFunction(unit, is_entry=True)
+    body.block(graph.body)
+    run = CpuFunction(unit)
+    run.line(run.outlined(body, identifier(graph.name), frozenset(), "0"))
+    accepts = CpuFunction(unit)
+    if any(guard.may_overflow for guard in graph.guards):
+        accepts.line("hr_call *call = &(hr_call){0};")
+    for guard in graph.guards:
+        accepts.line(f"if (!({accepts.expression(guard)})) return false;")
+    accepts.line("return true;")
+    vector_math = [
+        f"#pragma omp declare simd notinbranch\n"
+        f"{type.c} {name}({', '.join([type.c] * count)}) __attribute__((const));"
+        for name, (type, count) in unit.helpers.math_functions.items()
+        if type.kind == "f" and has_vector_form(name, count, type.size)
+    ]
+    sections = [
+        "\n".join(f'#include "{header}"' for header in unit.headers),
+        "\n".join(vector_math),
+        *unit.helpers.definitions.values(),
+        *(f"HR_OUTLINED void {name}{text}" for text, name in unit.functions.items()),
+        f"bool hr_accepts(const hr_value *arguments) {_with_arguments(accepts, graph)}",
+        f"void hr_run(hr_call *call, const hr_value *arguments) {_with_arguments(run, graph)}",
+    ]
+    return "\n\n".join(filter(None, sections)) + "\n", unit
+
+
+def _with_arguments(function: FunctionPrinter, graph: Graph) -> str:
+    """The function's body, after declarations of the arguments that it uses."""
+    lines, names = [], function.names
+    for k, parameter in enumerate(graph.parameters):
+        value, argument = parameter.value, f"arguments[{k}]"
+        if isinstance(value, Symbol):
+            if value in function.free_symbols:
+                c = value.type.c
+                lines.append(f"const {c} {names[value.name]} = *(const {c} *){argument}.scalar;")
+            continue
+        if value.name in function.free_containers:
+            lines.append(f"{stored_type(value.type)} *{names[value.name]} = {argument}.data;")
+        if value.name in function.free_owners:
+            lines.append(f"hr_buffer *{function.owner(value.name)} = {argument}.owner;")
+        for position, size in enumerate(parameter.sizes):
+            field, axis = divmod(position, len(value.shape))
+            if size in function.free_symbols:
+                lines.append(
+                    f"const int64_t {names[size.name]} = {argument}.{('shape', 'strides')[field]}[{axis}];"
+                )
+    function.lines[:0] = (f"    {line}" for line in lines)
+    return function.body_text()

@@ -1,0 +1,197 @@
+"""Divides each outermost map into parts for threads, if its work at run time is worth it.
+
+map i in 0:n:              let parts = ...
+  s[] <add>= a[i]    ->    map part in 0:parts (threads):
+                             partial[part] = the sum over this part of 0:n
+                           loop part in 0:parts: s[] <add>= partial[part]
+"""
+
+from dataclasses import replace
+
+from headrace.analysis import work
+from headrace.expr import (
+    FLOAT64,
+    INDEX,
+    ZERO,
+    Const,
+    Expr,
+    Load,
+    Op,
+    Symbol,
+    apply,
+    cast,
+    floor_divide,
+    less,
+    maximum,
+    minimum,
+    value_of,
+    where,
+)
+from headrace.ir import (
+    Alloc,
+    Block,
+    Branch,
+    Container,
+    For,
+    Let,
+    Loop,
+    Map,
+    Node,
+    Region,
+    Schedule,
+    Tasklet,
+    While,
+    clone,
+    effects,
+    memlets,
+    nest,
+    walk,
+)
+from headrace.targets.cpu import accumulators
+from headrace.transforms.base import Context, Cursor, Refusal, Transformation
+
+THREAD_COUNT = Symbol("%threads")
+WORK_PER_PART = 30_000  # A few microseconds: about what it costs to start and join the threads.
+_PARTS_PER_THREAD_WHEN_UNEVEN = 16
+_WORK_PER_PRIVATE_ELEMENT = 16
+# A sum has this many parts on any number of threads, so that its value does not depend on that.
+_FEW_PARTS, _MANY_PARTS = 8, 256
+
+
+class Threading(Transformation):
+    candidates = Map
+
+    def apply(self, cursor: Cursor) -> None:
+        loop, context = cursor.node, cursor.context
+        assert isinstance(loop, Map)
+        if any(
+            getattr(x, "schedule", Schedule.DEFAULT) is not Schedule.DEFAULT
+            for x in (*cursor.ancestors, loop)
+        ):
+            return
+        if (value_of(work(loop)) or 2 * WORK_PER_PART) < 2 * WORK_PER_PART:
+            raise Refusal("it has too little work")
+        cursor.replace(_Division(loop, context).nodes())
+
+
+class _Division:
+    def __init__(self, loop: Map, context: Context) -> None:
+        self.loop, self.context, self.source = loop, context, loop.source
+        self.parts, self.part = context.names.symbol("parts"), context.names.symbol("part")
+        self.scalars: dict[Load, Op] = {}
+        self.arrays: list[tuple[Container, Op]] = []
+        for name in accumulators.conflicted(loop, context.dependences):
+            if targets := accumulators.fixed_targets(loop, name):
+                self.scalars |= targets
+                continue
+            ops = {x.wcr for x in memlets(loop) if x.container == name}
+            if len(ops) > 1 or (op := ops.pop()) is None:
+                raise Refusal(f"its iterations use {name} for more than one reduction")
+            self.arrays.append((context.containers[name], op))
+        # The nodes before the threads, at the start and end of each part, and after the threads.
+        self.before: list[Node] = []
+        self.opening: list[Node] = []
+        self.closing: list[Node] = []
+        self.after: list[Node] = []
+
+    def nodes(self) -> Block:
+        loop, source, names = self.loop, self.source, self.context.names
+        private = {target: self._private_scalar(target, op) for target, op in self.scalars.items()}
+        copies = {array.name: self._private_array(array, op) for array, op in self.arrays}
+
+        def target(old: Load) -> Load | None:
+            return (
+                copies[old.container].at(self.part, *old.operands)
+                if old.container in copies
+                else private.get(old)
+            )
+
+        ends = names.symbol("first"), names.symbol("last")
+        for k, end in enumerate(ends):
+            value = loop.start + floor_divide(loop.extent * (self.part + k), self.parts)
+            self.opening.append(Let(end, value, source=source))
+        own = replace(
+            loop, start=ends[0], stop=ends[1], body=accumulators.retargeted(loop.body, target)
+        )
+        is_uneven = _is_uneven(loop)
+        schedule = Schedule.BALANCED_THREADS if is_uneven else Schedule.THREADS
+        body = (*self.opening, own, *self.closing)
+        threaded = (
+            *self.before,
+            Map(self.part, ZERO, self.parts, body, schedule, source=source),
+            *self.after,
+        )
+        count = Let(self.parts, self._count(is_uneven), source=source)
+        if not copies:
+            return count, *threaded
+        alone = Map(
+            names.symbol("part"), ZERO, ZERO + 1, clone((loop,), names, {}), schedule, source=source
+        )
+        return count, Branch(less(1, self.parts), threaded, (alone,), source=source)
+
+    def _count(self, is_uneven: bool) -> Expr:
+        def share(per_part: Expr) -> Expr:
+            quotient = apply("divide", work(self.loop), per_part)
+            return cast(apply("minimum", quotient, Const(2**20, FLOAT64)), INDEX)
+
+        worthwhile = share(Const(WORK_PER_PART, FLOAT64))
+        for array, _ in self.arrays:
+            copying = cast(array.size * _WORK_PER_PRIVATE_ELEMENT + 1, FLOAT64)
+            worthwhile = minimum(worthwhile, share(copying))
+        if self.arrays:
+            wanted = minimum(THREAD_COUNT, worthwhile)
+        elif any(accumulators.is_inexact_sum(op, x.type) for x, op in self.scalars.items()):
+            few = where(less(worthwhile, 2), 1, _FEW_PARTS)
+            wanted = where(less(worthwhile, _MANY_PARTS), few, _MANY_PARTS)
+        else:
+            wanted = THREAD_COUNT * (_PARTS_PER_THREAD_WHEN_UNEVEN if is_uneven else 1)
+            wanted = minimum(wanted, worthwhile)
+        return maximum(minimum(wanted, self.loop.extent), 1)
+
+    def _private_scalar(self, target: Load, op: Op) -> Load:
+        names, source, type = self.context.names, self.source, accumulators.widened(op, target.type)
+        own, total = (Container(names.fresh(target.container), type) for _ in range(2))
+        partial = Container(names.fresh("partial"), type, (self.parts,), (0,))
+        self.before.append(Alloc(partial, source=source))
+        for nodes, container in ((self.opening, own), (self.after, total)):
+            nodes.append(Alloc(container, source=source))
+            nodes.append(Tasklet(container.at(), accumulators.neutral(op, type), source=source))
+        self.closing.append(Tasklet(partial.at(self.part), own.at(), source=source))
+        part = names.symbol("part")
+        add = Tasklet(total.at(), partial.at(part), op, source=source)
+        self.after.append(Loop(part, ZERO, self.parts, (add,), source=source))
+        self.after += accumulators.written_back(self.loop, target, total.at(), op)
+        return own.at()
+
+    def _private_array(self, array: Container, op: Op) -> Container:
+        names, source = self.context.names, self.source
+        order = (0, *(d + 1 for d in array.order))
+        # Padding keeps the parts of different threads off each other's cache lines.
+        padded = [n + 16 * (d == array.order[0]) for d, n in enumerate(array.shape)]
+        copy = Container(names.fresh(array.name), array.type, (self.parts, *padded), order)
+        self.context.containers[copy.name] = copy
+        self.before.append(Alloc(copy, source=source))
+        at = names.indices(len(array.shape))
+        clear = Tasklet(
+            copy.at(self.part, *at), accumulators.neutral(op, array.type), source=source
+        )
+        self.opening += nest(at, array.shape, [clear], source, array.order)
+        at, part = names.indices(len(array.shape)), names.symbol("part")
+        add = Tasklet(array.at(*at), copy.at(part, *at), op, source=source)
+        merge = nest(at, array.shape, [add], source, array.order)
+        self.after.append(Loop(part, ZERO, self.parts, merge, source=source))
+        return copy
+
+
+def _is_uneven(loop: Map) -> bool:
+    """Whether some iterations may take far longer than others."""
+    outside = effects(loop).symbols
+    return any(
+        isinstance(node, While | Region)
+        or (isinstance(node, For) and not node.extent.symbols <= outside)
+        or (
+            isinstance(node, Branch)
+            and any(isinstance(x, For) for x in walk(node.then + node.otherwise))
+        )
+        for node in walk(loop.body)
+    )

@@ -1,0 +1,109 @@
+"""Marks innermost maps as vector loops, and keeps each level's reductions in registers."""
+
+from dataclasses import replace
+
+from headrace.expr import ZERO, Load, Op, floor_divide, is_op, minimum, value_of
+from headrace.ir import (
+    Alloc,
+    Branch,
+    Container,
+    Let,
+    Map,
+    Node,
+    Schedule,
+    Tasklet,
+    computed,
+    walk,
+)
+from headrace.targets.cpu import accumulators
+from headrace.transforms.base import Context, Cursor, Refusal, Transformation
+
+_SUM_BLOCK = 1024
+
+
+def _is_straight(loop: Map) -> bool:
+    return all(
+        isinstance(node, Tasklet | Let | Branch)
+        or (isinstance(node, Alloc) and not node.container.shape)
+        for node in walk(loop.body)
+    )
+
+
+def _fixed(loop: Map, context: Context) -> dict[Load, Op]:
+    found: dict[Load, Op] = {}
+    for name in accumulators.conflicted(loop, context.dependences):
+        found |= accumulators.fixed_targets(loop, name) or {}
+    return found
+
+
+class BlockedSums(Transformation):
+    """map i: s <add>= a[i]   ->   map block: map i in this block: s <add>= a[i]"""
+
+    candidates = Map
+    inner_first = True
+
+    def apply(self, cursor: Cursor) -> None:
+        loop, names = cursor.node, cursor.context.names
+        assert isinstance(loop, Map)
+        if not _is_straight(loop) or (value_of(loop.extent) or _SUM_BLOCK + 1) <= _SUM_BLOCK:
+            return
+        targets = _fixed(loop, cursor.context)
+        if any(accumulators.is_inexact_sum(op, x.type) for x, op in targets.items()):
+            block = names.symbol("block")
+            start = loop.start + block * _SUM_BLOCK
+            inner = replace(loop, start=start, stop=minimum(start + _SUM_BLOCK, loop.stop))
+            count = floor_divide(loop.extent + _SUM_BLOCK - 1, _SUM_BLOCK)
+            cursor.replace([Map(block, ZERO, count, (inner,), source=loop.source)])
+
+
+class LocalAccumulators(Transformation):
+    """map i: s <add>= a[i]   ->   own = 0;  map i: own <add>= a[i];  s <add>= own"""
+
+    candidates = Map
+
+    def apply(self, cursor: Cursor) -> None:
+        loop, context = cursor.node, cursor.context
+        assert isinstance(loop, Map)
+        before: list[Node] = []
+        after: list[Node] = []
+        private: dict[Load, Load] = {}
+        for target, op in _fixed(loop, context).items():
+            type = accumulators.widened(op, target.type)
+            if _is_straight(loop):  # The terms' own type gives the most lanes.
+                terms = [x.value for x in accumulators.updates(loop, target.container)]
+                types = {(x.operands[0] if is_op(x, "cast") else x).type for x in terms}
+                is_single = (
+                    len(types) == 1 and accumulators.widened(op, narrow := types.pop()) is type
+                )
+                type = narrow if is_single and narrow.size >= 4 else target.type
+            own = Container(context.names.fresh(target.container), type)
+            private[target] = own.at()
+            start = Tasklet(own.at(), accumulators.neutral(op, type), source=loop.source)
+            before += Alloc(own, source=loop.source), start
+            after += accumulators.written_back(loop, target, own.at(), op)
+        if private:
+            body = accumulators.retargeted(loop.body, private.get)
+            cursor.replace([*before, replace(loop, body=body), *after])
+
+
+class Vectorization(Transformation):
+    candidates = Map
+
+    def apply(self, cursor: Cursor) -> None:
+        loop, context = cursor.node, cursor.context
+        assert isinstance(loop, Map)
+        if loop.schedule is not Schedule.DEFAULT or any(
+            isinstance(x, Map) for x in walk(loop.body)
+        ):
+            return
+        if not _is_straight(loop):
+            raise Refusal("its body holds a loop, a check or an array")
+        for node in walk(loop.body):
+            checks_overflow = isinstance(node, Tasklet) and node.wcr and "checked" in node.wcr.name
+            if checks_overflow or any(x.may_overflow for x in computed(node)):
+                raise Refusal("its Python integers could overflow")
+        for name in accumulators.conflicted(loop, context.dependences):
+            targets = accumulators.fixed_targets(loop, name)
+            if not targets or any(x.operands for x in targets):
+                raise Refusal(f"several lanes could update one element of {name}")
+        cursor.replace([replace(loop, schedule=Schedule.VECTOR)])

@@ -1,0 +1,1 @@
+"""Rewrites of graphs, one a file, and the pipelines that apply them."""

@@ -1,0 +1,151 @@
+"""What a transformation is, and the sweep that applies one to a whole graph."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, NamedTuple
+
+from headrace.analysis import Dependences, Facts
+from headrace.expr import TRUE, negate
+from headrace.ir import (
+    Block,
+    Branch,
+    For,
+    Graph,
+    Machine,
+    Names,
+    Node,
+    Source,
+    containers,
+    effects,
+    with_blocks,
+)
+
+
+class Refusal(Exception):
+    """A transformation does not apply at a candidate, for the reason given."""
+
+
+class Note(NamedTuple):
+    transformation: str
+    source: Source
+    refusal: str | None  # None if it was applied.
+
+
+@dataclass
+class Settings:
+    machine: Machine = field(default_factory=Machine)
+    strict: bool = False
+    libraries: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+
+
+class Context:
+    """What is known of the whole graph during one sweep."""
+
+    def __init__(self, graph: Graph, settings: Settings) -> None:
+        self.graph, self.settings = graph, settings
+        self.names = Names(graph)
+        self.containers = containers(graph)
+        self.facts = Facts.on_entry(graph)
+        self.dependences = Dependences(self.facts, self.containers)
+
+
+_REMOVED = Node()
+
+
+class Cursor:
+    """A place in a block that is being edited."""
+
+    def __init__(self, context: Context, block: Block, ancestors: tuple[Node, ...]) -> None:
+        self.context, self.ancestors = context, ancestors
+        self.nodes = list(block)
+        self.index = 0
+        self._last_uses: dict[str, int] = {}
+
+    @property
+    def node(self) -> Node:
+        return self.nodes[self.index]
+
+    def replace(self, new: Iterable[Node], since: int | None = None, revisit: bool = False) -> None:
+        """Replaces the nodes from `since` up to this one. The sweep goes on after the new nodes."""
+        start, new = self.index if since is None else since, list(new)
+        self.nodes[start : self.index + 1] = new
+        self.index = start if revisit else start + len(new)
+
+    def remove_ahead(self, position: int) -> None:
+        """Removes a later node."""
+        self.nodes[position] = _REMOVED
+
+    def last_use(self, container: str) -> int:
+        """The position of the last node that touches a container declared here or later."""
+        if not self._last_uses:  # Counted from the end, which edits up to here do not move.
+            self._note_uses(range(len(self.nodes)))
+        return len(self.nodes) + self._last_uses.get(container, -len(self.nodes))
+
+    def replace_ahead(self, position: int, node: Node) -> None:
+        """Replaces a later node."""
+        self.nodes[position] = node
+        if self._last_uses:
+            self._note_uses([position])
+
+    def _note_uses(self, positions: Iterable[int]) -> None:
+        for position in positions:
+            seen, from_end = effects(self.nodes[position]), position - len(self.nodes)
+            for name in seen.reads | seen.writes:
+                self._last_uses[name] = max(self._last_uses.get(name, from_end), from_end)
+
+
+class Transformation:
+    """One rewrite. Its candidates are the nodes of the class `candidates`."""
+
+    candidates: ClassVar[type[Node]]
+    inner_first: ClassVar[bool] = False
+
+    def apply(self, cursor: Cursor) -> None:
+        """Calls `cursor.replace`, or raises `Refusal`; does neither if this is no candidate."""
+        raise NotImplementedError
+
+    def __call__(self, graph: Graph, settings: Settings) -> Graph:
+        return replace(graph, body=self._sweep(Context(graph, settings), graph.body, ()))
+
+    def _sweep(self, context: Context, block: Block, ancestors: tuple[Node, ...]) -> Block:
+        steps = (self._descend, self._visit) if self.inner_first else (self._visit, self._descend)
+        for step in steps:
+            with context.facts.scope():
+                block = step(Cursor(context, block, ancestors))
+        return block
+
+    def _visit(self, cursor: Cursor) -> Block:
+        notes, name = cursor.context.settings.notes, type(self).__name__
+        while cursor.index < len(cursor.nodes):
+            node, index = cursor.node, cursor.index
+            try:
+                if isinstance(node, self.candidates):
+                    self.apply(cursor)
+            except Refusal as refusal:
+                notes.append(Note(name, node.source, str(refusal)))
+            if cursor.index == index and cursor.nodes[index : index + 1] == [node]:
+                cursor.context.facts.pass_over(node)
+                cursor.index += 1
+            else:
+                notes.append(Note(name, node.source, None))
+        return tuple(node for node in cursor.nodes if node is not _REMOVED)
+
+    def _descend(self, cursor: Cursor) -> Block:
+        facts = cursor.context.facts
+        for index, node in enumerate(cursor.nodes):
+            if node.BLOCKS:
+                if isinstance(node, For):
+                    facts.enter(node)
+                cases = (
+                    (node.condition, negate(node.condition))
+                    if isinstance(node, Branch)
+                    else (TRUE,)
+                )
+                blocks = []
+                for block, case in zip(node.blocks, cases, strict=True):
+                    with facts.scope(case):
+                        blocks.append(self._sweep(cursor.context, block, (*cursor.ancestors, node)))
+                cursor.nodes[index] = with_blocks(node, blocks)
+            facts.pass_over(node)
+        return tuple(cursor.nodes)

@@ -1,0 +1,72 @@
+"""Removes all that no result, argument, check or callback depends on."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from headrace.ir import (
+    Alloc,
+    Block,
+    Callback,
+    Check,
+    Graph,
+    Leave,
+    Let,
+    Node,
+    Return,
+    View,
+    While,
+    computed,
+    effects,
+    with_blocks,
+)
+from headrace.transforms.base import Settings
+
+
+def remove_dead_code(graph: Graph, _: Settings) -> Graph:
+    visible = {container.name for container in graph.arguments}
+    parents: dict[Node, list[Node]] = {}  # A node with no declaration may stand in several places.
+    providers: dict[str, list[Node]] = {}
+    pending: list[Node] = []
+
+    def index(block: Block, parent: Node | None) -> None:
+        for node in block:
+            parents.setdefault(node, []).extend(filter(None, [parent]))
+            if isinstance(node, View):
+                visible.add(node.container.name)
+            written = () if node.BLOCKS else effects(node).writes
+            for name in (*written, *_declared(node)):
+                providers.setdefault(name, []).append(node)
+            is_effect = isinstance(node, Check | Callback | Return | Leave | While)
+            if is_effect or not visible.isdisjoint(written):
+                pending.append(node)
+            for inner in node.blocks:
+                index(inner, node)
+
+    index(graph.body, None)
+    live: set[Node] = set()
+    while pending:
+        if (node := pending.pop()) not in live:
+            live.add(node)
+            pending += parents[node]
+            for name in _needed(node):
+                pending += providers.pop(name, ())
+
+    def sweep(block: Block) -> Block:
+        return tuple(with_blocks(node, map(sweep, node.blocks)) for node in block if node in live)
+
+    return replace(graph, body=sweep(graph.body))
+
+
+def _declared(node: Node) -> Iterator[str]:
+    if isinstance(node, Let):
+        yield node.symbol.name
+    elif isinstance(node, Alloc | View):
+        yield node.container.name
+
+
+def _needed(node: Node) -> Iterator[str]:
+    for x in computed(node):
+        yield from (symbol.name for symbol in x.symbols)
+        yield from (load.container for load in x.loads)
+    if not node.BLOCKS:
+        yield from effects(node).reads | effects(node).writes

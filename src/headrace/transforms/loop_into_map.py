@@ -1,0 +1,41 @@
+"""Moves a loop into the map that is its body, where each of the map's iterations stands alone.
+
+    loop k:                                        map i:
+      map i, j: a[i, j, k] += a[i, j, k - 1]  ->     loop k:
+                                                       map j: a[i, j, k] += a[i, j, k - 1]
+
+Threads then start once, and each keeps its slice in cache from one `k` to the next.
+"""
+
+from dataclasses import replace
+
+from headrace.analysis.strides import stride_cost
+from headrace.ir import For, Let, Loop, Map, block_memlets, effects
+from headrace.transforms.base import Cursor, Refusal, Transformation
+
+
+class LoopIntoMap(Transformation):
+    candidates = Loop
+    inner_first = True
+
+    def apply(self, cursor: Cursor) -> None:
+        loop, context = cursor.node, cursor.context
+        assert isinstance(loop, Loop)
+        *lets, inner = loop.body or [loop]
+        if not isinstance(inner, Map) or not all(isinstance(node, Let) for node in lets):
+            return
+        if not (inner.start.symbols | inner.stop.symbols) <= effects(loop).symbols:
+            raise Refusal("the range of the map changes from one iteration to the next")
+        if effects(loop).errors:
+            raise Refusal("another iteration could fail first")
+        if not any(isinstance(node, For) for node in inner.body):
+            accesses = set(block_memlets(inner.body))
+            outer, own = (
+                stride_cost(accesses, x.symbol, context.containers) for x in (loop, inner)
+            )
+            if not 0 < outer < own:
+                raise Refusal("the map is better as the vector loop")
+        swapped = replace(inner, body=(replace(loop, body=(*lets, *inner.body)),))
+        for dependence in context.dependences.carried(swapped):
+            raise Refusal(f"the map would carry a {dependence}")
+        cursor.replace([swapped])

@@ -1,0 +1,153 @@
+"""Turns a loop into a map when its iterations meet only in reductions.
+
+loop i in 0:n:                     map i in 0:n:
+  b[i] = a[i] * 2                    b[i] = a[i] * 2
+  s[] = s[] + a[i]         ->        s[] <add>= a[i]
+  last[] = i                       if 0 < n: last[] = n - 1
+"""
+
+from dataclasses import replace
+
+from headrace.expr import (
+    FLOAT16,
+    OPS,
+    Apply,
+    Const,
+    Expr,
+    Load,
+    Op,
+    apply,
+    identity,
+    is_op,
+    less,
+)
+from headrace.ir import (
+    Block,
+    Branch,
+    Loop,
+    Map,
+    Node,
+    Tasklet,
+    computed,
+    effects,
+    replace_symbols,
+    walk,
+    with_blocks,
+)
+from headrace.transforms.base import Context, Cursor, Refusal, Transformation
+
+_SUBTRACTIONS = {"subtract": "add", "checked_subtract": "checked_add"}
+
+
+class LoopToMap(Transformation):
+    candidates = Loop
+    inner_first = True
+
+    def apply(self, cursor: Cursor) -> None:
+        loop, context = cursor.node, cursor.context
+        assert isinstance(loop, Loop)
+        if effects(loop).exits:
+            raise Refusal("the loop can end early")
+        if effects(loop).calls_back:
+            raise Refusal("the loop calls into Python")
+        last = _last_values(loop, context)
+        body = tuple(node for node in loop.body if node not in last)
+        reductions, conflicted = _reductions(body, context), set()
+        for dependence in context.dependences.carried(replace(loop, body=body)):
+            if dependence.first.container not in reductions:
+                raise Refusal(f"it carries a {dependence}")
+            conflicted.add(dependence.first.container)
+        resolved = {old: new for name in conflicted for old, new in reductions[name].items()}
+        nodes: list[Node] = [
+            Map(loop.symbol, loop.start, loop.stop, _replaced(body, resolved), source=loop.source)
+        ]
+        if last:
+            stores = replace_symbols(last, {loop.symbol: loop.stop - 1})
+            nodes.append(Branch(less(loop.start, loop.stop), stores, source=loop.source))
+        cursor.replace(nodes)
+
+
+def _last_values(loop: Loop, context: Context) -> list[Node]:
+    """Stores to scalars of which only the last iteration's counts, and needs nothing in the loop."""
+    seen, found = effects(loop), []
+    for node in loop.body:
+        if isinstance(node, Tasklet) and not (node.wcr or node.target.operands or node.value.loads):
+            name = node.target.container
+            is_only_use = sum(effects(other).touches(name) for other in loop.body) == 1
+            is_closed = node.value.symbols <= seen.symbols | {loop.symbol}
+            if (
+                is_only_use
+                and is_closed
+                and name in seen.writes
+                and not context.dependences.is_shared(name)
+            ):
+                found.append(node)
+    return list(found)
+
+
+def _reductions(body: Block, context: Context) -> dict[str, dict[Node, Tasklet]]:
+    """The containers that are only ever updated by one operation, and those updates as such."""
+    updates: dict[str, dict[Node, Tasklet]] = {}
+    excluded: set[str] = set()
+    for node in walk(body):
+        if isinstance(node, Tasklet) and (update := _as_update(node, context.settings.strict)):
+            updates.setdefault(node.target.container, {})[node] = update
+            excluded |= effects(update).reads
+        elif node.BLOCKS:
+            excluded.update(load.container for x in computed(node) for load in x.loads)
+        else:
+            excluded |= effects(node).reads | effects(node).writes
+    return {
+        name: found
+        for name, found in updates.items()
+        if name not in excluded
+        and not context.dependences.is_shared(name)
+        and len({update.wcr for update in found.values()}) == 1
+    }
+
+
+def _as_update(node: Tasklet, strict: bool) -> Tasklet | None:
+    if node.wcr:
+        return node
+    type = node.target.type
+    if node.target not in node.value.loads or type is FLOAT16:
+        return None
+    found = _split(node.value, node.target)
+    if found is None or (strict and type.is_inexact and found[0].name in ("add", "multiply")):
+        return None
+    return replace(node, wcr=found[0], value=found[1])
+
+
+def _split(value: Expr, old: Load) -> tuple[Op, Expr] | None:
+    """`(op, rest)` such that `value` is `op(old, rest)`, but for the order of operations."""
+    if not isinstance(value, Apply):
+        return None
+    if is_op(value, "select", "where") and old in value.operands[1:]:
+        condition, yes, no = value.operands
+        if (found := _split(no if yes is old else yes, old)) is None:
+            return None
+        sides = [found[1], Const(identity(found[0], old.type), old.type)]
+        return found[0], apply(value.op, condition, *(sides[::-1] if yes is old else sides))
+    op = OPS[_SUBTRACTIONS.get(value.op.name, value.op.name)]
+    if identity(op, old.type) is None or value.type is not old.type:
+        return None
+    left, right = value.operands
+    if op is not value.op:
+        right = (
+            apply(value.op, Const(0, old.type), right)
+            if op.name != "add"
+            else apply("negative", right)
+        )
+    elif old in right.loads:
+        left, right = right, left
+    if left is old:
+        return op, right
+    inner = _split(left, old)
+    return (op, apply(op, inner[1], right)) if inner and inner[0] is op else None
+
+
+def _replaced(block: Block, new: dict[Node, Tasklet]) -> Block:
+    return tuple(
+        new.get(node) or with_blocks(node, (_replaced(x, new) for x in node.blocks))
+        for node in block
+    )

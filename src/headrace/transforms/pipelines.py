@@ -1,0 +1,56 @@
+"""The pipelines: `simplify` tidies a graph, and `optimize` makes it move less data."""
+
+from collections.abc import Callable, Sequence
+
+from headrace.ir import Graph
+from headrace.transforms.base import Settings
+from headrace.transforms.contraction import Contraction
+from headrace.transforms.dead_code import remove_dead_code
+from headrace.transforms.expand_library import ExpandLibrary
+from headrace.transforms.fold import Fold
+from headrace.transforms.forwarding import forward_values
+from headrace.transforms.interchange import MapInterchange
+from headrace.transforms.let_inlining import inline_lets
+from headrace.transforms.loop_into_map import LoopIntoMap
+from headrace.transforms.loop_to_map import LoopToMap
+from headrace.transforms.map_fusion import MapFusion
+from headrace.transforms.multiply_add import FuseMultiplyAdd
+from headrace.transforms.producer_inlining import ProducerInlining
+from headrace.transforms.range_split import RangeSplit
+from headrace.transforms.state_fusion import StateFusion
+from headrace.transforms.unroll import Unroll
+
+Pass = Callable[[Graph, Settings], Graph]
+
+_TIDY: list[Pass] = [Fold(), forward_values, remove_dead_code, inline_lets]
+_FUSE: list[Pass] = [MapFusion(), Contraction()]
+
+SIMPLIFY: list[Pass] = [StateFusion(), remove_dead_code, *_TIDY]
+OPTIMIZE: list[Pass] = [
+    *SIMPLIFY,
+    FuseMultiplyAdd(),
+    ExpandLibrary(),
+    ProducerInlining(),
+    *_TIDY,
+    LoopToMap(),
+    MapInterchange(),
+    Unroll(),
+    RangeSplit(),
+    *_FUSE,
+    *_TIDY,
+    LoopIntoMap(),
+    *_FUSE,
+    *_TIDY,
+]
+
+
+def run(passes: Sequence[Pass], graph: Graph, settings: Settings) -> Graph:
+    settled: dict[Pass, Graph] = {}  # For each pass, the last graph that it left as it was.
+    for step in passes:
+        if settled.get(step) is not graph:
+            new = step(graph, settings)
+            if new.body == graph.body:
+                settled[step] = graph
+            else:
+                graph = new
+    return graph
