@@ -31,7 +31,7 @@ def work(node: Node) -> Expr:
     if isinstance(node, For):
         middle = floor_divide(node.start + node.stop, 2)
         each = substitute(block_work(node.body), {node.symbol: middle})
-        return apply("multiply", cast(node.extent, FLOAT64), each)
+        return _times(cast(node.extent, FLOAT64), each)
     if isinstance(node, While):
         return apply("multiply", _number(UNKNOWN_TRIPS), block_work(node.body))
     total = _number(own + isinstance(node, Tasklet))
@@ -42,7 +42,7 @@ def work(node: Node) -> Expr:
                 size = apply("multiply", size, cast(extent, FLOAT64))
             total = apply("add", total, size)
     for block in node.blocks:
-        total = apply("add", total, block_work(block))
+        total = _plus(total, block_work(block))
     return total
 
 
@@ -62,8 +62,16 @@ def block_work(block: Block) -> Expr:
     # Pairwise, so that the depth of the sum stays small however long the block is.
     parts = [*varying, _number(constant)]
     while len(parts) > 1:
-        parts = [*parts[2:], apply("add", parts[0], parts[1])]
+        parts = [*parts[2:], _plus(parts[0], parts[1])]
     return parts[0]
+
+
+def _plus(x: Expr, y: Expr) -> Expr:
+    return y if x is _number(0) else x if y is _number(0) else apply("add", x, y)
+
+
+def _times(x: Expr, y: Expr) -> Expr:
+    return x if y is _number(1) else apply("multiply", x, y)
 
 
 def _number(value: float) -> Expr:

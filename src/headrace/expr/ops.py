@@ -82,7 +82,7 @@ _ufunc(
     i="b == 0 ? 0 : b == -1 ? -a : a / b - (a % b != 0 && (a < 0) != (b < 0))",
     u="b == 0 ? 0 : a / b",
     f="""if (b == 0) return a / b;
-    $T rest = fmod$f(a, b), quotient = (a - rest) / b;
+    $T rest = @fmod(a, b), quotient = (a - rest) / b;
     if (rest != 0 && (b < 0) != (rest < 0)) quotient -= 1;
     if (quotient == 0) return copysign$f(0, a / b);
     $T whole = floor$f(quotient);
@@ -95,11 +95,21 @@ _ufunc(
     $T rest = a % b;
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;""",
     u="b == 0 ? 0 : a % b",
-    f="""$T rest = fabs$f(a) < fabs$f(b) ? a : fmod$f(a, b);
+    f="""$T rest = @fmod(a, b);
     return rest == 0 ? copysign$f(0, b) : (b < 0) != (rest < 0) ? rest + b : rest;""",
 )
 _ufunc(
-    np.fmod, DIVISION, i="b == 0 || b == -1 ? 0 : a % b", u="b == 0 ? 0 : a % b", f="fmod$f(a, b)"
+    np.fmod,
+    DIVISION,
+    i="b == 0 || b == -1 ? 0 : a % b",
+    u="b == 0 ? 0 : a % b",
+    f="""if (fabs$f(a) < fabs$f(b)) return a;
+#ifdef __FP_FAST_FMA
+    /* With a modest quotient, one fused step is exact, and far quicker than the library. */
+    $T x = fabs$f(a), y = fabs$f(b), quotient = trunc$f(x / y), rest = fma$f(-quotient, y, x);
+    if (sizeof a <= 8 && quotient < 1e6 && rest >= 0) return copysign$f(rest, a);
+#endif
+    return fmod$f(a, b);""",
 )
 _ufunc(
     np.power,

@@ -1,5 +1,6 @@
 """The expression tree. Nodes are interned, so equal expressions are the same object."""
 
+import zlib
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self, TypeAlias
@@ -14,6 +15,7 @@ Monomial: TypeAlias = "tuple[Expr, ...]"
 Terms: TypeAlias = "Mapping[Monomial, int]"
 
 _interned: "WeakValueDictionary[tuple[Any, ...], Any]" = WeakValueDictionary()
+_LONGEST_TEXT = 20_000
 _INFIX = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//",
     "remainder": "%", "equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=",
@@ -57,7 +59,8 @@ class Expr:
 
     @cached_property
     def text(self) -> str:
-        return self._text()
+        text = self._text()  # Shared parts are spelled out, which could double it at each level.
+        return text if len(text) < _LONGEST_TEXT else f"{text[:80]}...#{zlib.crc32(text.encode())}"
 
     def _text(self) -> str:
         raise NotImplementedError

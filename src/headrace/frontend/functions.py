@@ -113,7 +113,7 @@ def user_function(inputs: Inputs, external: External) -> Function:
         free = function.__code__.co_freevars
         try:
             if name not in free:
-                return inputs.read(part("__globals__"), Access.GLOBAL, name, name)
+                return inputs.read(inputs.globals_of(number), Access.GLOBAL, name, name)
             cell = inputs.probe(part("__closure__"), Access.ITEM, free.index(name), Test.TYPE)
             return inputs.read(cell, Access.ATTRIBUTE, "cell_contents", name)
         except (KeyError, ValueError):

@@ -1,4 +1,4 @@
-"""Turns what a call brings with it, arguments and globals alike, into values, and records probes."""
+"""Turns what a call brings with it, arguments and globals alike, into values and probes."""
 
 import enum
 from collections.abc import Hashable, Sequence
@@ -88,6 +88,14 @@ class Inputs:
             self.probes.append(Probe(parent, access, key, test, probes.fingerprint(found, test)))
             self.found.append(found)
         return self._numbers[path]
+
+    def globals_of(self, function: int) -> int:
+        """The probe of a function's globals, which serves all functions of its module."""
+        own = self.probe(function, Access.ATTRIBUTE, "__globals__", Test.SAME)
+        if "__name__" not in self.found[own]:
+            return own
+        self.probe(own, Access.ITEM, "__name__", Test.EQUAL)  # What tells modules apart on disk.
+        return self._by_identity.setdefault(id(self.found[own]), own)
 
     def reference(self, constant: Any) -> str | int:
         """How run-time code finds a class, a function or a module again."""

@@ -17,6 +17,7 @@ from headrace.frontend.layouts import (
     category,
     layout_of,
     parts_of,
+    predates,
     retagged,
     same,
 )
@@ -163,6 +164,9 @@ class Join(Transfer):
             before, *values = (self._value(key, state) for state in (start.state, *states))
             if all(value is before for value in values):
                 self.common[key] = before
+                continue
+            if all(same(value, values[0]) for value in values) and predates(b, values[0], time):
+                self.common[key] = values[0]
                 continue
             layout = layout_of(b, list(zip(values, states, strict=True)), time)
             if len(layout) == 1 and isinstance(only := next(iter(layout.values())), Fixed):

@@ -125,6 +125,13 @@ def category(value: Value) -> Any:
     return "fixed", type(value), value
 
 
+def _in_order(categories: Iterable[Hashable]) -> list[Hashable]:
+    """Numbers in one fixed order, so that a tag usually means the same before and after a join."""
+    return sorted(
+        categories, key=lambda x: (x.__module__, x.__name__) if isinstance(x, type) else ()
+    )
+
+
 def predates(b: Builder, value: Value, time: int) -> bool:
     """Whether `value` means the same outside the code that was emitted since `time`."""
 
@@ -162,7 +169,8 @@ def layout_of(b: Builder, samples: Sequence[Sample], time: int) -> Layout:
     ]
     shared = common_carrier(numbers)
     layout: Layout = {}
-    for key, group in groups.items():
+    for key in _in_order(groups):
+        group = groups[key]
         first = group[0][0]
         is_fixed = all(same(first, x) for x, _ in group) and predates(b, first, time)
         if isinstance(key, type) and not (is_fixed and len(groups) == 1):
@@ -265,8 +273,10 @@ def choose(condition: Expr, yes: Value, no: Value) -> Value:
         return yes
     sides = [{category(option): option for option in options_of(value)} for value in (yes, no)]
     options = []
-    for key, option in (sides[0] | sides[1]).items():
-        first, second = (side.get(key, option) for side in sides)
+    either = sides[0] | sides[1]
+    categories = _in_order(either)
+    for key in categories:
+        first, second = (side.get(key, either[key]) for side in sides)
         if isinstance(key, type):
             chosen = select(condition, as_scalar(first).expr, as_scalar(second).expr)
             options.append(number(chosen, key))
@@ -281,7 +291,6 @@ def choose(condition: Expr, yes: Value, no: Value) -> Value:
             return NotImplemented
     if len(options) == 1:
         return options[0]
-    categories = list(sides[0] | sides[1])
     tag = select(condition, retagged(yes, categories), retagged(no, categories))
     return Choice(tag, tuple(options))
 

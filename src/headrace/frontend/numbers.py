@@ -67,7 +67,28 @@ def convert(b: Builder, value: Value, type: Type, checks_numpy: bool = False) ->
         is_python_int = scalar.kind is int and type.is_inexact and type.size < 8
         return cast(cast(scalar.expr, FLOAT64) if is_python_int else scalar.expr, type)
 
+    if (
+        isinstance(value, Choice)
+        and type.is_integer
+        and (whole := as_one_integer(value)) is not None
+    ):
+        options = map(as_scalar, value.options)
+        if all(x.is_weak or checks_numpy or type.holds(x.expr.type) for x in options):
+            check_fits(b, whole, type)
+            return cast(whole, type)
     return for_options(value, one)
+
+
+def as_one_integer(value: Value) -> Expr | None:
+    """The value as an index, if it is an integer that fits whatever its type."""
+    options = options_of(value)
+    if not all(map(_is_integer, options)) or any(
+        np.dtype(kind_of(x)) == np.uint64 for x in options
+    ):
+        return None
+    if any(type(x) is int and not INDEX.limits[0] <= x <= INDEX.limits[1] for x in options):
+        return None
+    return for_options(value, lambda x, _: cast(as_scalar(x).expr, INDEX))
 
 
 def check_fits(b: Builder, x: Expr, type: Type, excused: Expr = FALSE) -> None:
@@ -135,7 +156,8 @@ def compare_integers(name: str, x: Value, y: Value, read: Callable[[Value], Expr
             sides[k] = Const(side, other.type)
     left, right = sides
     assert isinstance(left, Expr) and isinstance(right, Expr)
-    if left.type is right.type:
+    # Scalars compare at full width, which is the same expression for every option of a choice.
+    if left.type is right.type and (left.type is UINT64 or left.loads or right.loads):
         return apply(name, left, right)
     if UINT64 not in (left.type, right.type):
         return apply(name, cast(left, INDEX), cast(right, INDEX))

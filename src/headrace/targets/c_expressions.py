@@ -35,6 +35,7 @@ _INFIX = re.compile(r"a (\S+) b")
 _PREFIX = re.compile(r"([-+!~])a")
 _CALL = re.compile(r"(\w+)\((a|a, b|a, b, c)\)")
 _LONGEST_LINE = 96
+_LANEWISE = ("remainder", "floor_divide", "fmod")  # For floats; these have no vector form.
 
 
 def _suffix(type: Type) -> str:
@@ -69,7 +70,13 @@ class Helpers:
             body = body if "return" in body else f"return {body};"
             parameters = ["hr_call *call"] * takes_call
             parameters += (f"{type.c} {x}" for type, x in zip(types, "abc", strict=False))
-            head = f"static inline {op.result(*types).c} {name}({', '.join(parameters)})"
+            # A loop stays a vector loop around a call that the compiler repeats for each lane.
+            linkage = (
+                "HR_LANEWISE"
+                if op.name in _LANEWISE and types[0].size in (4, 8) and types[0].kind == "f"
+                else "static inline"
+            )
+            head = f"{linkage} {op.result(*types).c} {name}({', '.join(parameters)})"
             self.definitions[name] = f"{head} {{\n    {body}\n}}"
         return f"{name}(call, " if takes_call else f"{name}("
 

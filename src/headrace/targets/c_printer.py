@@ -23,9 +23,9 @@ from headrace.ir import (
     Node,
     Storage,
     Window,
-    block_memlets,
     containers,
     effects,
+    memlets,
     nodes,
     stem,
     walk,
@@ -379,12 +379,18 @@ def _is_sum(text: str) -> bool:
 
 
 def _may_run_long(loop: nodes.For) -> bool:
-    """An innermost loop that walks through an array is too short to need interrupting."""
+    """A nest that visits each element of an array once ends too soon to need interrupting."""
     if isinstance(total := work(loop), Const):
         return bool(total.value > _SHORT_WORK)
-    if any(isinstance(node, nodes.For | nodes.While | nodes.Operation) for node in walk(loop.body)):
+    if any(isinstance(node, nodes.While | nodes.Operation) for node in walk(loop.body)):
         return True
-    indices = (
-        i for memlet in block_memlets(loop.body) for i in memlet.indices or () if i is not None
-    )
-    return not any((loop.symbol,) in i.terms for i in indices)
+    bounded: set[Symbol] = set()
+    for memlet in memlets(loop):
+        symbols = [axis.symbol for axis in memlet.axes]
+        indices = [index for index in memlet.indices or () if index is not None]
+        if len(indices) >= len(symbols) and all(
+            any((x,) in i.terms for i in indices) for x in symbols
+        ):
+            bounded.update(symbols)
+    loops = (node for node in walk((loop,)) if isinstance(node, nodes.For))
+    return not all(node.symbol in bounded for node in loops)

@@ -68,7 +68,7 @@ class LoopToMap(Transformation):
 
 
 def _last_values(loop: Loop, context: Context) -> list[Node]:
-    """Stores to scalars of which only the last iteration's counts, and needs nothing in the loop."""
+    """Stores to scalars where only the last counts, and that need nothing from the body."""
     seen, found = effects(loop), []
     for node in loop.body:
         if isinstance(node, Tasklet) and not (node.wcr or node.target.operands or node.value.loads):

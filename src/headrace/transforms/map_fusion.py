@@ -52,7 +52,8 @@ class MapFusion(Transformation):
                 except Refusal as reason:
                     refusal = refusal or reason
                 else:
-                    return cursor.replace([*before[::-1], fused, *after[::-1]], since=position)
+                    cursor.replace([*before[::-1], fused, *after[::-1]], position, revisit=True)
+                    return
             if effects(first).exits or effects(first).calls_back:
                 break
             if is_blocked or own.must_follow(first):

@@ -29,9 +29,9 @@ class FuseMultiplyAdd(Transformation):
             or node.value.type not in (FLOAT32, FLOAT64)
         ):
             return
-        if cursor.ancestors and isinstance(cursor.ancestors[-1], Map):
-            if (value := _contracted(node.value)) is not node.value:
-                cursor.replace([replace(node, value=value)])
+        is_in_map = bool(cursor.ancestors) and isinstance(cursor.ancestors[-1], Map)
+        if is_in_map and (value := _contracted(node.value)) is not node.value:
+            cursor.replace([replace(node, value=value)])
 
 
 def _contracted(root: Expr) -> Expr:

@@ -122,7 +122,7 @@ def _repeats(read: Memlet) -> int | None:
 
 
 def _require_parallel(node: Node, dependences: Dependences) -> None:
-    """A consumer may overwrite an input of the formula only at the element that it has just read."""
+    """A consumer may overwrite an input of the formula only where it has just read it."""
     loops, body = unnest(node)
     if len(body) != 1 or not isinstance(body[0], Tasklet) or body[0].wcr:
         raise Refusal("its reader changes what it is computed from")

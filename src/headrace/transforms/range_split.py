@@ -1,4 +1,4 @@
-"""Splits an innermost map where a comparison with its variable changes, so that neither part has it.
+"""Splits an innermost map where a comparison with its variable changes, and so removes it.
 
 map i in 0:n:                                map i in 0:s: b[i] = a[i - s + n]
   b[i] = a[where(i < s, i - s + n, i - s)]  ->  map i in s:n: b[i] = a[i - s]

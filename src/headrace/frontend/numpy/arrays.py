@@ -162,7 +162,8 @@ def spell_shapes(*shapes: Sequence[Expr]) -> str:
 
 def broadcast_to(b: Builder, array: Array, shape: Sequence[Expr], is_checked: bool = True) -> Array:
     """A view of `array` with `shape`. Unless it `is_checked`, `broadcast_shapes` gave `shape`."""
-    message = f"could not broadcast an array from shape {spell_shapes(array.shape)} into shape {spell_shapes(shape)}"
+    given_shape, wanted_shape = spell_shapes(array.shape), spell_shapes(shape)
+    message = f"could not broadcast an array from shape {given_shape} into shape {wanted_shape}"
     if (extra := len(shape) - array.ndim) < 0:
         b.check(equal(extra, 0), ValueError, message, *array.shape, *shape)
     paces = []

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from headrace.expr import COMPLEX128, FLOAT64, INDEX, ZERO, Expr, apply, equal, negate
+from headrace.expr import COMPLEX128, FLOAT64, INDEX, ZERO, Expr, apply, equal, narrow, negate
 from headrace.frontend import iteration, registry
 from headrace.frontend.builder import Builder
 from headrace.frontend.exports import call_python
 from headrace.frontend.iteration import Counted, Iterator
 from headrace.frontend.layouts import choose, named
-from headrace.frontend.numbers import as_index, convert, scalar_of
+from headrace.frontend.numbers import as_index, as_one_integer, convert, scalar_of
 from headrace.frontend.signals import Raises
 from headrace.frontend.values import (
     Array,
+    Choice,
     External,
     Range,
     Value,
@@ -25,6 +26,7 @@ from headrace.frontend.values import (
     is_number,
     kind_of,
     number,
+    scalar_type,
 )
 from headrace.runtime.hosted import round_into
 
@@ -199,7 +201,14 @@ def _register_extreme(function: Any, beats: Any, name: str) -> None:
                 )
             else:
                 wins = b.let(as_scalar(b.call(bool, b.call(beats, item, best))).expr, "wins")
-                best = named(b, choose(wins, item, best), b.hint)
+                chosen, integers = choose(wins, item, best), [*map(as_one_integer, (best, item))]
+                if isinstance(chosen, Choice) and None not in integers:
+                    # Only the type depends on which one wins, and it is rarely needed.
+                    value = b.let(apply(name, *(x for x in integers if x is not None)))
+                    kinds = map(kind_of, chosen.options)
+                    options = (number(narrow(value, scalar_type(kind)), kind) for kind in kinds)
+                    chosen = Choice(chosen.tag, tuple(options))
+                best = named(b, chosen, b.hint)
         return best
 
     registry.primitive(function, takes_choices=True)(extreme)

@@ -8,6 +8,7 @@
 #define HR_PI 3.141592653589793238462643383279502884L
 #define HR_RARE(condition) __builtin_expect(!!(condition), 0)
 #define HR_OUTLINED static __attribute__((noinline, unused))
+#define HR_LANEWISE _Pragma("omp declare simd notinbranch") static __attribute__((noinline, const))
 
 int posix_memalign(void **, size_t, size_t);
 int madvise(void *, size_t, int);

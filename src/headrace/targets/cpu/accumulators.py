@@ -36,7 +36,7 @@ def updates(loop: Map, container: str) -> list[Tasklet]:
 
 
 def fixed_targets(loop: Map, container: str) -> dict[Load, Op] | None:
-    """The elements that the map updates, if they are the same throughout and can be touched early."""
+    """The elements that the map updates, if they are fixed and safe to touch after it."""
     outside = effects(loop).symbols
     accesses = [memlet for memlet in memlets(loop) if memlet.container == container]
     targets = {node.target: node.wcr for node in updates(loop, container) if node.wcr}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from headrace.expr import Const, Symbol, identity
+from headrace.expr import Const, Op, Symbol, Type, identity
 from headrace.ir import Graph, Schedule, Storage, effects, nodes, walk
 from headrace.targets.c_expressions import literal
 from headrace.targets.c_names import identifier
@@ -11,7 +11,6 @@ from headrace.targets.cpu.threads import THREAD_COUNT
 
 _BUILT_IN_REDUCTIONS = {
     "add": "+", "multiply": "*", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^",
-    "logical_and": "&", "logical_or": "|", "logical_xor": "^",
 }  # fmt: skip
 _THREADED = (Schedule.THREADS, Schedule.BALANCED_THREADS)
 
@@ -59,9 +58,8 @@ class CpuFunction(FunctionPrinter):
         count, call = self.expression(node.stop), self.outlined(inner, "map", frozenset(), "part")
         with self.braces(f"if ({count} > 1 && hr_threads(call) > 1)"):
             is_balanced = getattr(node, "schedule", None) is Schedule.BALANCED_THREADS
-            self.lines.append(
-                f"#pragma omp parallel for schedule({'dynamic' if is_balanced else 'static'})"
-            )
+            policy = "dynamic" if is_balanced else "static"
+            self.lines.append(f"#pragma omp parallel for schedule({policy})")
             each = f"for (int64_t part = 0; part < {count}; part++) {call}"
             self.line(each + _place(node))
         self.lines.pop()
@@ -74,27 +72,27 @@ class CpuFunction(FunctionPrinter):
             self.line(f"if (call->failed) {self.stop()}")
 
     def _reductions(self, node: nodes.For) -> list[str]:
-        clauses = {}
-        for inner in walk(node.body):
-            if isinstance(inner, nodes.Tasklet) and inner.wcr and not inner.target.operands:
-                op, type, name = inner.wcr, inner.target.type, inner.target.container
-                if name not in effects(node).writes:
-                    continue
-                combiner = (
-                    _BUILT_IN_REDUCTIONS.get(op.name)
-                    if type.kind != "b" or "logical" in op.name
-                    else None
-                )
-                if combiner is None:
-                    combine = self.unit.helpers.function(op, (type, type))
-                    combiner = combine.rstrip("(")
-                    self.unit.helpers.definitions[f"{combiner} reduction"] = (
-                        f"#pragma omp declare reduction({combiner} : {stored_type(type)} : "
-                        f"omp_out = {combine}omp_out, omp_in)) "
-                        f"initializer(omp_priv = {literal(Const(identity(op, type), type).value, type)})"
-                    )
-                clauses[name] = f" reduction({combiner} : {self.variable(name)})"
-        return list(clauses.values())
+        updated = {
+            inner.target: inner.wcr
+            for inner in walk(node.body)
+            if isinstance(inner, nodes.Tasklet) and inner.wcr and not inner.target.operands
+        }
+        return [
+            f" reduction({self._combiner(op, target.type)} : {self.variable(target.container)})"
+            for target, op in updated.items()
+            if target.container in effects(node).writes
+        ]
+
+    def _combiner(self, op: Op, type: Type) -> str:
+        if op.name in _BUILT_IN_REDUCTIONS and type.kind in "iuf":
+            return _BUILT_IN_REDUCTIONS[op.name]
+        name = self.unit.helpers.function(op, (type, type)).rstrip("(")
+        start = literal(Const(identity(op, type), type).value, type)
+        self.unit.helpers.definitions[f"{name} reduction"] = (
+            f"#pragma omp declare reduction({name} : {stored_type(type)} : "
+            f"omp_out = {name}(omp_out, omp_in)) initializer(omp_priv = {start})"
+        )
+        return name
 
 
 def _place(node: nodes.Node) -> str:
@@ -147,8 +145,7 @@ def _with_arguments(function: FunctionPrinter, graph: Graph) -> str:
         for position, size in enumerate(parameter.sizes):
             field, axis = divmod(position, len(value.shape))
             if size in function.free_symbols:
-                lines.append(
-                    f"const int64_t {names[size.name]} = {argument}.{('shape', 'strides')[field]}[{axis}];"
-                )
+                source = f"{argument}.{('shape', 'strides')[field]}[{axis}]"
+                lines.append(f"const int64_t {names[size.name]} = {source};")
     function.lines[:0] = (f"    {line}" for line in lines)
     return function.body_text()

@@ -9,9 +9,11 @@ from headrace.targets.cpu.printer import print_unit
 from headrace.targets.cpu.storage import assign_storage
 from headrace.targets.cpu.threads import Threading
 from headrace.targets.cpu.vectors import BlockedSums, LocalAccumulators, Vectorization
+from headrace.targets.cpu.wavefront import Wavefront
 from headrace.transforms.pipelines import Pass
 
 LOWER: list[Pass] = [
+    Wavefront(),
     Threading(),
     BlockedSums(),
     LocalAccumulators(),

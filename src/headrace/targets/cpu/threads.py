@@ -58,16 +58,25 @@ _WORK_PER_PRIVATE_ELEMENT = 16
 _FEW_PARTS, _MANY_PARTS = 8, 256
 
 
+def is_inside_threads(cursor: Cursor) -> bool:
+    return any(isinstance(x, Map) and x.schedule is not Schedule.DEFAULT for x in cursor.ancestors)
+
+
+def parts_worth(total: Expr, overhead: Expr | None = None) -> Expr:
+    """How many parts `total` work pays for, if each costs `overhead` or a thread's start."""
+    quotient = apply(
+        "divide", total, Const(WORK_PER_PART, FLOAT64) if overhead is None else overhead
+    )
+    return cast(apply("minimum", quotient, Const(2**20, FLOAT64)), INDEX)
+
+
 class Threading(Transformation):
     candidates = Map
 
     def apply(self, cursor: Cursor) -> None:
         loop, context = cursor.node, cursor.context
         assert isinstance(loop, Map)
-        if any(
-            getattr(x, "schedule", Schedule.DEFAULT) is not Schedule.DEFAULT
-            for x in (*cursor.ancestors, loop)
-        ):
+        if is_inside_threads(cursor) or loop.schedule is not Schedule.DEFAULT:
             return
         if (value_of(work(loop)) or 2 * WORK_PER_PART) < 2 * WORK_PER_PART:
             raise Refusal("it has too little work")
@@ -130,14 +139,10 @@ class _Division:
         return count, Branch(less(1, self.parts), threaded, (alone,), source=source)
 
     def _count(self, is_uneven: bool) -> Expr:
-        def share(per_part: Expr) -> Expr:
-            quotient = apply("divide", work(self.loop), per_part)
-            return cast(apply("minimum", quotient, Const(2**20, FLOAT64)), INDEX)
-
-        worthwhile = share(Const(WORK_PER_PART, FLOAT64))
+        worthwhile = parts_worth(work(self.loop))
         for array, _ in self.arrays:
             copying = cast(array.size * _WORK_PER_PRIVATE_ELEMENT + 1, FLOAT64)
-            worthwhile = minimum(worthwhile, share(copying))
+            worthwhile = minimum(worthwhile, parts_worth(work(self.loop), copying))
         if self.arrays:
             wanted = minimum(THREAD_COUNT, worthwhile)
         elif any(accumulators.is_inexact_sum(op, x.type) for x, op in self.scalars.items()):
