@@ -84,7 +84,7 @@ def cast(x: Expr, type: Type) -> Expr:
 def narrow(x: Expr, type: Type) -> Expr:
     """A cast of a value that `type` is known to hold."""
     converted = cast(x, type)
-    is_new = is_op(converted, "cast") and converted.operands[0] is x
+    is_new = is_op(converted, "cast") and converted.operands[0] is x and not type.holds(x.type)
     return Apply(OPS["narrow"], (x,), type) if is_new else converted
 
 

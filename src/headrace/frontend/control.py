@@ -78,6 +78,9 @@ def branch(
         return _take_result(b)
     edges = _without_storage(b, condition, ends[0][0], ends[1][0], start.time)
     join = Join(b, [edge.state for edge in edges], start)
+    if join.layouts:  # There is a branch anyway, and it is cheaper than testing again.
+        edges = [edge for edge, _, _ in ends]
+        join = Join(b, [edge.state for edge in edges], start)
     for edge in edges:
         join.arrive(edge)
     b.block.append(join.declarations)

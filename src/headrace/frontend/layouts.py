@@ -246,7 +246,8 @@ def _holds(type: Type, x: Expr) -> bool:
         return value_of(held) == x.value if is_integer_pair else cast(held, x.type) is x
     if is_op(x, "select", "where"):
         return all(_holds(type, side) for side in x.operands[1:])
-    return is_op(x, "narrow") and _holds(type, x.operands[0])
+    is_same_value = is_op(x, "narrow") or (is_op(x, "cast") and x.type.holds(x.operands[0].type))
+    return is_same_value and _holds(type, x.operands[0])
 
 
 def by_tag(tag: Expr, cases: dict[int, Expr]) -> Expr:

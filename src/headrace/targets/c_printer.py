@@ -393,4 +393,4 @@ def _may_run_long(loop: nodes.For) -> bool:
         ):
             bounded.update(symbols)
     loops = (node for node in walk((loop,)) if isinstance(node, nodes.For))
-    return not all(node.symbol in bounded for node in loops)
+    return not all(x.symbol in bounded or 0 < (value_of(x.extent) or 0) < 100 for x in loops)

@@ -32,6 +32,7 @@ _FLAGS = (
 )
 _GCC_FLAGS = (
     "-fno-tree-sink",  # It would move the sides of a `where` back under their condition.
+    "-fno-split-paths",  # It turns conditional moves into branches on data.
     "--param=vect-epilogues-nomask=0",  # Vector epilogues double the time to compile.
     # Otherwise a sine and a cosine become one `sincos`, which has no vector form.
     *(f"-fno-builtin-{name}" for name in ("sin", "cos", "sinf", "cosf")),
