@@ -1,0 +1,1 @@
+"""Whole programs in plain NumPy, and the commands that time them."""
