@@ -300,6 +300,8 @@ _define(
 for _name in ("where", "select"):
     _define(_name, lambda c, a, b: a if c else b, CHEAP, lambda _, a, __: a, b="a ? b : c")
 
+_define("blend", lambda a, b, c: a if c else b, iu="b ^ ((a ^ b) & -($T)c)")
+
 # Conversions carry their own result type. `narrow` is a cast that is known to keep the value.
 for _name in ("cast", "narrow"):
     _define(_name, lambda a: a, 0)

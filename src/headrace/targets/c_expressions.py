@@ -7,6 +7,7 @@ from string import Template
 
 import numpy as np
 
+from headrace.analysis import operation_cost
 from headrace.expr import (
     BOOL,
     INDEX,
@@ -145,6 +146,9 @@ class ExpressionPrinter:
     def _apply(self, x: Apply) -> Code:
         operands = [self.code(operand) for operand in x.operands]
         first = x.operands[0].type
+        if _is_blend(x):
+            start = self.helpers.function(OPS["blend"], (x.type, x.type, BOOL))
+            return f"{start}{operands[1][0]}, {operands[2][0]}, {operands[0][0]})", ATOM
         if is_op(x, "where", "select"):
             parts = (enclosed(operand, CONDITIONAL + 1) for operand in operands)
             return "{} ? {} : {}".format(*parts), CONDITIONAL
@@ -177,6 +181,16 @@ class ExpressionPrinter:
             return start + ", ".join(text for text, _ in operands) + ")", ATOM
         is_promoted = x.type.is_integer and x.type.size < 4
         return (f"({x.type.c}){enclosed(code, PREFIX)}", PREFIX) if is_promoted else code
+
+
+def _is_blend(x: Expr) -> bool:
+    """Whether this picks between cheap integers by bits of data, which no branch would predict."""
+    if not is_op(x, "select") or not x.type.is_integer:
+        return False
+    condition, *sides = x.operands
+    is_cheap = not any(y.loads or y.may_overflow for y in sides) and operation_cost(*sides) <= 8
+    tests = ("bitwise_and", "remainder", "right_shift")
+    return is_cheap and any(is_op(y, *tests) for y in subexpressions(condition))
 
 
 def _wrapped(coefficient: int) -> int:
