@@ -188,7 +188,8 @@ def _is_blend(x: Expr) -> bool:
     if not is_op(x, "select") or not x.type.is_integer:
         return False
     condition, *sides = x.operands
-    is_cheap = not any(y.loads or y.may_overflow for y in sides) and operation_cost(*sides) <= 8
+    is_safe = not any(y.may_overflow or any(load.operands for load in y.loads) for y in sides)
+    is_cheap = is_safe and operation_cost(*sides) <= 8
     tests = ("bitwise_and", "remainder", "right_shift")
     return is_cheap and any(is_op(y, *tests) for y in subexpressions(condition))
 
