@@ -1,6 +1,17 @@
 """Library nodes and their portable expansions. Targets register faster ones."""
 
-from headrace.library.expansions import EXPANSIONS, Surroundings, Unsuitable, expansion
+from headrace.library.expansions import EXPANSIONS, Expansion, Surroundings, Unsuitable, expansion
+from headrace.library.products import Einsum, MatMul, Product
 from headrace.library.reduce import Reduce
 
-__all__ = ["EXPANSIONS", "Reduce", "Surroundings", "Unsuitable", "expansion"]
+__all__ = [
+    "EXPANSIONS",
+    "Einsum",
+    "Expansion",
+    "MatMul",
+    "Product",
+    "Reduce",
+    "Surroundings",
+    "Unsuitable",
+    "expansion",
+]

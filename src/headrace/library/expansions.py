@@ -1,11 +1,11 @@
 """Expansions: the ways to turn a library node into other nodes, each under a name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from headrace.analysis import Facts
-from headrace.ir import Block, Container, Library, Names
+from headrace.ir import Block, Container, Library, Machine, Names
 
 L = TypeVar("L", bound=Library)
 
@@ -15,10 +15,11 @@ class Surroundings:
     """What an expansion may know of the place where its node stands."""
 
     names: Names
-    containers: Mapping[str, Container]
+    containers: dict[str, Container]
     facts: Facts
     strict: bool
     is_in_map: bool
+    machine: Machine
 
 
 class Unsuitable(Exception):

@@ -6,8 +6,10 @@ The order is the node's own `implementation`, else the user's list for the node'
 else the target's.
 """
 
+from typing import Any
+
 from headrace.ir import Alloc, Library, Map, View, walk
-from headrace.library import EXPANSIONS, Surroundings, Unsuitable
+from headrace.library import EXPANSIONS, Expansion, Surroundings, Unsuitable
 from headrace.runtime.errors import CompileError
 from headrace.transforms.base import Cursor, Transformation
 
@@ -18,12 +20,17 @@ class ExpandLibrary(Transformation):
     def apply(self, cursor: Cursor) -> None:
         node, context = cursor.node, cursor.context
         assert isinstance(node, Library)
-        settings, known, kind = context.settings, EXPANSIONS[type(node)], type(node).__name__
+        settings, known, kind = context.settings, _expansions(type(node)), type(node).__name__
         offered = [name for name in settings.machine.implementations if name in known]
         wanted = settings.libraries.get(node.title, settings.libraries.get(kind, offered))
         is_in_map = any(isinstance(ancestor, Map) for ancestor in cursor.ancestors)
         at = Surroundings(
-            context.names, context.containers, context.facts, settings.strict, is_in_map
+            context.names,
+            context.containers,
+            context.facts,
+            settings.strict,
+            is_in_map,
+            settings.machine,
         )
         reasons = []
         for name in [node.implementation] if node.implementation else wanted:
@@ -41,3 +48,9 @@ class ExpandLibrary(Transformation):
             f"{node.source}: no implementation of {kind} applies ({'; '.join(reasons) or 'none is allowed'}).\n"
             "Allow another one in the option `libraries`."
         )
+
+
+def _expansions(kind: type[Library]) -> dict[str, Expansion[Any]]:
+    """Its own, and those of the classes that it derives from."""
+    tables = (EXPANSIONS.get(base, {}) for base in reversed(kind.__mro__))
+    return {name: function for table in tables for name, function in table.items()}

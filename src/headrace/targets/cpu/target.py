@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from headrace.ir import Graph, Machine
-from headrace.runtime import toolchain
+from headrace.runtime import blas, toolchain
 from headrace.runtime.templates import Template
+from headrace.targets.cpu.blas import BLAS
 from headrace.targets.cpu.printer import print_unit
 from headrace.targets.cpu.storage import assign_storage
 from headrace.targets.cpu.threads import Threading
@@ -47,13 +48,14 @@ class Program:
 
 
 def machine() -> Machine:
-    return Machine(has_fma=bool({"__FMA__", "__ARM_FEATURE_FMA"} & toolchain.features().macros))
+    has_fma = bool({"__FMA__", "__ARM_FEATURE_FMA"} & toolchain.features().macros)
+    return Machine(has_fma, implementations=("fusible", BLAS, "portable"))
 
 
 def emit(graph: Graph, strict: bool) -> Program:
     """The C for a lowered graph."""
     source, unit = print_unit(graph, (lambda *_: False) if strict else toolchain.has_vector_form)
-    return Program(source, unit.sites, {})
+    return Program(source, unit.sites, blas.imports(unit.headers))
 
 
 def build(program: Program) -> bytes:
