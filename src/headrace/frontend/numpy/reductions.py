@@ -1,21 +1,59 @@
 """Reductions by a ufunc: `sum`, `max` and their kin."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from headrace.expr import BOOL, ONE, OPS, Const, Expr, cast, equal, identity, less, where
+from headrace.expr import (
+    BOOL,
+    ONE,
+    OPS,
+    ZERO,
+    Const,
+    Expr,
+    Type,
+    cast,
+    equal,
+    identity,
+    less,
+    where,
+)
 from headrace.frontend import registry
 from headrace.frontend.builder import Builder
 from headrace.frontend.exports import call_python
 from headrace.frontend.numbers import constant_flag, convert
-from headrace.frontend.numpy.arrays import as_array, as_axes, broadcast_to, scalar_or_array
-from headrace.frontend.signals import Raises, Unsupported
-from headrace.frontend.values import Array, Value, element_type, memory_order, number
+from headrace.frontend.numpy.arrays import (
+    as_array,
+    as_axes,
+    as_axis,
+    broadcast_to,
+    copy,
+    scalar_or_array,
+)
+from headrace.frontend.signals import Raises
+from headrace.frontend.values import (
+    Array,
+    Scalar,
+    Value,
+    as_scalar,
+    element_type,
+    memory_order,
+    number,
+)
+from headrace.ir import Loop, Map, Tasklet
 from headrace.library import Reduce
 from headrace.runtime.hosted import reduce_in_numpy
 
-_BOTH = (np.ndarray, np.generic)
+ARRAY_OR_SCALAR = (np.ndarray, np.generic)
+
+axis_of = registry.intrinsic(as_axis)
+axes_of = registry.intrinsic(as_axes)
+
+
+def along(axis: int, key: Any) -> Any:
+    """The index that applies `key` to one axis, counted from the front."""
+    return (slice(None),) * axis + (key,)
 
 
 @registry.method(np.ufunc, "reduce")
@@ -28,43 +66,116 @@ def reduce(
     dtype: Value = None,
     out: Value = None,
     keepdims: Value = False,
-    initial: Value = None,
+    initial: Value = ...,
     where: Value = True,
 ) -> Value:
+    """Without `initial` it starts from the ufunc's identity, and with None, from the first term."""
     source = as_array(b, array)
     axes = as_axes(b, None if not source.ndim and axis in (0, -1) else axis, source.ndim)
-    if dtype is None and out is not None:
-        dtype = out.dtype
-    try:
-        type = element_type(ufunc.reduce(np.ones(1, source.dtype), dtype=dtype).dtype)
-    except (TypeError, ValueError) as error:
-        raise Raises(error) from None
-    op = OPS.get(ufunc.__name__)
-    if op is None or (neutral := identity(op, type)) is None:
-        raise Unsupported(f"np.{ufunc.__name__}.reduce is not supported", "Write it as a loop.")
-    if ufunc.identity is None and initial is None:
+    type = running_type(ufunc, source, dtype, out, len(axes))
+    if initial is ...:
+        initial = None if ufunc.identity is None else ufunc.reduce(np.ones(0, type.dtype))
+    if initial is None:
         name = ufunc.__name__
         if where is not True:
             raise Raises(ValueError(f"reduction operation '{name}' needs 'initial' with 'where'"))
         for d in axes:
             message = f"zero-size array to reduction operation {name} which has no identity"
             b.check(less(0, source.shape[d]), ValueError, message)
-    start = Const(neutral, type) if initial is None else convert(b, initial, type)
+    start = None if initial is None else convert(b, initial, type)
     kept = [d for d in range(source.ndim) if d not in axes]
     order = memory_order(source)
     result = b.allocate(
         [source.shape[d] for d in kept], type, [kept.index(d) for d in order if d in kept]
     )
-    if b.strict and type.is_inexact and op.name in ("add", "multiply"):
-        options = {"axis": axes, "out": result, "initial": number(start), "where": where}
+    op = OPS.get(ufunc.__name__)
+    if op is None or (neutral := identity(op, type)) is None:
+        _reduce_in_order(b, ufunc, source, kept, start, where, result)
+    elif b.strict and type.is_inexact and op.name in ("add", "multiply"):
+        options = {"axis": axes, "out": result, "initial": start and number(start), "where": where}
         call_python(b, reduce_in_numpy, op.name, source, writes=[result], **options)
     else:
         terms = _terms(b, source, where, Const(neutral, type))
-        b.emit(Reduce((terms.window, start), (result.window,), op, tuple(sorted(axes)), order))
+        inputs = terms.window, Const(neutral, type) if start is None else start
+        b.emit(Reduce(inputs, (result.window,), op, tuple(sorted(axes)), order))
     if constant_flag(b, keepdims, "keepdims"):
         shape = [ONE if d in axes else n for d, n in enumerate(source.shape)]
         result = result.viewed(shape, lambda *at: [at[d] for d in kept])
     return scalar_or_array(b, result) if out is None else store_result(b, result, out)
+
+
+def running_type(ufunc: np.ufunc, source: Array, dtype: Value, out: Value, rank: int = 1) -> Type:
+    """The type in which `ufunc` reduces `rank` axes, or NumPy's reason why it cannot."""
+    if dtype is not None:
+        dtype = element_type(dtype).dtype
+    try:
+        if dtype is None and out is not None:
+            given = out.dtype, source.dtype, None
+            dtype = ufunc.resolve_dtypes(given, casting="unsafe", reduction=True)[0]
+        return element_type(ufunc.reduce(np.ones((1,) * rank, source.dtype), None, dtype).dtype)
+    except (TypeError, ValueError) as error:
+        raise Raises(error) from None
+
+
+def combined(b: Builder, ufunc: np.ufunc, *operands: Expr) -> Expr:
+    """`ufunc` of elements, with its checks emitted here."""
+    return as_scalar(b.call(ufunc, *(Scalar(x, x.type.dtype.type) for x in operands))).expr
+
+
+def sweep(
+    b: Builder,
+    shape: Sequence[Expr],
+    order: Sequence[int],
+    kept: Sequence[int],
+    body: Callable[..., None],
+) -> None:
+    """Emits `body(*position)` in loops nested in `order`. Only the `kept` axes are parallel."""
+
+    def nested(position: dict[int, Expr]) -> None:
+        if len(position) == len(order):
+            body(*(position[d] for d in range(len(shape))))
+            return
+        d = order[len(position)]
+        with b.each([shape[d]], kind=Map if d in kept else Loop) as (i,):
+            nested(position | {d: i})
+
+    nested({})
+
+
+def _reduce_in_order(
+    b: Builder,
+    ufunc: np.ufunc,
+    source: Array,
+    kept: list[int],
+    start: Expr | None,
+    mask: Value,
+    result: Array,
+) -> None:
+    terms = source if source.type is result.type else copy(b, source, result.type)
+    chosen = broadcast_to(b, as_array(b, mask, BOOL), source.shape)
+    if start is None:
+        # Whatever has no identity here reduces one axis at most.
+        first = terms.viewed(
+            result.shape,
+            lambda *at: [at[kept.index(d)] if d in kept else ZERO for d in range(source.ndim)],
+        )
+        b.store(result, lambda *at: b.read(first, *at))
+        if len(kept) == source.ndim:
+            return
+        skipped = [int(d not in kept) for d in range(source.ndim)]
+        terms = terms.viewed(
+            [n - k for n, k in zip(source.shape, skipped, strict=True)],
+            lambda *at: [i + k for i, k in zip(at, skipped, strict=True)],
+        )
+    else:
+        b.store(result, lambda *_: start)
+
+    def step(*at: Expr) -> None:
+        total = result.window.at(*(at[d] for d in kept))
+        new = cast(combined(b, ufunc, total, b.read(terms, *at)), result.type)
+        b.emit(Tasklet(total, new if mask is True else where(b.read(chosen, *at), new, total)))
+
+    sweep(b, terms.shape, memory_order(source), kept, step)
 
 
 def _terms(b: Builder, source: Array, mask: Value, neutral: Expr) -> Array:
@@ -91,7 +202,7 @@ def store_result(b: Builder, result: Value, out: Value) -> Value:
     return out
 
 
-@registry.method(_BOTH, "sum")
+@registry.method(ARRAY_OR_SCALAR, "sum")
 @registry.composite(np.sum)
 def sum(
     a: Any,
@@ -99,13 +210,13 @@ def sum(
     dtype: Any = None,
     out: Any = None,
     keepdims: Any = False,
-    initial: Any = None,
+    initial: Any = ...,
     where: Any = True,
 ) -> Any:
     return reduce(np.add, a, axis, dtype, out, keepdims, initial, where)
 
 
-@registry.method(_BOTH, "prod")
+@registry.method(ARRAY_OR_SCALAR, "prod")
 @registry.composite(np.prod)
 def prod(
     a: Any,
@@ -113,49 +224,54 @@ def prod(
     dtype: Any = None,
     out: Any = None,
     keepdims: Any = False,
-    initial: Any = None,
+    initial: Any = ...,
     where: Any = True,
 ) -> Any:
     return reduce(np.multiply, a, axis, dtype, out, keepdims, initial, where)
 
 
-@registry.method(_BOTH, "max")
+@registry.method(ARRAY_OR_SCALAR, "max")
 @registry.composite(np.max, np.amax)
 def max(
     a: Any,
     axis: Any = None,
     out: Any = None,
     keepdims: Any = False,
-    initial: Any = None,
+    initial: Any = ...,
     where: Any = True,
 ) -> Any:
     return reduce(np.maximum, a, axis, None, out, keepdims, initial, where)
 
 
-@registry.method(_BOTH, "min")
+@registry.method(ARRAY_OR_SCALAR, "min")
 @registry.composite(np.min, np.amin)
 def min(
     a: Any,
     axis: Any = None,
     out: Any = None,
     keepdims: Any = False,
-    initial: Any = None,
+    initial: Any = ...,
     where: Any = True,
 ) -> Any:
     return reduce(np.minimum, a, axis, None, out, keepdims, initial, where)
 
 
-@registry.method(_BOTH, "any")
+@registry.method(ARRAY_OR_SCALAR, "any")
 @registry.composite(np.any)
 def any(
     a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Any:
-    return reduce(np.logical_or, a, axis, bool, out, keepdims, None, where)
+    return reduce(np.logical_or, a, axis, bool, out, keepdims, ..., where)
 
 
-@registry.method(_BOTH, "all")
+@registry.method(ARRAY_OR_SCALAR, "all")
 @registry.composite(np.all)
 def all(
     a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Any:
-    return reduce(np.logical_and, a, axis, bool, out, keepdims, None, where)
+    return reduce(np.logical_and, a, axis, bool, out, keepdims, ..., where)
+
+
+@registry.composite(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return np.sum(np.asarray(a, bool), axis, np.intp, keepdims=keepdims)

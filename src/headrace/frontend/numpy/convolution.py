@@ -1,0 +1,120 @@
+"""Convolution and correlation of vectors, and the windows that go with them."""
+
+from typing import Any
+
+import numpy as np
+
+from headrace.expr import (
+    FLOAT16,
+    FLOAT32,
+    OPS,
+    Const,
+    Expr,
+    apply,
+    at_most,
+    cast,
+    floor_divide,
+    maximum,
+    minimum,
+)
+from headrace.frontend import registry
+from headrace.frontend.builder import Builder
+from headrace.frontend.control import branch
+from headrace.frontend.numbers import as_index
+from headrace.frontend.numpy.arrays import as_array
+from headrace.frontend.values import Array, Value
+from headrace.ir import Loop, Tasklet
+
+_SHORT_KERNEL = 64
+_BLOCK = 1024  # Results that stay in the first-level cache while every tap passes over them.
+
+
+@registry.intrinsic
+def _convolved(b: Builder, a: Array, v: Array, skipped: Value, length: Value) -> Array:
+    """Part of the full convolution of two vectors of one type. The part must lie within it."""
+    first, count = as_index(b, skipped), as_index(b, length)
+    (n,), (m,), type = a.shape, v.shape, FLOAT32 if a.type is FLOAT16 else a.type
+    result = b.allocate((count,), type)
+
+    def term(k: Expr, tap: Expr) -> Expr:
+        factors = a.window.at(first + k - tap), v.window.at(tap)
+        return apply("multiply", *(cast(x, type) for x in factors))
+
+    def by_taps() -> None:
+        with b.each([floor_divide(count + _BLOCK - 1, _BLOCK)]) as (block,):
+            start, stop = block * _BLOCK, minimum((block + 1) * _BLOCK, count)
+            with b.each([stop - start]) as (i,):
+                b.emit(Tasklet(result.window.at(start + i), Const(0, type)))
+            with b.each([m], kind=Loop) as (tap,):
+                low = maximum(start, tap - first)
+                with b.each([minimum(stop, n + tap - first) - low]) as (i,):
+                    total = result.window.at(low + i)
+                    b.emit(Tasklet(total, apply("add", total, term(low + i, tap))))
+
+    def by_results() -> None:
+        with b.each([count]) as (k,):
+            total, low = b.allocate((), type).window.at(), maximum(first + k - n + 1, 0)
+            b.emit(Tasklet(total, Const(0, type)))
+            with b.each([minimum(first + k + 1, m) - low]) as (j,):
+                b.emit(Tasklet(total, term(k, low + j), OPS["add"]))
+            b.emit(Tasklet(result.window.at(k), total))
+
+    branch(b, at_most(m, _SHORT_KERNEL), by_taps, by_results)
+    return as_array(b, result, a.type)
+
+
+def _convolve(a: Any, v: Any, mode: Any, centres_late: Any) -> Any:
+    if a.ndim != 1 or v.ndim != 1:
+        raise ValueError("both arguments must have one dimension")
+    if not len(a) or not len(v):
+        raise ValueError("neither argument can be empty")
+    dtype, short, long = np.result_type(a, v), min(len(a), len(v)), max(len(a), len(v))
+    if mode in ("full", 2):
+        first, count = 0, long + short - 1
+    elif mode in ("same", 1):
+        first, count = (short - 1 + centres_late) // 2, long
+    elif mode in ("valid", 0):
+        first, count = short - 1, long - short + 1
+    else:
+        raise ValueError("mode must be one of 'valid', 'same', or 'full'")
+    return _convolved(np.asarray(a, dtype), np.asarray(v, dtype), first, count)
+
+
+@registry.composite(np.convolve)
+def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    return _convolve(np.array(a, copy=None, ndmin=1), np.array(v, copy=None, ndmin=1), mode, False)
+
+
+@registry.composite(np.correlate)
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    a, v = np.asarray(a), np.asarray(v)
+    return _convolve(a, v[::-1].conj() if v.ndim else v, mode, a.size < v.size)
+
+
+def _offsets(points: Any) -> Any:
+    """Even steps from -1 to 1; a single point is the centre."""
+    points = np.float64(points)
+    return np.arange(1 - points, points, 2) / (1 if points == 1 else points - 1)
+
+
+@registry.composite(np.hanning)
+def hanning(M: Any) -> Any:
+    return 0.5 + 0.5 * np.cos(np.pi * _offsets(M))
+
+
+@registry.composite(np.hamming)
+def hamming(M: Any) -> Any:
+    return 0.54 + 0.46 * np.cos(np.pi * _offsets(M))
+
+
+@registry.composite(np.blackman)
+def blackman(M: Any) -> Any:
+    if M == 1:  # The terms sum to one only before rounding.
+        return np.ones(1)
+    phase = np.pi * _offsets(M)
+    return 0.42 + 0.5 * np.cos(phase) + 0.08 * np.cos(2 * phase)
+
+
+@registry.composite(np.bartlett)
+def bartlett(M: Any) -> Any:
+    return 1 - np.abs(_offsets(M))

@@ -1,0 +1,94 @@
+"""`functools.reduce` of a vector by a standard operator, as a `Reduce` node."""
+
+import functools
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from headrace.expr import FLOAT16, OPS, Apply, Expr, Op, Symbol, Type, identity, is_op, substitute
+from headrace.frontend import registry
+from headrace.frontend.builder import Builder, Checkpoint, Drafts
+from headrace.frontend.python.builtins import fold
+from headrace.frontend.signals import PathEnds, Unsupported
+from headrace.frontend.values import Array, Mutable, Scalar, Value
+from headrace.ir import Let
+
+
+def standard_operator(b: Builder, function: Value, type: Type) -> Op | None:
+    """The reorderable operation that is all that `function` does to two numbers of `type`.
+
+    Python's `max` and `min` of floats give `fmax` and `fmin`, which they match unless their first
+    operand is NaN.
+    """
+    start, kind = b.checkpoint(), type.dtype.type
+    x, y = (b.names.symbol(name, type) for name in "xy")
+    b.oracle.declare(x)
+    b.oracle.declare(y)
+    values: dict[Symbol, Expr] = {}
+    try:
+        result = b.call(function, Scalar(x, kind), Scalar(y, kind))
+        is_pure = _only_names(b.block[start.length :], values) and all(
+            b.state.get(key) is start.state.get(key) for key in _lasting(b, start)
+        )
+    except (PathEnds, Unsupported):  # The plain loop reports it, if it gets that far.
+        return None
+    finally:
+        b.rollback(start)
+    if not (is_pure and isinstance(result, Scalar) and result.kind is kind):
+        return None
+    return _operation(substitute(result.expr, values), x, y)
+
+
+def _lasting(b: Builder, start: Checkpoint) -> list[Hashable]:
+    """The variables and lists that outlive a call."""
+    older = (key for key in b.state if isinstance(key, Mutable) and key.born < start.time)
+    return [*start.state, *older]
+
+
+def _only_names(drafts: Drafts, values: dict[Symbol, Expr]) -> bool:
+    """Whether `drafts` do nothing but give names to values, which are added to `values`."""
+    for draft in drafts:
+        if isinstance(draft, Let):
+            values[draft.symbol] = substitute(draft.value, values)
+        elif not (isinstance(draft, list) and _only_names(draft, values)):
+            return False
+    return True
+
+
+def _operation(value: Expr, x: Expr, y: Expr) -> Op | None:
+    if not isinstance(value, Apply) or set(value.operands[-2:]) != {x, y}:
+        return None
+    if not is_op(value, "where", "select"):
+        can_reorder = identity(value.op, x.type) is not None and not is_op(value, "fmax", "fmin")
+        return value.op if can_reorder else None
+    test, yes, _ = value.operands
+    if not is_op(test, "less", "less_equal") or set(test.operands) != {x, y}:
+        return None
+    picks_greater = yes is test.operands[1]
+    if not x.type.is_inexact:
+        return OPS["maximum" if picks_greater else "minimum"]
+    return OPS["fmax" if picks_greater else "fmin"] if yes is y else None
+
+
+@registry.intrinsic
+def _ufunc_for(b: Builder, function: Value, iterable: Value) -> Value:
+    if b.strict or not isinstance(iterable, Array) or iterable.ndim != 1:
+        return None
+    op = None if iterable.type is FLOAT16 else standard_operator(b, function, iterable.type)
+    return op and op.evaluate
+
+
+@registry.composite(functools.reduce)
+def fold_vector(function: Any, iterable: Any, initial: Any = None) -> Any:
+    ufunc = _ufunc_for(function, iterable)
+    if ufunc is None:
+        return fold(function, iterable, initial)
+    if not len(iterable):
+        return fold(function, (), initial)
+    first = iterable[0] if initial is None else function(initial, iterable[0])
+    if type(first) is not iterable.dtype.type:
+        return fold(function, iterable[1:], first)
+    if (ufunc is np.fmax or ufunc is np.fmin) and np.isnan(first):
+        return first
+    return ufunc.reduce(iterable[1:], dtype=iterable.dtype, initial=first)

@@ -1,0 +1,120 @@
+"""Medians and quantiles."""
+
+from typing import Any
+
+import numpy as np
+
+from headrace.expr import product
+from headrace.frontend import registry
+from headrace.frontend.builder import Builder
+from headrace.frontend.numbers import constant_flag
+from headrace.frontend.numpy.arrays import as_array, as_axes
+from headrace.frontend.numpy.reductions import store_result
+from headrace.frontend.signals import Unsupported
+from headrace.frontend.values import Value, number
+
+_ROUNDINGS = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
+
+
+@registry.intrinsic
+def _samples(b: Builder, a: Value, axis: Value, keepdims: Value) -> Value:
+    """A matrix with one row for each result, and the shape of the results."""
+    array = as_array(b, a)
+    axes = as_axes(b, axis, array.ndim)
+    kept = [d for d in range(array.ndim) if d not in axes]
+    sizes = tuple(number(product(array.shape[d] for d in group)) for group in (kept, axes))
+    shown = range(array.ndim) if constant_flag(b, keepdims, "keepdims") else kept
+    shape = tuple(1 if d in axes else number(array.shape[d]) for d in shown)
+    return b.call(np.reshape, array.transposed([*kept, *axes]), sizes), shape
+
+
+def _shaped(values: Any, shape: Any, out: Any) -> Any:
+    """`values` with their last axis in `shape`."""
+    result = values.reshape(values.shape[:-1] + shape)
+    return store_result(result if result.ndim else result[()], out)
+
+
+def _middle(low: Any, high: Any, count: Any) -> Any:
+    return np.where(count % 2, high, np.mean(np.array([low, high]), 0))
+
+
+def _or_nan(values: Any, rows: Any) -> Any:
+    return np.where(np.isnan(rows).any(1), np.nan, values) if rows.dtype.kind in "fc" else values
+
+
+@registry.composite(np.median)
+def median(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    rows, shape = _samples(a, axis, keepdims)
+    count = rows.shape[1]
+    if not count:
+        return _shaped(np.mean(rows, 1), shape, out)
+    parted = np.partition(rows, count // 2, 1)
+    low = np.max(parted[:, : (count + 1) // 2], 1)
+    return _shaped(_or_nan(_middle(low, parted[:, count // 2], count), rows), shape, out)
+
+
+@registry.composite(np.nanmedian)
+def nanmedian(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    rows, shape = _samples(a, axis, keepdims)
+    if not rows.shape[1]:
+        return _shaped(np.mean(rows, 1), shape, out)
+    ordered, each, count = np.sort(rows), np.arange(len(rows)), np.sum(~np.isnan(rows), 1)
+    low, high = ordered[each, (count - 1) // 2], ordered[each, count // 2]
+    return _shaped(_middle(low, high, count), shape, out)
+
+
+@registry.intrinsic
+def _rounding(b: Builder, method: Value) -> Value:
+    """How `method` picks a sample, or None if it interpolates."""
+    if method != "linear" and method not in _ROUNDINGS:
+        raise Unsupported(
+            f"the quantile method {method!r} is not supported",
+            "Use 'linear', 'lower', 'higher' or 'nearest'.",
+        )
+    return _ROUNDINGS.get(method)
+
+
+@registry.composite(np.quantile)
+def quantile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    *,
+    method: Any = "linear",
+    keepdims: Any = False,
+) -> Any:
+    rows, shape = _samples(a, axis, keepdims)
+    if rows.dtype.kind == "c":
+        raise TypeError("a must be an array of real numbers")
+    fractions = np.asarray(q)
+    if fractions.ndim > 2 or not np.all((fractions >= 0) & (fractions <= 1)):
+        raise ValueError("Quantiles must be a scalar or 1d, and in the range [0, 1]")
+    ordered, last, rounding = np.sort(rows).T, rows.shape[1] - 1, _rounding(method)
+    place = last * fractions
+    below = np.minimum((rounding or np.floor)(place).astype(np.intp), last)
+    low = ordered[below]
+    if rounding or fractions.dtype.kind != "f":
+        return _shaped(_or_nan(low, rows), shape, out)
+    high = ordered[np.minimum(below + 1, last)]
+    weight = (place - below).astype(place.dtype)
+    weight = float(weight) if type(q) is float else weight[..., None]
+    # From the nearer sample, so that the result never passes the other.
+    between = np.where(
+        weight < 0.5, low + (high - low) * weight, high - (high - low) * (1 - weight)
+    )
+    return _shaped(_or_nan(between, rows), shape, out)
+
+
+@registry.composite(np.percentile)
+def percentile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    *,
+    method: Any = "linear",
+    keepdims: Any = False,
+) -> Any:
+    fractions = q / 100 if type(q) in (int, float) else np.divide(q, 100)
+    return quantile(a, fractions, axis, out, method=method, keepdims=keepdims)
