@@ -1,17 +1,17 @@
 """`jit`, and the function that it makes. A call that is cached needs none of the compiler."""
 
+import contextlib
 import functools
 import importlib
 import os
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from headrace.api.options import Options, parse_options
-from headrace.runtime import cache, foreign
-from headrace.runtime.binder import Dispatcher
+from headrace.runtime import binder, cache, foreign, toolchain
 from headrace.runtime.errors import BadArgument, CompileError
 from headrace.runtime.probes import Probe, code_digest, digest, replay
 
@@ -23,6 +23,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Libraries = Mapping[str, str | Sequence[str]]
 
+_NO_FIT = object()
 _compiling = threading.RLock()
 os.register_at_fork(after_in_child=_compiling._at_fork_reinit)  # type: ignore[attr-defined]
 
@@ -37,13 +38,16 @@ class JitFunction(Generic[P, R]):
     def __init__(self, function: Callable[P, R], options: Options) -> None:
         functools.update_wrapper(self, function, updated=())
         self._options = options
-        self._dispatcher: Dispatcher | None = None
-        self._dispatch: Callable[..., Any] = lambda *_: NotImplemented
+        self._dispatcher: binder.Dispatcher | None = None
+        self._dispatch: Callable[..., Any] = lambda *_: _NO_FIT
         self._loaded: dict[str, list[Probe]] = {}
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        result: R = self._dispatch(args, kwargs, self.__wrapped__)
-        return self._call_slowly(args, kwargs) if result is NotImplemented else result
+        result: R = self._dispatch(args, kwargs, self.__wrapped__, _NO_FIT)
+        if result is _NO_FIT:
+            with _UserFramesOnly():
+                result = self._call_slowly(args, kwargs)
+        return result
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -61,13 +65,13 @@ class JitFunction(Generic[P, R]):
 
     def to_sdfg(self, /, *args: Any, simplify: bool = True, **kwargs: Any) -> "SDFG":
         """The graph for a call with these arguments, before it is optimized."""
-        with _compiling, _without_traceback():
+        with _UserFramesOnly(), _compiling:
             sdfg = self._job(*foreign.as_native(args, kwargs)).sdfg()
             return sdfg.simplify() if simplify else sdfg
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The C for a call with these arguments."""
-        with _compiling, _without_traceback():
+        with _UserFramesOnly(), _compiling:
             return self._job(*foreign.as_native(args, kwargs)).program().source
 
     def _job(self, args: Sequence[Any], kwargs: Mapping[str, Any], misses: int = 0) -> "Job":
@@ -80,18 +84,18 @@ class JitFunction(Generic[P, R]):
     def _call_slowly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if foreign.has_foreign_arrays(args, kwargs):
             return foreign.call_on_copies(self, args, kwargs)
-        for prepare in (
-            self._load,
-            self._compile,
-            functools.partial(self._compile, is_general=True),
-        ):
-            known = len(self._loaded)
-            with _compiling:
-                if len(self._loaded) == known or prepare == self._load:  # Else a thread just did.
-                    with _without_traceback():
-                        prepare(args, kwargs)
-            if (result := self._dispatch(args, kwargs, self.__wrapped__)) is not NotImplemented:
+        compile_general = functools.partial(self._compile, is_general=True)
+        remedies: list[Callable[..., None]] = [self._load, self._compile, compile_general]
+        while True:
+            tried = len(self._loaded)
+            if (result := self._dispatch(args, kwargs, self.__wrapped__, _NO_FIT)) is not _NO_FIT:
                 return result
+            with _compiling:
+                if len(self._loaded) > tried:  # Another thread has added a variant, which may fit.
+                    continue
+                if not remedies:
+                    break
+                remedies.pop(0)(args, kwargs)
         raise CompileError(
             f"cannot compile {self.__qualname__}: something that it reads changes each time it is "
             "read.\nPass that value as an argument."
@@ -115,19 +119,35 @@ class JitFunction(Generic[P, R]):
     ) -> None:
         roots = args, kwargs, self.__wrapped__
         misses = sum(replay(probes, roots) is not None for probes in self._loaded.values())
-        job = self._job(args, kwargs, sys.maxsize if is_general else misses)
-        binary, manifest = job.build()
+        with _meanwhile(toolchain.probe), _meanwhile(binder.native):
+            job = self._job(args, kwargs, sys.maxsize if is_general else misses)
+            binary, manifest = job.build()
         self._add(*cache.store(self._key(), binary, manifest), manifest, job.translation.found)
 
     def _add(self, name: str, library: Any, manifest: Any, found: Sequence[Any]) -> None:
-        self._dispatcher = self._dispatcher or Dispatcher()
+        self._dispatcher = self._dispatcher or binder.Dispatcher()
         self._dispatcher.add(library, manifest, found)
         self._dispatch = self._dispatcher.call
         self._loaded[name] = manifest["probes"]
 
 
-class _without_traceback:
-    """Errors that are the user's to mend show only the user's own frames."""
+@contextlib.contextmanager
+def _meanwhile(prepare: Callable[[], object]) -> Iterator[None]:
+    """Runs a memoized function that waits for the C compiler, while Python does other work."""
+
+    def attempt() -> None:
+        with contextlib.suppress(Exception):  # The caller that needs its result meets it again.
+            prepare()
+
+    (thread := threading.Thread(target=attempt, name="headrace")).start()
+    try:
+        yield
+    finally:
+        thread.join()
+
+
+class _UserFramesOnly:
+    """Keeps the compiler's frames out of the errors that are the user's to mend."""
 
     def __enter__(self) -> None:
         pass
@@ -136,7 +156,8 @@ class _without_traceback:
         if isinstance(error, BadArgument):
             raise error.error.with_traceback(None) from None
         if isinstance(error, CompileError) and not os.environ.get("HEADRACE_DEBUG"):
-            raise CompileError(*error.args) from None
+            # Changed in place: raising it anew would add this frame.
+            error.__traceback__ = error.__context__ = error.__cause__ = None
 
 
 @overload

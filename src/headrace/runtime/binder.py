@@ -22,13 +22,13 @@ class Manifest(TypedDict):
     overlapping: list[tuple[int, int]]
     sites: list[Template]
     imports: dict[str, str]  # A global of the binary, and the function that gives its address.
-    rank: int  # Variants are tried in rising order; lower ones assume more.
+    rank: int  # Cached variants load in rising order; lower ones assume more.
 
 
 class _Probe(ctypes.Structure):
     _fields_ = (
         *((n, c_int) for n in ("parent", "access", "test", "length", "size", "flags", "written")),
-        *((n, py_object) for n in ("key", "expected", "dtype")),
+        *((n, py_object) for n in ("key", "expected", "dtype", "keys")),
     )
 
 
@@ -52,12 +52,12 @@ _GIVE_NONE, _GIVE_VALUE, _GIVE_TUPLE, _HANDLE = range(4)
 
 
 class Dispatcher:
-    """`call(args, kwargs, function)` runs the first variant that fits, or gives NotImplemented."""
+    """`call(args, kwargs, function, default)` runs the first variant that fits, if one does."""
 
     def __init__(self) -> None:
         self._variants: list[_Variant] = []
         self._addresses: list[int] = []
-        self.call: Callable[..., Any] = _native()(_multiarray_umath._ARRAY_API, self._addresses)
+        self.call: Callable[..., Any] = native()(_multiarray_umath._ARRAY_API, self._addresses)
 
     def add(self, library: ctypes.CDLL, manifest: Manifest, found: Sequence[Any]) -> None:
         """Adds a variant. `found` holds the objects that its probes reach in a call that fits."""
@@ -91,14 +91,16 @@ class Dispatcher:
 
 def _probe(probe: Probe, value: Any) -> _Probe:
     by_value = probe.test in (Test.SAME, Test.EQUAL)
-    native = _Probe(probe.parent, probe.access, probe.test)
-    native.key, native.expected = probe.key, value if by_value else type(value)
+    test = _Probe(probe.parent, probe.access, probe.test)
+    test.key, test.expected = probe.key, value if by_value else type(value)
     if probe.test == Test.LENGTH:
-        native.length = len(value)
+        test.length = len(value)
+        if type(value) is dict:
+            test.keys = tuple(value)
     elif probe.test == Test.ARRAY:
-        native.length, native.size, native.dtype = value.ndim, value.itemsize, np.dtype(value.dtype)
-        native.flags = array_flags(value)
-    return native
+        test.length, test.size, test.dtype = value.ndim, value.itemsize, np.dtype(value.dtype)
+        test.flags = array_flags(value)
+    return test
 
 
 def _site(template: Template) -> _Site:
@@ -122,7 +124,8 @@ def _raise_overflow() -> None:
 
 
 @functools.cache
-def _native() -> Callable[..., Callable[..., Any]]:
+def native() -> Callable[..., Callable[..., Any]]:
+    """Loads `make_dispatcher`, after building it if it is not cached."""
     key = digest("binder", cache.environment_key())
     library = next(filter(None, (entry.load(ctypes.PyDLL) for entry in cache.entries(key))), None)
     if library is None:

@@ -87,8 +87,8 @@ def store(
             _evict(home)
             _write_atomically(home / name, content + checksum.digest())
             return name, loader(str(home / name))
-    with tempfile.TemporaryDirectory(prefix="headrace-") as scratch:
-        (path := Path(scratch, name)).write_bytes(binary)
+    with toolchain.scratch_folder() as scratch:
+        (path := scratch / name).write_bytes(binary)
         return name, loader(str(path))
 
 
@@ -120,12 +120,14 @@ def _evict(home: Path) -> None:
 
 def environment_key() -> str:
     """Changes with anything outside the user's program that could change a binary."""
-    return digest(_installation(), toolchain.identity())
+    return digest(_installation(), toolchain.identity(), toolchain.processor())
 
 
 @functools.cache
 def _installation() -> str:
-    package = Path(__file__).parents[1]
-    files = [path for path in sorted(package.rglob("*")) if path.suffix in (".py", ".c", ".h")]
-    sources = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
-    return digest(sources, sys.version, np.__version__, platform.libc_ver(), toolchain.processor())
+    sources = hashlib.sha256()
+    for parent, _, names in sorted(os.walk(Path(__file__).parents[1])):
+        for name in sorted(name for name in names if name.endswith((".py", ".c", ".h"))):
+            with open(os.path.join(parent, name), "rb", buffering=0) as file:
+                sources.update(file.read())
+    return digest(sources.hexdigest(), sys.version, np.__version__, platform.libc_ver())

@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from headrace.runtime.errors import BadArgument
 from headrace.runtime.probes import is_native
+
+_SUCH_AN_ARGUMENT = "a misaligned or byte-swapped argument"
 
 
 def _is_foreign(value: Any) -> bool:
@@ -21,8 +24,6 @@ def has_foreign_arrays(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
 
 
 def _native(value: Any) -> Any:
-    if not _is_foreign(value):
-        return value
     copy = np.array(value, value.dtype.newbyteorder("="))
     copy.flags.writeable = value.flags.writeable
     return copy
@@ -31,7 +32,9 @@ def _native(value: Any) -> Any:
 def as_native(
     args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    return tuple(map(_native, args)), {name: _native(value) for name, value in kwargs.items()}
+    copies = {id(x): _native(x) for x in (*args, *kwargs.values()) if _is_foreign(x)}
+    native_kwargs = {name: copies.get(id(x), x) for name, x in kwargs.items()}
+    return tuple(copies.get(id(x), x) for x in args), native_kwargs
 
 
 def call_on_copies(
@@ -39,16 +42,12 @@ def call_on_copies(
 ) -> Any:
     given = [*args, *kwargs.values()]
     native_args, native_kwargs = as_native(args, kwargs)
-    pairs = [
-        (x, y)
-        for x, y in zip(given, (*native_args, *native_kwargs.values()), strict=True)
-        if x is not y
-    ]
-    arrays = [x for x in given if isinstance(x, np.ndarray)]
+    passed = (*native_args, *native_kwargs.values())
+    pairs = [(x, y) for x, y in zip(given, passed, strict=True) if x is not y]
     for original, _ in pairs:
-        if original.flags.writeable and sum(np.shares_memory(original, x) for x in arrays) > 1:
-            raise TypeError(
-                "a misaligned or byte-swapped argument may not overlap another; pass a copy"
+        if any(_conflict(original, other) for other in given):
+            raise BadArgument(
+                TypeError(f"{_SUCH_AN_ARGUMENT} may not overlap another; pass a copy")
             )
     try:
         return _restored(function(*native_args, **native_kwargs), pairs)
@@ -58,14 +57,26 @@ def call_on_copies(
                 original[...] = copy
 
 
+def _conflict(array: Any, other: Any) -> bool:
+    """Whether a write to one could go unseen in the other, once `array` is copied."""
+    return (
+        isinstance(other, np.ndarray)
+        and other is not array
+        and (array.flags.writeable or other.flags.writeable)
+        and np.shares_memory(array, other)
+    )
+
+
 def _restored(result: Any, pairs: Sequence[tuple[Any, Any]]) -> Any:
-    if type(result) in (tuple, list):
-        return type(result)(_restored(item, pairs) for item in result)
+    if type(result) is dict:
+        return {key: _restored(item, pairs) for key, item in result.items()}
+    if isinstance(result, tuple | list):
+        return getattr(result, "_make", type(result))(_restored(item, pairs) for item in result)
     for original, copy in pairs if isinstance(result, np.ndarray) else ():
         if result is copy:
             return original
         if result.base is copy:
-            raise TypeError(
-                "a view of a misaligned or byte-swapped argument cannot be returned; return a copy"
+            raise BadArgument(
+                TypeError(f"a view of {_SUCH_AN_ARGUMENT} cannot be returned; return a copy")
             )
     return result

@@ -28,7 +28,7 @@ class Test(IntEnum):
     TYPE = 0
     SAME = 1
     EQUAL = 2
-    LENGTH = 3  # The type and the length.
+    LENGTH = 3  # The type, the length, and the order of a dictionary's keys.
     SCALAR = 4  # The type; the value is the next parameter.
     ARRAY = 5  # The type, dtype, rank and flags; the array is the next parameter.
 
@@ -58,7 +58,7 @@ def replay(probes: Sequence[Probe], roots: Sequence[Any]) -> list[Any] | None:
             found.append(follow(parent, probe.access, probe.key))
             if fingerprint(found[-1], probe.test) != probe.fingerprint:
                 return None
-        except (AttributeError, LookupError, TypeError, ValueError):
+        except Exception:  # A property may raise anything.
             return None
     return found
 
@@ -67,14 +67,21 @@ def fingerprint(value: Any, test: Test) -> str:
     """What `test` sees of `value`, in a form that is the same in every process."""
     kind = qualified_name(type(value))
     if test == Test.SAME:
-        return f"{kind} {qualified_name(value)}"
+        return f"{kind} {qualified_name(value)}{_fields(value) if isinstance(value, type) else ''}"
     if test == Test.EQUAL:
         return f"{kind} {code_digest(value) if isinstance(value, CodeType) else repr(value)}"
     if test == Test.LENGTH:
-        return f"{kind} {len(value)}"
+        return f"{kind} {[*value] if type(value) is dict else len(value)}"
     if test == Test.ARRAY:
         return f"{kind} {value.dtype.str} {value.ndim} {array_flags(value)}"
     return kind
+
+
+def _fields(kind: type) -> str:
+    """The layout of a named tuple or a dataclass, which can change while its name does not."""
+    fields = getattr(kind, "__dataclass_fields__", {}).values()
+    layout = [(field.name, field.init, field.kw_only) for field in fields]
+    return repr((getattr(kind, "_fields", layout), getattr(kind, "_field_defaults", {})))
 
 
 def qualified_name(value: Any) -> str:

@@ -65,7 +65,10 @@ def call_with_keywords(function: Any, args: Sequence[Any], keywords: Any) -> Any
 
 
 def throw(error: BaseException) -> None:
-    raise error
+    try:
+        raise error
+    finally:
+        del error  # Its traceback holds this frame: a cycle would keep the call's arrays alive.
 
 
 def piece(pool: Any, offset: int, *shape: int) -> Any:

@@ -1,5 +1,6 @@
 """Finds the C compiler, learns what it can do, and runs it."""
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -9,10 +10,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from headrace.runtime.errors import CompileError
 
@@ -23,18 +25,23 @@ _INSTALL = (
 )
 _PROCESSOR_FIELDS = ("model name", "flags", "Features", "CPU implementer", "CPU part")
 
+_probing = threading.RLock()
+os.register_at_fork(after_in_child=_probing._at_fork_reinit)  # type: ignore[attr-defined]
 
-@dataclass(frozen=True)
-class Features:
+
+class Features(NamedTuple):
     flags: tuple[str, ...]  # For this processor and OpenMP, as far as the compiler has them.
     macros: frozenset[str]  # What it predefines under those flags.
 
 
 def command() -> tuple[str, ...]:
-    name, *options = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    try:
+        name, *options = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    except ValueError as error:
+        raise CompileError(f"CC is not a command ({error}). Set it to a C compiler.") from None
     if (path := shutil.which(name)) is None:
         raise CompileError(f"Headrace needs a C compiler, and {name!r} was not found. {_INSTALL}")
-    return path, *options
+    return os.path.abspath(path), *options
 
 
 def identity() -> tuple[object, ...]:
@@ -43,6 +50,7 @@ def identity() -> tuple[object, ...]:
     return os.path.realpath(path), options, status.st_size, status.st_mtime_ns
 
 
+@functools.cache
 def processor() -> str:
     if sys.platform != "linux":
         return platform.machine() + platform.processor()
@@ -51,17 +59,30 @@ def processor() -> str:
         return platform.machine() + "".join(x for x in first if x.startswith(_PROCESSOR_FIELDS))
 
 
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder in which to build or load a library."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="headrace-") as scratch:
+            yield Path(scratch)
+    except OSError as error:
+        raise CompileError(
+            f"cannot build or load native code in the temporary folder: {error}\n"
+            "Set TMPDIR to a folder that has free space and allows programs to run."
+        ) from None
+
+
 def build(source: str, flags: Sequence[str]) -> bytes:
     """The shared library that `source` compiles to."""
-    with tempfile.TemporaryDirectory(prefix="headrace-") as scratch:
-        Path(scratch, "program.c").write_text(source, encoding="utf-8")
+    with scratch_folder() as scratch:
+        (scratch / "program.c").write_text(source, encoding="utf-8")
         options = ["-std=c11", "-shared", "-fPIC", "-pipe", "-w", f"-I{INCLUDE}"]
         if sys.platform == "darwin":
             options += ["-undefined", "dynamic_lookup"]
         arguments = [*command(), *options, "program.c", "-o", "program.so", *flags]
         done = _run(arguments, scratch)
-        if done.returncode == 0 and Path(scratch, "program.so").exists():
-            return Path(scratch, "program.so").read_bytes()
+        if done.returncode == 0 and (scratch / "program.so").exists():
+            return (scratch / "program.so").read_bytes()
     lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
     cause = next((line for line in lines if "error" in line), lines[-1])
     raise CompileError(
@@ -70,18 +91,38 @@ def build(source: str, flags: Sequence[str]) -> bytes:
     )
 
 
-def _run(arguments: list[str], folder: str | None = None) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        arguments, cwd=folder, input="", capture_output=True, text=True, errors="replace"
-    )
+def _run(arguments: list[str], folder: Path | None = None) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(
+            arguments, cwd=folder, input="", capture_output=True, text=True, errors="replace"
+        )
+    except OSError as error:
+        raise CompileError(f"the C compiler cannot be started: {error}\n{_INSTALL}") from None
 
 
 def features() -> Features:
-    return _features(command())
+    """What the compiler can do. Warns, once, if it has no OpenMP."""
+    if "-fopenmp" not in (found := probe()).flags:
+        _warn_of_one_thread(command()[0])
+    return found
 
 
 @functools.cache
-def _features(compiler: tuple[str, ...]) -> Features:
+def _warn_of_one_thread(compiler: str) -> None:
+    warnings.warn(
+        f"The C compiler {compiler} has no OpenMP, so Headrace's code runs on one thread. "
+        "Install its OpenMP runtime, or set CC to a compiler that has one, such as gcc.",
+        stacklevel=1,
+    )
+
+
+def probe() -> Features:
+    with _probing:
+        return _probe(command())
+
+
+@functools.cache
+def _probe(compiler: tuple[str, ...]) -> Features:
     flags = ["-fopenmp"]
     try:
         build(
@@ -90,11 +131,6 @@ def _features(compiler: tuple[str, ...]) -> Features:
     except CompileError:
         build("int f(void) { return 0; }", [])
         flags = []
-        warnings.warn(
-            f"The C compiler {compiler[0]} has no OpenMP, so Headrace's code runs on one thread. "
-            "Install its OpenMP runtime, or set CC to a compiler that has one, such as gcc.",
-            stacklevel=1,
-        )
     native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
     for chosen in ([*flags, native], flags):
         done = _run([*compiler, *chosen, "-dM", "-E", "-x", "c", "-"])

@@ -32,7 +32,7 @@ typedef struct {
 enum { C_ORDER = 1, F_ORDER = 2, OWNS_DATA = 4, ALIGNED = 0x100, WRITABLE = 0x400 };
 enum { FASTCALL = 0x80, PY_EQ = 2 };
 
-extern object _Py_NoneStruct, _Py_NotImplementedStruct, PyFloat_Type, PyLong_Type, PyComplex_Type;
+extern object _Py_NoneStruct, PyFloat_Type, PyLong_Type, PyComplex_Type;
 void Py_IncRef(object *), Py_DecRef(object *), PyErr_Clear(void), PyEval_RestoreThread(void *);
 void *PyEval_SaveThread(void), *PyLong_AsVoidPtr(object *);
 void *PyCapsule_GetPointer(object *, const char *);
@@ -47,6 +47,7 @@ object *PyCFunction_NewEx(method *, object *, object *);
 intptr_t PyObject_Size(object *), PyList_Size(object *);
 int PyTuple_SetItem(object *, intptr_t, object *), PyErr_CheckSignals(void);
 int PyObject_RichCompareBool(object *, object *, int);
+int PyDict_Next(object *, intptr_t *, object **, object **);
 long long PyLong_AsLongLongAndOverflow(object *, int *);
 double PyFloat_AsDouble(object *), PyComplex_RealAsDouble(object *);
 double PyComplex_ImagAsDouble(object *);
@@ -64,7 +65,7 @@ enum { ROOT, ATTRIBUTE, ITEM, GLOBAL };
 enum { TYPE, SAME, EQUAL, LENGTH, SCALAR, ARRAY };
 typedef struct {
     int parent, access, test, length, item_size, flags, written;
-    object *key, *expected, *dtype;
+    object *key, *expected, *dtype, *keys;
 } probe;
 
 enum { GIVE_NONE, GIVE_VALUE, GIVE_TUPLE, HANDLE };
@@ -152,6 +153,17 @@ static bool bind_array(const probe *p, array *a, hr_value *out) {
     return dense || !p->written || !overlaps_itself(out);
 }
 
+/* A loop over a dictionary is unrolled, so the order of its keys is compiled in. */
+static bool has_keys(object *dictionary, object *keys) {
+    object *key;
+    for (intptr_t position = 0, k = 0; PyDict_Next(dictionary, &position, &key, NULL); k++) {
+        object *expected = PyTuple_GetItem(keys, k);
+        if (key->type != expected->type || PyObject_RichCompareBool(key, expected, PY_EQ) != 1)
+            return false;
+    }
+    return true;
+}
+
 static bool passes(const probe *p, object *value, hr_value **next) {
     if (p->test == SAME) return value == p->expected;
     if (p->test == EQUAL) {
@@ -163,7 +175,8 @@ static bool passes(const probe *p, object *value, hr_value **next) {
         return !memcmp(pair, pair + 1, sizeof *pair);
     }
     if (value->type != p->expected) return false;
-    if (p->test == LENGTH) return PyObject_Size(value) == p->length;
+    if (p->test == LENGTH)
+        return PyObject_Size(value) == p->length && (!p->keys || has_keys(value, p->keys));
     if (p->test == SCALAR) return bind_scalar(value, (*next)++);
     return p->test == TYPE || bind_array(p, (array *)value, (*next)++);
 }
@@ -219,7 +232,10 @@ static bool is_whole(const hr_value *value, const array *a) {
         if (value->shape[d] != a->shape[d] ||
             (a->shape[d] > 1 && value->strides[d] * value->item_size != a->strides[d]))
             return false;
-    return true;
+    object *dtype = dtype_from_number(value->type_number);
+    bool same = dtype == a->dtype || PyObject_RichCompareBool(dtype, a->dtype, PY_EQ) == 1;
+    Py_DecRef(dtype);
+    return same;
 }
 
 /* Takes over the value's reference to its owner. */
@@ -353,8 +369,7 @@ static object *run(const variant *v, object **found, hr_value *arguments) {
     return reach_site(&self, self.call.site, results);
 }
 
-/* `dispatch(args, kwargs, function)` runs the first of `variants` that fits, or gives
- * NotImplemented. */
+/* `dispatch(args, kwargs, function, default)` runs the first of `variants` that fits, if any. */
 static object *dispatch(object *variants, object **roots, intptr_t _) {
     for (intptr_t n = 0; n < PyList_Size(variants); n++) {
         const variant *v = PyLong_AsVoidPtr(PyList_GetItem(variants, n));
@@ -372,8 +387,8 @@ static object *dispatch(object *variants, object **roots, intptr_t _) {
         while (count) Py_DecRef(found[--count]);
         if (fits) return result;
     }
-    Py_IncRef(&_Py_NotImplementedStruct);
-    return &_Py_NotImplementedStruct;
+    Py_IncRef(roots[3]);
+    return roots[3];
 }
 
 object *make_dispatcher(object *numpy_api, object *variants) {
