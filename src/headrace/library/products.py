@@ -59,9 +59,9 @@ class Roles(NamedTuple):
 class Product(Library):
     """`outputs[0] = scale * sum(product of the factors)`, or if it `accumulates`, `+=`.
 
-    The inputs are the factors and then the scale, which is finite and not zero. All have the type
-    of the output, which overlaps no factor. Axes with one label have one extent and move together.
-    The sum is over the labels that the output lacks.
+    The inputs are the factors and then the scale. All have the type of the output, which overlaps
+    no factor. Axes with one label have one extent and move together. The sum is over the labels
+    that the output lacks.
     """
 
     accumulates: bool = field(default=False, kw_only=True)

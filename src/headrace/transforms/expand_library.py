@@ -6,16 +6,23 @@ The order is the node's own `implementation`, else the user's list for the node'
 else the target's.
 """
 
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from headrace.ir import Alloc, Library, Map, View, walk
+from headrace.ir import Alloc, Graph, Library, Map, View, walk
 from headrace.library import EXPANSIONS, Expansion, Surroundings, Unsuitable
 from headrace.runtime.errors import CompileError
-from headrace.transforms.base import Cursor, Transformation
+from headrace.transforms.base import Cursor, Settings, Transformation
 
 
 class ExpandLibrary(Transformation):
     candidates = Library
+
+    def __call__(self, graph: Graph, settings: Settings) -> Graph:
+        for key, names in settings.libraries.items():
+            _check_choice(key, names)
+        return super().__call__(graph, settings)
 
     def apply(self, cursor: Cursor) -> None:
         node, context = cursor.node, cursor.context
@@ -35,8 +42,6 @@ class ExpandLibrary(Transformation):
         reasons = []
         for name in [node.implementation] if node.implementation else wanted:
             try:
-                if name not in known:
-                    raise Unsuitable(f"there is no such implementation, only {', '.join(known)}")
                 block = known[name](node, at)
             except Unsuitable as reason:
                 reasons.append(f"{name}: {reason}")
@@ -45,7 +50,8 @@ class ExpandLibrary(Transformation):
             context.containers.update((container.name, container) for container in declared)
             return cursor.replace(block, revisit=True)
         raise CompileError(
-            f"{node.source}: no implementation of {kind} applies ({'; '.join(reasons) or 'none is allowed'}).\n"
+            f"{node.source}: no implementation of {kind} applies "
+            f"({'; '.join(reasons) or 'none is allowed'}).\n"
             "Allow another one in the option `libraries`."
         )
 
@@ -54,3 +60,26 @@ def _expansions(kind: type[Library]) -> dict[str, Expansion[Any]]:
     """Its own, and those of the classes that it derives from."""
     tables = (EXPANSIONS.get(base, {}) for base in reversed(kind.__mro__))
     return {name: function for table in tables for name, function in table.items()}
+
+
+def _kinds(base: type[Library]) -> Iterator[type[Library]]:
+    """The classes that nodes have: those from which no other derives."""
+    for kind in base.__subclasses__():
+        yield from _kinds(kind) if kind.__subclasses__() else [kind]
+
+
+def _check_choice(key: str, names: Sequence[str]) -> None:
+    kinds = {kind.__name__: kind for kind in _kinds(Library)}
+    kind = re.sub(r"@[1-9]\d*$", "", str(key))
+    if kind not in kinds:
+        raise CompileError(
+            f"the option `libraries` has the key {key!r}, which names no library node.\n"
+            f"Use one of {', '.join(sorted(kinds))}, alone or with a line, as in 'MatMul@12'."
+        )
+    known = _expansions(kinds[kind])
+    for name in names:
+        if name not in known:
+            raise CompileError(
+                f"the option `libraries` asks for {name!r}, which is no implementation of {kind}.\n"
+                f"Choose from {', '.join(sorted(known))}."
+            )

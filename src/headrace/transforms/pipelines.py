@@ -16,6 +16,7 @@ from headrace.transforms.loop_to_map import LoopToMap
 from headrace.transforms.map_fusion import MapFusion
 from headrace.transforms.multiply_add import FuseMultiplyAdd
 from headrace.transforms.producer_inlining import ProducerInlining
+from headrace.transforms.product_folding import ProductFolding
 from headrace.transforms.range_split import RangeSplit
 from headrace.transforms.state_fusion import StateFusion
 from headrace.transforms.unroll import Unroll
@@ -28,6 +29,8 @@ _FUSE: list[Pass] = [MapFusion(), Contraction()]
 SIMPLIFY: list[Pass] = [StateFusion(), remove_dead_code, *_TIDY]
 OPTIMIZE: list[Pass] = [
     *SIMPLIFY,
+    ProductFolding(),
+    remove_dead_code,
     FuseMultiplyAdd(),
     ExpandLibrary(),
     ProducerInlining(),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.expr import ONE, ZERO, Const, Expr, Type, equal
+from headrace.expr import ONE, Const, Expr, Type, equal
 from headrace.frontend import iteration, registry
 from headrace.frontend.builder import Builder
 from headrace.frontend.numbers import constant_index
@@ -28,6 +28,7 @@ Labels = Sequence[Hashable]
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _UNKNOWN_EXTENT = 100
+_LEAST_OPEN_EXTENT = 16  # A small first call must not fix an order that is bad for large ones.
 _SPEEDUP_THAT_PAYS = 2  # For the temporary arrays of a contraction in pairs.
 
 
@@ -43,7 +44,9 @@ def contract(
     extents = _extents(factors)
     shape = [extents[label] for label in output]
     if order == "K":
-        axes = memory_order(*(_aligned(x, output, shape) for x in factors))
+        every = [*output, *(label for label in extents if label not in output)]
+        aligned = (_aligned(x, every, [extents[label] for label in every]) for x in factors)
+        axes = tuple(axis for axis in memory_order(*aligned) if axis < len(output))
     else:
         axes = as_order(order, len(shape))
     result = b.allocate(shape, type, axes)
@@ -57,23 +60,42 @@ def contract(
     return result
 
 
-def contraction_order(b: Builder, factors: Sequence[Factor], output: Labels) -> list[list[int]]:
-    """Steps that each take some factors, by position, from the list and append their product.
+def contract_in_pairs(
+    b: Builder, factors: Sequence[Factor], output: Labels, type: Type, order: Value = "C"
+) -> Array:
+    """The same, in the order that is best for the sizes of the call in hand."""
+    for step in _path(b, factors, output)[:-1] if len(factors) > 2 else ():
+        taken = [factors[k] for k in sorted(step)]
+        factors = [x for k, x in enumerate(factors) if k not in step]
+        needed = {*output, *(label for x in factors for label in x.labels)}
+        labels = [label for label in _extents(taken) if label in needed]
+        factors.append(Factor(contract(b, taken, labels, type), labels))
+    return contract(b, factors, output, type, order)
 
-    It is the best order for the sizes of the call in hand, and right for all.
-    """
-    everything = [list(range(len(factors)))]
-    if len(factors) < 3:
-        return everything
+
+def _path(b: Builder, factors: Sequence[Factor], output: Labels) -> list[tuple[int, ...]]:
+    """Steps that each take some factors, by position, from the list and append their product."""
+
+    def likely(extent: Expr) -> int:
+        if isinstance(extent, Const):
+            return max(int(extent.value), 1)
+        return max(int(b.oracle.value_in_example(extent) or _UNKNOWN_EXTENT), _LEAST_OPEN_EXTENT)
+
     opt_einsum, extents = importlib.import_module("opt_einsum"), _extents(factors)
     letters = {label: opt_einsum.get_symbol(k) for k, label in enumerate(extents)}
     *inputs, result = ("".join(map(letters.__getitem__, x)) for _, x in (*factors, (0, output)))
-    shapes = (
-        [b.oracle.value_in_example(extents[x]) or _UNKNOWN_EXTENT for x in labels]
-        for _, labels in factors
-    )
+    shapes = ([likely(extents[label]) for label in x.labels] for x in factors)
     path, costs = opt_einsum.contract_path(f"{','.join(inputs)}->{result}", *shapes, shapes=True)
-    return [sorted(step) for step in path] if costs.speedup >= _SPEEDUP_THAT_PAYS else everything
+    return list(path) if costs.speedup >= _SPEEDUP_THAT_PAYS else []
+
+
+def require_no_narrow_steps(arrays: Sequence[Array], type: Type) -> None:
+    """Where NumPy contracts in steps, each has its own dtype, so its order would show."""
+    if any(x.type is not type and not x.type.is_inexact and x.type.size < 8 for x in arrays):
+        raise Unsupported(
+            "NumPy may compute a part of this product in a narrow integer dtype, and wrap around",
+            "Convert the operands to one dtype.",
+        )
 
 
 def _extents(factors: Sequence[Factor]) -> dict[Hashable, Expr]:
@@ -86,9 +108,8 @@ def _extents(factors: Sequence[Factor]) -> dict[Hashable, Expr]:
 
 
 def _aligned(factor: Factor, labels: Labels, shape: Sequence[Expr]) -> Array:
-    """The view with an axis for each of `labels`. The factor's other axes stay at zero."""
-    places = [labels.index(x) if x in labels else None for x in factor.labels]
-    return factor.array.viewed(shape, lambda *at: [ZERO if k is None else at[k] for k in places])
+    """The view with an axis for each of `labels`, which include the factor's own."""
+    return factor.array.viewed(shape, lambda *at: [at[labels.index(x)] for x in factor.labels])
 
 
 @registry.primitive(np.einsum)
@@ -109,28 +130,21 @@ def einsum(
     if len(factors) == 1 and not has_sums and out is None:
         return scalar_or_array(b, _aligned(factors[0], output, shape))
     type = _result_type(arrays, out, dtype, casting)
-    if optimize is not False and any(
-        x.type is not type and not x.type.is_inexact and x.type.size < 8 for x in arrays
-    ):
-        raise Unsupported(
-            "with `optimize`, np.einsum may wrap around in the narrow dtype of one operand",
-            "Convert the operands to one dtype.",
-        )
+    is_optimized = optimize is not False and optimize is not None
+    if is_optimized:
+        require_no_narrow_steps(arrays, type)
     if order == "A":
         is_fortran = all(memory_order(x) == as_order("F", x.ndim) for x in arrays)
         order = "F" if is_fortran else "C"
-    may_reorder = optimize is not False or not b.strict
-    *steps, _ = contraction_order(b, factors, output) if may_reorder else [[]]
-    for step in steps:
-        taken = [factors[k] for k in step]
-        factors = [x for k, x in enumerate(factors) if k not in step]
-        needed = {*output, *(label for x in factors for label in x.labels)}
-        labels = [label for label in _extents(taken) if label in needed]
-        factors.append(Factor(contract(b, taken, labels, type), labels))
-    result = contract(b, factors, output, type, order)
-    if out is None:
-        return scalar_or_array(b, result)
-    return store_result(b, broadcast_to(b, result, out.shape[: result.ndim]), out)
+    method = contract_in_pairs if is_optimized or not b.strict else contract
+    result = method(b, factors, output, type, order)
+    if out is not None:
+        return store_result(b, broadcast_to(b, result, out.shape[: result.ndim]), out)
+    if is_optimized and not output:  # Whether this is a scalar depends on NumPy's last step.
+        samples = (np.broadcast_to(1.0, (2,) * x.ndim) for x in arrays)
+        if isinstance(np.einsum(subscripts, *samples, optimize=True), np.ndarray):
+            return result
+    return scalar_or_array(b, result)
 
 
 def _result_type(arrays: Sequence[Array], out: Value, dtype: Value, casting: Value) -> Type:

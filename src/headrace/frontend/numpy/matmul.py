@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.expr import ONE, ZERO, Const, Type, equal
+from headrace.expr import ONE, ZERO, Const, Expr, Type, equal
 from headrace.frontend import registry
 from headrace.frontend.builder import Builder
 from headrace.frontend.numpy.arrays import (
@@ -28,8 +28,7 @@ def matrix_product(b: Builder, left: Array, right: Array, type: Type) -> Array:
     left = left if has_rows else _with_axis(left, 0)
     right = right if has_columns else _with_axis(right, 1)
     (m, k), (depth, n) = left.shape[-2:], right.shape[-2:]
-    message = "the operands of a product are not aligned: size {} is different from {}"
-    b.check(equal(k, depth), ValueError, message, depth, k)
+    check_aligned(b, k, depth)
     k = depth if isinstance(depth, Const) else k
     batch = broadcast_shapes(b, left.shape[:-2], right.shape[:-2])
     left, right = (
@@ -43,6 +42,11 @@ def matrix_product(b: Builder, left: Array, right: Array, type: Type) -> Array:
     matrices = matrices if has_columns else _with_axis(matrices, len(batch) + 1)
     b.emit(MatMul((left.window, right.window, Const(1, type)), (matrices.window,)))
     return result
+
+
+def check_aligned(b: Builder, left: Expr, right: Expr) -> None:
+    message = "the operands of a product are not aligned: size {} is different from {}"
+    b.check(equal(left, right), ValueError, message, left, right)
 
 
 def _with_axis(array: Array, axis: int) -> Array:

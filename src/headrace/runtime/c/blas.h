@@ -19,13 +19,15 @@ typedef struct {
     int64_t rows, columns, down, across;
 } hr_matrix;
 
+enum hr_copying { HR_AS_IT_IS, HR_ADDED, HR_TIMES_ZERO };
+
 /* What depends on the type of the elements. */
 typedef struct {
     int size;
     const void *zero, *one;
     hr_routine *gemm, *gemv, *syrk;
     void (*dot)(int n, void *x, int x_step, void *y, int y_step, void *result);
-    void (*copy)(hr_matrix to, hr_matrix from, bool adds);
+    void (*copy)(hr_matrix to, hr_matrix from, enum hr_copying);
 } hr_field;
 
 /* c = alpha * a @ b, or if it `adds`, c += that. `c` overlaps neither `a` nor `b`. */
@@ -89,7 +91,7 @@ HR_CONTROL void hr_call_blas(hr_product p) {
     if (n > 1) {
         (*field->gemm)(b_in_rows ? "N" : "T", a_in_rows ? "N" : "T", &n, &m, &k,
                        p.alpha, p.b.data, &ldb, p.a.data, &lda, beta, p.c.data, &ldc);
-    } else if (m == 1 && !p.adds && !__builtin_memcmp(p.alpha, field->one, field->size)) {
+    } else if (m == 1 && !p.adds && p.alpha == field->one) {
         field->dot(k, p.a.data, a_in_rows ? 1 : lda, p.b.data, ldb, p.c.data);
     } else {
         (*field->gemv)(a_in_rows ? "T" : "N", a_in_rows ? &k : &m, a_in_rows ? &m : &k,
@@ -112,13 +114,16 @@ HR_CONTROL bool hr_multiply_alone(hr_product p) {
     hr_matrix *operands[] = {&p.a, &p.b, &p.c};
     for (int which = 0; which < 3; which++) {
         hr_matrix *x = operands[which], given = *x;
-        if (hr_suits_blas(given)) continue;
+        /* BLAS would skip the product, and lose its NaNs. */
+        bool is_zeroed = p.alpha == p.field->zero;
+        if (hr_suits_blas(given) && !is_zeroed) continue;
         char *packed = __builtin_malloc(hr_times(given.rows * given.columns, p.field->size));
         if (!packed) return false;
         *x = (hr_matrix){packed, given.rows, given.columns, given.columns, 1};
-        if (x != &p.c || p.adds) p.field->copy(*x, given, false);
+        if (x != &p.c || p.adds) p.field->copy(*x, given, is_zeroed ? HR_TIMES_ZERO : HR_AS_IT_IS);
+        if (is_zeroed) p.alpha = p.field->one;
         bool succeeded = hr_multiply_alone(p);
-        if (x == &p.c) p.field->copy(given, *x, false);
+        if (x == &p.c) p.field->copy(given, *x, HR_AS_IT_IS);
         __builtin_free(packed);
         return succeeded;
     }
@@ -132,7 +137,7 @@ HR_CONTROL void hr_mirror(
     hr_matrix sides[] = {x, hr_transposed(x)};
     for (int k = 0; k < 2; k++)
         sides[k] = hr_columns(hr_rows(sides[k], left, right, field->size), top, bottom, field->size);
-    field->copy(sides[0], sides[1], false);
+    field->copy(sides[0], sides[1], HR_AS_IT_IS);
 }
 
 /* Some rows of a @ a.T up to the diagonal, and their mirror image: half the work, and exactly
@@ -167,7 +172,7 @@ HR_CONTROL bool hr_multiply(hr_call *call, hr_product p, bool keeps_sums_whole) 
     int64_t m = p.c.rows, n = p.c.columns, k = p.a.columns;
     if (n <= 0) return true;
     if (k <= 0) { /* GEMV would return at once, and leave `c` as it is. */
-        if (!p.adds) field->copy(p.c, (hr_matrix){(char *)field->zero, m, n, 0, 0}, false);
+        if (!p.adds) field->copy(p.c, (hr_matrix){(char *)field->zero, m, n, 0, 0}, HR_AS_IT_IS);
         return true;
     }
     /* Reading an element of `a` costs about as much as a few operations on it. */
@@ -176,7 +181,7 @@ HR_CONTROL bool hr_multiply(hr_call *call, hr_product p, bool keeps_sums_whole) 
     if (threads > worthwhile && threads > 1) threads = worthwhile;
     bool is_symmetric = p.a.data == p.b.data && m == n && p.a.down == p.b.across
         && p.a.across == p.b.down && !p.adds && n > 1 && k <= HR_BLAS_LIMIT
-        && hr_suits_blas(p.a) && hr_leading(p.c);
+        && p.alpha != field->zero && hr_suits_blas(p.a) && hr_leading(p.c);
     /* A small result of long sums is split by terms, alike on any number of threads. */
     char *sums = NULL;
     if (!keeps_sums_whole && worthwhile >= HR_SUM_PARTS && k >= 16 * HR_SUM_PARTS * m)
@@ -200,7 +205,8 @@ HR_CONTROL bool hr_multiply(hr_call *call, hr_product p, bool keeps_sums_whole) 
     }
     hr_release_blas();
     for (int64_t part = 0; sums && succeeded && part < parts; part++)
-        field->copy(p.c, hr_rows(partial, part * m, (part + 1) * m, field->size), p.adds || part);
+        field->copy(p.c, hr_rows(partial, part * m, (part + 1) * m, field->size),
+                    p.adds || part ? HR_ADDED : HR_AS_IT_IS);
     __builtin_free(sums);
     return succeeded;
 }
@@ -211,11 +217,11 @@ HR_CONTROL bool hr_multiply(hr_call *call, hr_product p, bool keeps_sums_whole) 
         *(T *)result = ((dot *)dot_routine)(&n, x, &dx, y, &dy); \
     } \
     static inline __attribute__((cold)) void hr_##prefix##_copy( \
-        hr_matrix to, hr_matrix from, bool adds) { \
+        hr_matrix to, hr_matrix from, enum hr_copying how) { \
         for (int64_t i = 0; i < to.rows; i++) { \
             T *x = (T *)to.data + i * to.down, *y = (T *)from.data + i * from.down; \
             for (int64_t j = 0; j < to.columns; j++, x += to.across, y += from.across) \
-                *x = adds ? *x + *y : *y; \
+                *x = how == HR_ADDED ? *x + *y : how == HR_TIMES_ZERO ? *y * 0 : *y; \
         } \
     } \
     static inline bool hr_##prefix##_matmul( \
@@ -227,8 +233,9 @@ HR_CONTROL bool hr_multiply(hr_call *call, hr_product p, bool keeps_sums_whole) 
             sizeof(T), &zero, &one, &hr_##prefix##gemm, &hr_##prefix##gemv, &hr_##prefix##syrk, \
             hr_##prefix##_dot, hr_##prefix##_copy}; \
         hr_product product = { \
-            &field, &alpha, adds, {(char *)a, m, k, a_down, a_across}, \
-            {(char *)b, k, n, b_down, b_across}, {(char *)c, m, n, c_down, c_across}}; \
+            &field, alpha == 0 ? &zero : alpha == 1 ? &one : &alpha, adds, \
+            {(char *)a, m, k, a_down, a_across}, {(char *)b, k, n, b_down, b_across}, \
+            {(char *)c, m, n, c_down, c_across}}; \
         return hr_multiply(call, product, keeps_sums_whole); \
     }
 

@@ -47,7 +47,10 @@ def blas(node: Product, at: Surroundings) -> Block:
     inputs: tuple[Window | Expr, ...] = (
         *(product(extents[x] for x in run) for run in (rows, columns, terms)),
         *(node.scale, Const(node.accumulates, BOOL), Const(at.strict, BOOL)),
-        *(left, *paces(a, rows, terms), right, *paces(b, terms, columns)),
+        left,
+        *paces(a, rows, terms),
+        right,
+        *paces(b, terms, columns),
         *paces(c, rows, columns),
     )
     function = f"hr_{_PREFIXES[type.dtype.char]}_matmul"
