@@ -43,7 +43,7 @@ from headrace.library.expansions import Surroundings, Unsuitable, expansion
 
 Labels: TypeAlias = tuple[int, ...]
 
-_SMALL = 12  # Sums up to this length are unrolled.
+SMALL = 12  # Sums up to this length are unrolled.
 
 
 class Roles(NamedTuple):
@@ -109,8 +109,8 @@ class Product(Library):
         if len(self.factors) != 2:
             return True
         m, n, k = (value_of(product(self.extents[x] for x in part)) for part in self.roles[1:])
-        is_narrow = any(extent is not None and extent <= _SMALL for extent in (m, n))
-        return 1 in (m, n, k) or (is_narrow and k is not None and k <= _SMALL)
+        is_narrow = any(extent is not None and extent <= SMALL for extent in (m, n))
+        return 1 in (m, n, k) or (is_narrow and k is not None and k <= SMALL)
 
     def elements(self, position: Mapping[int, Expr]) -> list[Load]:
         """Of each factor, and then of the output. A label that is not given is at zero."""
@@ -174,7 +174,7 @@ class _Maps:
         kept = [x for x in order if x in node.labels[-1]]
         summed = [x for x in order if x not in kept]
         count = value_of(product(self.extents[x] for x in summed))
-        if count is not None and count <= _SMALL:
+        if count is not None and count <= SMALL:
             return self.over(kept, self.store(self.unrolled(summed)))
         term = functools.reduce(self.times, self.factors(self.symbols))
         if order[-1] in kept and self.type is target.type:

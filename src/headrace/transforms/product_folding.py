@@ -5,7 +5,9 @@
     map i, j: c[i, j] = t[i, j] + beta * c[i, j]             c += alpha * MatMul(a, b)
 
 What is added stays a map. BLAS would make the same pass for its beta, but would drop the NaNs of
-`c` when that is zero.
+`c` when that is zero. A chain that ends in a few vectors is multiplied from that end:
+
+    t = MatMul(a, b);  y = MatMul(t, x)     ->     u = MatMul(b, x);  y = MatMul(a, u)
 """
 
 from collections.abc import Mapping, Sequence
@@ -28,8 +30,9 @@ from headrace.expr import (
     substitute,
     value_of,
 )
-from headrace.ir import Alloc, For, Node, Tasklet, Window, effects, renest, unnest
-from headrace.library import Product
+from headrace.ir import Alloc, Container, For, Node, Tasklet, Window, effects, renest, unnest
+from headrace.library import MatMul, Product
+from headrace.library.products import SMALL
 from headrace.transforms.base import Cursor, Refusal, Transformation
 
 
@@ -39,13 +42,16 @@ class ProductFolding(Transformation):
     def apply(self, cursor: Cursor) -> None:
         node = cursor.node
         assert isinstance(node, Product)
-        if node.is_fusible or not node.scale.type.is_inexact or node.scale.type is FLOAT16:
-            return None
+        if not node.scale.type.is_inexact or node.scale.type is FLOAT16:
+            return
         if cursor.context.settings.strict:
             raise Refusal("it would round differently")
+        if any(_rotate_chain(node, k, cursor) for k in range(2)) or node.is_fusible:
+            return
         for k in range(len(node.factors)):
             if unscaled := _without_scaling(node, k, cursor):
-                return cursor.replace([unscaled], revisit=True)
+                cursor.replace([unscaled], revisit=True)
+                return
         if not node.accumulates:
             _fold_reader(node, cursor)
 
@@ -155,7 +161,7 @@ def _without_scaling(node: Product, k: int, cursor: Cursor) -> Product | None:
         return None
     if value_of(parts[0]) == 1:
         return None  # A plain copy is there for the sake of its layout.
-    inputs = [*node.factors, _times(parts[0], node.scale)]
+    inputs: list[Window | Expr] = [*node.factors, _times(parts[0], node.scale)]
     inputs[k] = window
     folded = replace(node, inputs=tuple(inputs))
     is_stale = _changes(cursor.nodes[users[0] : cursor.index], [window], dependences)
@@ -188,3 +194,36 @@ def _fold_reader(node: Product, cursor: Cursor) -> None:
 
 def _is_whole(window: Window, cursor: Cursor) -> bool:
     return product(window.shape) is cursor.context.containers[window.container].size
+
+
+def _rotate_chain(node: Product, k: int, cursor: Cursor) -> bool:
+    """If factor `k` is a product of matrices and the other is thin, multiplies that in first."""
+    if not isinstance(node, MatMul) or len(node.outputs[0].shape) != 2:
+        return False
+    windows = (node.factors[k], node.factors[1 - k], node.outputs[0])
+    matrix, thin, output = (x.transposed((k, 1 - k)) for x in windows)  # As if `k` were 0.
+    context, users = cursor.context, _users(matrix.container, cursor)
+    width = value_of(thin.shape[1])
+    if width is None or width > SMALL or users[1:] != [cursor.index]:
+        return False
+    first = cursor.nodes[users[0]]
+    if not isinstance(first, MatMul) or first.is_fusible or thin.container == matrix.container:
+        return False
+    if first.outputs[0] == matrix:
+        left, right = first.factors
+    elif first.outputs[0] == matrix.transposed((1, 0)):
+        right, left = (x.transposed((1, 0)) for x in first.factors)
+    else:
+        return False
+    if first.accumulates or any((value_of(n) or 2 * SMALL) <= width for n in matrix.shape):
+        return False
+    name, shape = context.names.fresh(output.container), (right.shape[0], thin.shape[1])
+    middle = context.containers[name] = Container(name, matrix.type, shape, (0, 1))
+    inner = replace(first, inputs=(right, thin, first.scale), outputs=(middle.whole,))
+    outer = replace(node, inputs=(left, middle.whole, node.scale), outputs=(output,))
+    between = cursor.nodes[users[0] : cursor.index + 1]
+    if _changes(between, first.factors, context.dependences):
+        return False
+    cursor.remove_ahead(users[0])
+    cursor.replace([Alloc(middle, source=node.source), inner, outer], revisit=True)
+    return True

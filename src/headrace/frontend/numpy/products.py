@@ -11,7 +11,8 @@ from headrace.expr import equal, index
 from headrace.frontend import iteration, registry
 from headrace.frontend.builder import Builder
 from headrace.frontend.numbers import constant_index
-from headrace.frontend.numpy.arrays import as_array, as_axis, is_sequence, scalar_or_array
+from headrace.frontend.numpy.arrays import as_array, as_axis, as_order, is_sequence, scalar_or_array
+from headrace.frontend.numpy.creation import is_contiguous
 from headrace.frontend.numpy.einsum import (
     Factor,
     contract,
@@ -57,10 +58,14 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     return out if out.ndim else result
 
 
-def _store_exactly(result: Any, out: Any) -> None:
-    if out.dtype != result.dtype or not out.flags.c_contiguous:
-        raise ValueError("output array is not acceptable (it must be a C array of the right dtype)")
-    store_result(result, out)
+@registry.intrinsic
+def _store_exactly(b: Builder, result: Value, out: Value) -> None:
+    if not isinstance(out, Array):
+        raise Raises(TypeError("'out' must be an array"))
+    is_acceptable = out.is_writable and out.type is as_array(b, result).type
+    if not (is_acceptable and is_contiguous(b, out, as_order("C", out.ndim))):
+        raise Raises(ValueError("the output must be a writable C array of the result's dtype"))
+    store_result(b, result, out)
 
 
 @registry.composite(np.inner)
