@@ -93,6 +93,7 @@ class Builder:
         self.views: tuple[Buffer, ...] = ()  # The buffers in scope that have aliases.
         self.overlapping: tuple[Buffer, ...] = ()  # The arguments that have aliases.
         self.epoch = 0  # Advances whenever an array may have changed.
+        self.written: list[Buffer] = []
         self.jumps: list[tuple[object, Any]] = []
         self.loop_variables: Mapping[Hashable, Container] = {}
         self.loop_started = 0
@@ -337,6 +338,7 @@ class Builder:
         self.epoch += 1
         for buffer in self.sharers(array.buffer):
             buffer.last_written = self.epoch
+            self.written.append(buffer)
 
     def store(self, array: Array, element: Callable[..., Expr]) -> None:
         """Sets each element to `element(*position)`, all of which are computed first."""

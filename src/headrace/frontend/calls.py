@@ -134,6 +134,8 @@ class Calls:
         for candidate in served if hasattr(kind, name) else ():
             if entry := registry.ATTRIBUTES.get((candidate, name)):
                 return Method(entry[0], owner) if entry[1] else self._call(entry[0], [owner], {})
+        if isinstance(owner, tuple) and name == "_replace" and hasattr(kind, name):
+            return Method(_replace_fields, owner)
         member = inspect.getattr_static(kind, name, None)
         if isinstance(owner, External | tuple) and isinstance(member, property | FunctionType):
             cls = kind if isinstance(owner, tuple) else self.inputs.attribute(owner, "__class__")
@@ -155,6 +157,10 @@ class Calls:
         if not hasattr(kind, name):
             raise Raises(AttributeError(f"'{kind.__name__}' object has no attribute '{name}'"))
         raise Unsupported(f"{kind.__name__}.{name} is not supported")
+
+
+def _replace_fields(record: Any, /, **changes: Any) -> Any:
+    return type(record)(**{**dict(zip(type(record)._fields, record, strict=True)), **changes})
 
 
 _library_function = functools.cache(library_function)

@@ -208,7 +208,7 @@ def _refuse_growth(before: State, after: State, time: int) -> None:
     for key, contents in after.items():
         if isinstance(key, Mutable) and key.born < time and key.kind is list:
             forms = [
-                {(type(x), len(x)) for x in options_of(items)}
+                {getattr(x, "schema", len(x)) for x in options_of(items)}
                 for items in (before.get(key, key.initial), contents)
             ]
             if not forms[1] <= forms[0]:

@@ -80,6 +80,11 @@ class Export:
     def _contents(self, held: Value) -> Template:
         if not isinstance(held, lists.Growing):
             return self.template(held)
+        if any(_is_argument_view(item) for item, _ in held.schema.samples):
+            raise Unsupported(
+                "a list that grows in a loop holds copies, so it cannot give back views of arguments",
+                "Append a copy of the view.",
+            )
         return ["rows", self.template(held.length), self._item(held, (), held.schema.layout)]
 
     def _item(self, table: lists.Growing, path: Path, layout: Layout) -> Template:
@@ -108,6 +113,14 @@ class Export:
     def _cell(self, table: lists.Growing, path: Path, type: Type) -> Template:
         column = table.columns[table.schema.columns.index((path, type))]
         return ["call", "operator:getitem", self.template(column), ["row"]]
+
+
+def _is_argument_view(value: Value) -> bool:
+    if isinstance(value, tuple | Choice):
+        return any(map(_is_argument_view, value.options if isinstance(value, Choice) else value))
+    return isinstance(value, Array) and any(
+        not x.born for x in (value.buffer, *value.buffer.aliases)
+    )
 
 
 def emit_return(b: Builder, value: Value) -> None:

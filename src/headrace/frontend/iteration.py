@@ -1,7 +1,7 @@
 """Iteration: as a loop where that is possible, and unrolled where a constant is needed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from headrace.expr import ONE, ZERO, Expr, Symbol, at_most, floor_divide, index, value_of
 from headrace.frontend import lists
@@ -36,6 +36,7 @@ class Counted:
     item: Callable[[Expr], Value]
     is_static: bool = False
     first: Expr = field(default_factory=lambda: ZERO)
+    is_read_ahead: bool = False  # It holds the items of a generator, which Python computes later.
 
     def at(self, offset: Expr) -> Value:
         return self.item(self.first + offset)
@@ -57,7 +58,7 @@ def counted(b: Builder, value: Value) -> Counted:
             _use_up(b, value)
             return items
         case Iterator():
-            return counted(b, collect(b, value))
+            return replace(counted(b, collect(b, value)), is_read_ahead=True)
         case range():
             return counted(b, Range(index(value.start), index(value.step), index(len(value))))
         case Range() if value.step is ONE:
@@ -84,17 +85,19 @@ def _row(b: Builder, array: Array, k: Expr) -> Value:
 
 def _list_items(b: Builder, items: Mutable) -> Counted:
     held = lists.contents(b, items)
-    if isinstance(held, lists.Growing):
-        return Counted(as_scalar(held.length).expr, lambda k: lists.item_at(b, held, k))
 
     def item(k: Expr) -> Value:
         now = b.state.get(items, items.initial)
         now = held if now is before else now
-        if type(now) is not tuple or len(now) != len(held):
+        if isinstance(held, lists.Growing) and now is held:
+            return lists.item_at(b, held, k)
+        if {type(now), type(held)} != {tuple} or len(now) != len(held):
             raise Unsupported("a list may not change its length while a loop runs over it")
         return now[value_of(k)][0] if items.kind is dict else now[value_of(k)]
 
     before = b.state.get(items, items.initial)
+    if isinstance(held, lists.Growing):
+        return Counted(as_scalar(held.length).expr, item)
     return Counted(index(len(held)), item, True)
 
 
@@ -143,11 +146,17 @@ def for_each(b: Builder, iterable: Value, body: Body, name: str = "i") -> None:
         finally:
             b.unrollable = outer
 
+    now, writes = b.oracle.tick(), len(b.written)
     if items.is_static or (value_of(items.count) is not None and value_of(items.count) <= 0):
         unroll()
     else:
         bounds = items.first, items.first + items.count
         loop_or_unroll(b, items.count, lambda: loop(b, name, bounds, iterate), unroll)
+    if items.is_read_ahead and any(buffer.born < now for buffer in b.written[writes:]):
+        raise Unsupported(
+            "a loop over zip of a generator may not write to arrays, which the generator could read",
+            "Make a list of the generator first.",
+        )
 
 
 def loop_or_unroll(

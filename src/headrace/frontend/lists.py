@@ -5,11 +5,11 @@ a loop appends to becomes `Growing`: a table in arrays, with a column per scalar
 """
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from headrace.expr import INDEX, ZERO, Expr, Type, at_most
-from headrace.frontend.builder import Builder
+from headrace.frontend.builder import Builder, State
 from headrace.frontend.control import branch, loop
 from headrace.frontend.joins import Path, Transfer
 from headrace.frontend.layouts import Fixed, Layout, Record, Sample, Strided, layout_of, named
@@ -30,10 +30,10 @@ Column = tuple[Path, Type]
 _ONLY_ARGUMENTS = 1  # The time before which nothing but the arguments exists.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Schema:
-    samples: tuple[Sample, ...]
-    layout: Layout
+    samples: tuple[Sample, ...] = field(compare=False)
+    layout: Layout = field(hash=False)
     columns: tuple[Column, ...]  # One row per item.
     pools: tuple[Column, ...]  # The elements of array items, end to end.
 
@@ -69,9 +69,19 @@ def append(b: Builder, items: Mutable, item: Value) -> None:
     if not isinstance(old, Growing):
         change(b, items, (*old, item))
         return
+    change(b, items, _Table(b, _widened(b, old, item)).append(item))
+
+
+def overwrite(b: Builder, items: Mutable, row: Expr, item: Value) -> None:
+    """Replaces an item of a growing list by a number."""
+    table = _widened(b, contents(b, items), item)
+    change(b, items, table)
+    _Table(b, table, row).put((), table.schema.layout, item, b.state)
+
+
+def _widened(b: Builder, old: Growing, item: Value) -> Growing:
     schema = _schema(b, (*old.schema.samples, (item, b.state)))
-    table = old if schema.layout == old.schema.layout else _convert(b, old, schema)
-    change(b, items, _Table(b, table).append(item))
+    return old if schema.layout == old.schema.layout else _convert(b, old, schema)
 
 
 def item_at(b: Builder, table: Growing, row: Expr) -> Value:
@@ -187,6 +197,11 @@ class _Table(Transfer):
 
         reserved: Array = branch(b, at_most(needed, array.shape[0]), lambda: array, larger)
         return reserved
+
+    def _put_option(self, path: Path, plan: Strided | Record, value: Value, state: State) -> None:
+        if isinstance(value, Mutable):
+            value.frozen_because = "a list that grows in a loop holds it"
+        super()._put_option(path, plan, value, state)
 
     def _cell(self, path: Path, type: Type) -> Array:
         return self.table.columns[self.table.schema.columns.index((path, type))]

@@ -14,23 +14,32 @@ Definition = ast.FunctionDef | ast.Lambda
 
 
 def definition_of(function: FunctionType) -> Definition:
-    code = function.__code__
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    if not text:
+    file = function.__code__.co_filename
+    if (node := _find(function)) is None:  # The text in memory may be from before a reload.
+        linecache.checkcache(file)
+        node = _find(function)
+    if node is not None:
+        return node
+    if not linecache.getlines(file, function.__globals__):
         raise Unsupported(
             f"the source code of {function.__name__} is not available",
             "Define the function in a file, in IPython or in a notebook.",
         )
-    candidates = _definitions(text).get((code.co_name, code.co_firstlineno), [])
-    # A tool that rewrites functions as they load, as pytest does, leaves names that nobody wrote.
-    is_rewritten = any(not name.isidentifier() for name in code.co_names + code.co_varnames)
-    for node, compiled in candidates:
-        if is_rewritten or _essence(compiled) == _essence(code):
-            return node
     raise Unsupported(
         f"the source file of {function.__name__} has changed since the function was defined",
         "Reload its module, or restart Python.",
     )
+
+
+def _find(function: FunctionType) -> Definition | None:
+    code = function.__code__
+    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    # A tool that rewrites functions as they load, as pytest does, leaves names that nobody wrote.
+    is_rewritten = any(not name.isidentifier() for name in code.co_names + code.co_varnames)
+    for node, compiled in _definitions(text).get((code.co_name, code.co_firstlineno), []):
+        if is_rewritten or _essence(compiled) == _essence(code):
+            return node
+    return None
 
 
 def _essence(code: CodeType) -> object:

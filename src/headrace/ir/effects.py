@@ -89,6 +89,7 @@ class Effects:
     exits: frozenset[str]  # The labels that it may leave to; "" stands for the program.
     errors: frozenset[str | int]
     calls_back: bool
+    resolves_conflicts: bool
     size: int  # The number of nodes in it.
 
     def touches(self, container: str) -> bool:
@@ -109,6 +110,7 @@ def effects(node: Node) -> Effects:
     exits = {node.label} if isinstance(node, Leave) else {""} if isinstance(node, Return) else set()
     errors = {node.error} if isinstance(node, Check) else set()
     calls_back, size = isinstance(node, Callback), 1
+    resolves = isinstance(node, Tasklet) and node.wcr is not None
     for block in node.blocks:
         for child in reversed(block):
             if isinstance(child, Let):
@@ -125,6 +127,7 @@ def effects(node: Node) -> Effects:
             exits |= inner.exits
             errors |= inner.errors
             calls_back |= inner.calls_back
+            resolves |= inner.resolves_conflicts
             size += inner.size
     if isinstance(node, For):
         symbols.discard(node.symbol)
@@ -137,6 +140,7 @@ def effects(node: Node) -> Effects:
         frozenset(exits),
         frozenset(errors),
         calls_back,
+        resolves,
         size,
     )
 

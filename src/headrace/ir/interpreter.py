@@ -92,7 +92,8 @@ class _Interpreter:
         for x, kind in zip(operands, templates.kinds(template), strict=True):
             if isinstance(x, Window):
                 values.append(self.window(x))
-                values[-1].flags.writeable &= kind == "a"
+                if kind != "a":
+                    values[-1].flags.writeable = False
             else:
                 values.append(_PYTHON_TYPES.get(kind, x.type.dtype.type)(self.value(x)))
         return templates.fill(template, values, self.found)

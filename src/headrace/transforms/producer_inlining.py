@@ -26,7 +26,7 @@ from headrace.ir import (
 from headrace.transforms.base import Cursor, Refusal, Transformation
 
 _RECOMPUTATION_BUDGET = 8  # About what a store and a load of the transient cost.
-_LARGEST_FORMULA = 256
+_LARGEST_FORMULA = 160
 
 
 class ProducerInlining(Transformation):

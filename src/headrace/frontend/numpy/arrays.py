@@ -80,6 +80,9 @@ def _survey(b: Builder, value: Value) -> tuple[Shape, list[np.dtype[np.generic]]
     count = b.at_least(items.count, ZERO)
     if isinstance(value, Mutable):
         kinds = [kind_of(x) for x, _ in lists.contents(b, value).schema.samples if is_number(x)]
+        widest = tuple(dict.fromkeys(x for x in kinds if np.dtype(x) == np.result_type(*kinds)))
+        if len({np.dtype(kind) for kind in kinds}) > 1:
+            b.call(_require_one_of, value, widest or tuple(dict.fromkeys(kinds)))
         is_like_empty = bool(kinds) and np.result_type(*kinds) == np.float64
         if not is_like_empty and b.fork(equal(count, 0)):
             return (ZERO,), []
@@ -87,6 +90,14 @@ def _survey(b: Builder, value: Value) -> tuple[Shape, list[np.dtype[np.generic]]
             return (count,), [np.dtype(np.float64)]
     inner, dtypes = _survey(b, items.at(ZERO))
     return (count, *inner), dtypes
+
+
+def _require_one_of(items: Value, kinds: Value) -> None:
+    if len(items) and not any(type(item) in kinds for item in items):
+        raise TypeError(
+            "in this call the list holds only its narrower type of numbers, so an array of it would "
+            "change its dtype; give all items one type, such as 0.0 in place of 0"
+        )
 
 
 def _fill(b: Builder, target: Array, value: Value) -> None:

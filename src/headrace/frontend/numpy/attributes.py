@@ -53,6 +53,16 @@ def dtype(b: Builder, a: Value) -> Value:
     return as_array(b, a).dtype
 
 
+@registry.method(np.generic, "copy")
+def copy_of_scalar(a: Any) -> Any:
+    return a
+
+
+@registry.method(type(np.s_), "__getitem__")
+def index_expression(maker: Any, key: Any) -> Any:
+    return (key,) if maker.maketuple and not isinstance(key, tuple) else key
+
+
 @registry.attribute(_BOTH, "itemsize")
 def itemsize(a: Any) -> Any:
     return a.dtype.itemsize
@@ -134,7 +144,7 @@ def item(b: Builder, a: Value, *key: Value) -> Value:
     return b.call(kind, b.load(b.read(array, *[ZERO] * array.ndim)))
 
 
-@registry.method(np.ndarray, "tolist")
+@registry.method(_BOTH, "tolist")
 def tolist(a: Any) -> Any:
     if a.ndim == 0:
         return a.item()

@@ -124,12 +124,11 @@ def array(
     type = None if dtype is None else element_type(dtype)
     result = object if isinstance(object, Array) else as_array(b, object, type)
     axes = as_order(order or "K", result)
-    fits = type in (None, result.type) and (
-        order in ("K", "A", None) or is_contiguous(b, result, axes)
-    )
+    fits = type in (None, result.type) and not (copy and result is object)
+    fits = fits and (order in ("K", "A", None) or is_contiguous(b, result, axes))
     if copy is False and not (fits and result is object):
         raise Raises(ValueError("Unable to avoid copy while creating an array as requested."))
-    if not fits or (copy and result is object):
+    if not fits:
         result = arrays.copy(b, result, type, axes)
     extra = max(constant_index(b, ndmin, "ndmin") - result.ndim, 0)
     return result.viewed((ONE,) * extra + result.shape, lambda *at: at[extra:]) if extra else result

@@ -1,5 +1,7 @@
 """Arithmetic on Python's own numbers, which raises where NumPy's would give an infinity."""
 
+import numpy as np
+
 from headrace.expr import (
     COMPLEX128,
     FLOAT64,
@@ -14,10 +16,11 @@ from headrace.expr import (
     cast,
     equal,
     negate,
+    type_of,
     value_of,
 )
 from headrace.frontend.builder import Builder
-from headrace.frontend.numbers import compare_integers, convert, is_nonzero
+from headrace.frontend.numbers import as_one_integer, compare_integers, convert, is_nonzero
 from headrace.frontend.numpy.ufuncs import power
 from headrace.frontend.signals import Raises
 from headrace.frontend.values import PYTHON_TYPES, Value, as_scalar, kind_of, number
@@ -47,8 +50,16 @@ def python_arithmetic(b: Builder, name: str, *operands: Value) -> Value:
         raise Raises(TypeError(f"unsupported operand type for {name}: '{kind.__name__}'"))
     values = [convert(b, x, PYTHON_TYPES[kind]) for x in operands]
     if is_comparison:
+        integers = [as_one_integer(x) for x in operands]
+        if kind is float and any(x is not None and _is_huge(b, x) for x in integers):
+            exact_type = type_of(np.longdouble)  # Python compares an int with a float exactly.
+            values = [convert(b, x, exact_type) for x in operands]
         return number(apply(name, *values), bool)
     return _inexact(b, name, *values)
+
+
+def _is_huge(b: Builder, integer: Expr) -> bool:
+    return max(map(abs, b.oracle.interval(integer))) > 2**53
 
 
 def _inexact(b: Builder, name: str, *operands: Expr) -> Value:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace.expr import COMPLEX128, FLOAT64, INDEX, ZERO, Expr, apply, equal, narrow, negate
-from headrace.frontend import iteration, registry
+from headrace.frontend import iteration, lists, registry
 from headrace.frontend.builder import Builder
 from headrace.frontend.exports import call_python
 from headrace.frontend.iteration import Counted, Iterator
@@ -24,6 +24,7 @@ from headrace.frontend.values import (
     as_scalar,
     describe,
     is_number,
+    is_static,
     kind_of,
     number,
     scalar_type,
@@ -76,6 +77,18 @@ def is_instance(b: Builder, value: Value, classes: Value) -> bool:
     return issubclass(kind_of(value), classes)
 
 
+@registry.primitive(hasattr)
+def has_attribute(b: Builder, value: Value, name: str) -> bool:
+    if isinstance(value, External):
+        raise Unsupported("hasattr is not supported for this object", "Use isinstance.")
+    return hasattr(value if is_static(value) else kind_of(value), name)
+
+
+@registry.composite(functools.partial)
+def partial(function: Any, /, *first: Any, **preset: Any) -> Any:
+    return lambda *args, **keywords: function(*first, *args, **{**preset, **keywords})
+
+
 @registry.primitive(len)
 def length(b: Builder, value: Value) -> Value:
     if (
@@ -101,14 +114,37 @@ def make_range(b: Builder, first: Value, stop: Value = None, step: Value = 1) ->
 
 
 def _iterator(b: Builder, count: Expr, item: Any, *sources: Counted) -> Iterator:
-    items = Counted(count, item, any(source.is_static for source in sources))
+    is_fixed, is_read_ahead = (
+        any(x.is_static for x in sources),
+        any(x.is_read_ahead for x in sources),
+    )
+    items = Counted(count, item, is_fixed, is_read_ahead=is_read_ahead)
     return Iterator(items, born=b.oracle.tick())
 
 
 @registry.primitive(enumerate)
 def make_enumerate(b: Builder, iterable: Value, start: Value = 0) -> Iterator:
-    items, first = iteration.counted(b, iterable), as_index(b, start)
+    first = as_index(b, start)
+    if isinstance(iterable, Iterator) and iterable.run is not None:
+        return _enumerate_lazily(b, iterable, first)
+    items = iteration.counted(b, iterable)
     return _iterator(b, items.count, lambda k: (number(first + k), items.at(k)), items)
+
+
+def _enumerate_lazily(b: Builder, generator: Iterator, first: Expr) -> Iterator:
+    """A generator must see what the loop over it has written so far."""
+
+    def run(body: iteration.Body) -> None:
+        counter = lists.new_list(b, [number(first)])
+
+        def each(item: Value) -> None:
+            (place,) = lists.contents(b, counter)
+            lists.change(b, counter, [b.call(operator.add, place, 1)])
+            body((place, item))
+
+        iteration.for_each(b, generator, each)
+
+    return Iterator(run=run, born=b.oracle.tick())
 
 
 @registry.primitive(zip)
@@ -130,6 +166,8 @@ def make_reversed(b: Builder, sequence: Value) -> Iterator:
 
 @registry.composite(map)
 def make_map(function: Any, *iterables: Any) -> Any:
+    if len(iterables) == 1:
+        return (function(item) for item in iterables[0])
     return (function(*items) for items in zip(*iterables))  # noqa: B905
 
 
@@ -154,6 +192,15 @@ def add_up(iterable: Any, /, start: Any = 0) -> Any:
     for item in iterable:
         start = start + item
     return start
+
+
+@registry.composite(next)
+def first_item(iterator: Any, default: Any = ...) -> Any:
+    for item in iterator:
+        return item
+    if default is ...:
+        raise StopIteration
+    return default
 
 
 @registry.composite(any)
@@ -224,8 +271,16 @@ def divide_with_remainder(x: Any, y: Any) -> Any:
 
 
 @registry.composite(pow)
-def power(base: Any, exp: Any) -> Any:
-    return base**exp
+def power(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return base**exp
+    if exp < 0:
+        raise ValueError("compiled code does not take a negative exponent with a modulus")
+    result, base = 1 % mod, base % mod
+    while exp:
+        result = result * base % mod if exp & 1 else result
+        base, exp = base * base % mod, exp >> 1
+    return result
 
 
 @registry.composite(round)

@@ -42,6 +42,8 @@ _UFUNCS = {
     "ge": np.greater_equal,
 }  # fmt: skip
 
+_ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
+
 
 def _is_numpy(value: Value) -> bool:
     return all(issubclass(kind_of(x), np.ndarray | np.generic) for x in options_of(value))
@@ -68,6 +70,8 @@ def _operate(b: Builder, ufunc: np.ufunc, operands: tuple[Value, ...]) -> Value:
     ):
         is_equal = sequences.are_equal(b, *operands)
         return number(is_equal if ufunc is np.equal else negate(is_equal), bool)
+    if ufunc in _ORDERINGS and all(map(is_sequence, operands)):
+        return b.call(sequences.compare, _BY_UFUNC[ufunc], *operands)
     if ufunc is np.add and all(map(is_sequence, operands)):
         return sequences.concatenated(b, *operands)
     if repeats:
@@ -111,6 +115,8 @@ def matmul(a: Any, b: Any) -> Any:
 
 @registry.composite(operator.imatmul)
 def matmul_in_place(a: Any, b: Any) -> Any:
+    if np.ndim(b) < 2:
+        raise ValueError("in-place matrix multiplication needs a second operand of two dimensions")
     return np.matmul(a, b, out=a)
 
 
@@ -188,6 +194,8 @@ def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
         indexing.set_item(b, owner, key, value if is_number(value) else b.definite(value))
     elif isinstance(owner, Mutable):
         sequences.set_item(b, owner, key, value)
+    elif entry := registry.ATTRIBUTES.get((kind_of(owner), "__setitem__")):
+        b.call(entry[0], owner, key, value)
     elif hasattr(kind_of(owner), "__setitem__"):
         raise Unsupported(f"assigning to an item of {describe(owner)} is not supported")
     else:

@@ -18,6 +18,7 @@ from headrace.frontend.values import (
     Value,
     as_scalar,
     describe,
+    is_number,
     is_static,
     kind_of,
     number,
@@ -81,6 +82,12 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
 
 
 def set_item(b: Builder, owner: Mutable, key: Value, value: Value) -> None:
+    held = lists.contents(b, owner)
+    if isinstance(held, lists.Growing) and is_number(value) and not isinstance(key, slice):
+        count = as_scalar(held.length).expr
+        row = checked_index(b, as_index(b, key), count, "list assignment index out of range")
+        lists.overwrite(b, owner, row, value)
+        return
     items = _known_items(b, owner)
     if owner.kind is dict:
         items = list((dict(items) | {lists.as_key(b, key): value}).items())
@@ -119,6 +126,14 @@ def are_equal(b: Builder, x: Value, y: Value) -> Expr:
         return FALSE
     tests = (b.call(bool, b.call(operator.eq, p, q)) for p, q in zip(left, right, strict=True))
     return all_of(as_scalar(test).expr for test in tests)
+
+
+def compare(relation: Any, x: Any, y: Any) -> Any:
+    """Python's order of sequences: by the first items that differ, or else by length."""
+    for p, q in zip(x, y):  # noqa: B905
+        if p != q:
+            return relation(p, q)
+    return relation(len(x), len(y))
 
 
 def concatenated(b: Builder, x: Value, y: Value) -> Value:
@@ -183,6 +198,20 @@ def index_of(items: Any, wanted: Any) -> Any:
     raise ValueError("the item is not in the sequence")
 
 
+@registry.composite(sorted)
+def make_sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    """A stable insertion sort: it is meant for a handful of items."""
+    items = list(iterable)
+    for end in range(1, len(items)):
+        for k in range(end, 0, -1):
+            first, second = items[k - 1], items[k]
+            p, q = (first, second) if key is None else (key(first), key(second))
+            is_swapped = p < q if reverse else q < p
+            items[k - 1] = second if is_swapped else first
+            items[k] = first if is_swapped else second
+    return items
+
+
 @registry.method(list, "copy")
 @registry.primitive(list)
 def make_list(b: Builder, iterable: Value = ()) -> Mutable:
@@ -203,9 +232,8 @@ def make_dict(b: Builder, source: Value = (), /, **named: Value) -> Mutable:
 
 
 @registry.method(dict, "items")
-@registry.intrinsic
-def dict_items(b: Builder, mapping: Mutable) -> Value:
-    return lists.contents(b, mapping)
+def dict_items(mapping: Any) -> Any:
+    return ((key, mapping[key]) for key in mapping)
 
 
 @registry.method(dict, "keys")
@@ -215,7 +243,13 @@ def dict_keys(mapping: Any) -> Any:
 
 @registry.method(dict, "values")
 def dict_values(mapping: Any) -> Any:
-    return tuple(value for _, value in mapping.items())
+    return (mapping[key] for key in mapping)
+
+
+@registry.method(dict, "update")
+def dict_update(mapping: Any, other: Any = (), /, **named: Any) -> None:
+    for key, value in dict(other, **named).items():
+        mapping[key] = value
 
 
 @registry.method(dict, "get")

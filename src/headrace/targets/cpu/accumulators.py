@@ -25,6 +25,8 @@ from headrace.ir import (
 
 def conflicted(loop: Map, dependences: Dependences) -> list[str]:
     """The containers in which different iterations meet."""
+    if not effects(loop).resolves_conflicts:
+        return []
     resolved = [memlet for memlet in block_memlets(loop.body) if memlet.wcr]
     carried = (d for d in dependences.between(resolved, resolved, loop) if d.distance != (0, 0))
     return list(dict.fromkeys(dependence.first.container for dependence in carried))

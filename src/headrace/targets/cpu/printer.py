@@ -24,32 +24,35 @@ class CpuFunction(FunctionPrinter):
         return "hr_threads(call)" if symbol is THREAD_COUNT else super().symbol(symbol)
 
     def _loop(self, node: nodes.For) -> None:
-        if getattr(node, "schedule", None) in _THREADED:
+        schedule = getattr(node, "schedule", None)
+        if schedule in _THREADED:
             self._threads(node)
         elif self._is_entry and self._can_outline(node):
-            # In a function of its own, its arrays are `restrict`, and it compiles faster.
-            inner = CpuFunction(self.unit)
-            inner._loop(node)
-            self.line(self.outlined(inner, "loop", effects(node).writes, "part") + _place(node))
-            self._stop_if_failed(inner)
-        elif getattr(node, "schedule", None) is Schedule.VECTOR:
+            self._outline(node, "loop")
+        elif schedule is Schedule.VECTOR:
             self.counted_loop(node, f"omp simd{''.join(self._reductions(node))}")
         else:
             self.counted_loop(node)
 
     _map = _loop
 
-    def _can_outline(self, node: nodes.For) -> bool:
+    def _region(self, node: nodes.Region) -> None:
+        if self._is_entry and self._can_outline(node):
+            self._outline(node, "block")
+        else:
+            super()._region(node)
+
+    def _can_outline(self, node: nodes.Node) -> bool:
         seen, containers = effects(node), self.unit.containers
-        return not (
-            seen.exits
-            or any(
-                containers[name].storage is Storage.REFERENCE
-                for name in seen.writes
-                if name in containers
-            )
-            or any(getattr(inner, "schedule", None) in _THREADED for inner in walk(node.body))
-        )
+        written = (containers[name] for name in seen.writes if name in containers)
+        return not seen.exits and all(x.storage is not Storage.REFERENCE for x in written)
+
+    def _outline(self, node: nodes.Node, kind: str) -> None:
+        """In a function of its own a nest has `restrict` arrays, and compiles faster."""
+        inner = CpuFunction(self.unit)
+        inner.block((node,))
+        self.line(self.outlined(inner, kind, effects(node).writes, "part") + _place(node))
+        self._stop_if_failed(inner)
 
     def _threads(self, node: nodes.For) -> None:
         inner = CpuFunction(self.unit)

@@ -80,7 +80,8 @@ class Threading(Transformation):
             return
         if (value_of(work(loop)) or 2 * WORK_PER_PART) < 2 * WORK_PER_PART:
             raise Refusal("it has too little work")
-        cursor.replace(_Division(loop, context).nodes())
+        label = context.names.fresh("threaded")
+        cursor.replace([Region(label, _Division(loop, context).nodes(), source=loop.source)])
 
 
 class _Division:
@@ -131,7 +132,7 @@ class _Division:
             *self.after,
         )
         count = Let(self.parts, self._count(is_uneven), source=source)
-        if not copies:
+        if private or not copies:
             return count, *threaded
         alone = Map(
             names.symbol("part"), ZERO, ZERO + 1, clone((loop,), names, {}), schedule, source=source

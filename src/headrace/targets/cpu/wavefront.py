@@ -39,6 +39,7 @@ from headrace.ir import (
     Loop,
     Map,
     Node,
+    Region,
     Schedule,
     block_memlets,
     effects,
@@ -214,7 +215,8 @@ class _Sweep:
         phases = Loop(
             self.phase, ZERO, minimum(self.bands, 1 + has_wedges), (bands,), source=source
         )
-        return Let(self.bands, maximum(count, 1), source=source), *allocations, phases
+        threaded = Region(names.fresh("wavefront"), (phases,), source=source)
+        return Let(self.bands, maximum(count, 1), source=source), *allocations, threaded
 
     def _seam(self, number: Expr, start: Expr, extent: Expr) -> Expr:
         inner = self.whole.start + floor_divide(self.whole.extent * number, self.bands)
