@@ -123,6 +123,7 @@ _ufunc(
     if (IM(b) != 0 || !(fabs$f(RE(b)) < 100) || RE(b) != (int)RE(b)) return __builtin_cpow$f(a, b);
     if (b == 1) return a;
     if (b == 2) return @multiply(a, a);
+    if (b == 3) return @multiply(a, @multiply(a, a));
     $T product = 1;
     for (int n = (int)fabs$f(RE(b)); n; n >>= 1, a = @multiply(a, a))
         if (n & 1) product = @multiply(product, a);
@@ -145,7 +146,8 @@ _ufunc(np.conjugate, iuf="+a", c="HR_COMPLEX($R, RE(a), -IM(a))")
 _ufunc(
     np.reciprocal,
     DIVISION,
-    iu="($T)(int64_t)(1.0 / a)",
+    i="a == 1 || a == -1 ? a : a == 0 && $bits >= 32 ? ($T)(1ull << ($bits - 1)) : 0",
+    u="a == 1",
     f="1 / a",
     c="""if (fabs$f(IM(a)) <= fabs$f(RE(a))) {
         $R ratio = IM(a) / RE(a), scale = RE(a) + IM(a) * ratio;
@@ -231,8 +233,8 @@ for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
     _inverse = getattr(np, f"arc{_name}")
     _ufunc(_inverse, LIBRARY_CALL, f=f"a{_name}$f(a)", c=f"__builtin_ca{_name}$f(a)")
 _ufunc(np.exp2, LIBRARY_CALL, f="exp2$f(a)", c="@exp(a * log$f(2))")
-_ufunc(np.log2, LIBRARY_CALL, f="log2$f(a)", c="@log(a) / log$f(2)")
-_ufunc(np.log10, LIBRARY_CALL, f="log10$f(a)", c="@log(a) / log$f(10)")
+_ufunc(np.log2, LIBRARY_CALL, f="log2$f(a)", c="@log(a) * ($R)1.44269504088896340736L")
+_ufunc(np.log10, LIBRARY_CALL, f="log10$f(a)", c="@log(a) * ($R)0.434294481903251827651L")
 _ufunc(
     np.expm1,
     LIBRARY_CALL,

@@ -5,8 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from headrace.frontend import registry
+from headrace.expr import value_of
+from headrace.frontend import iteration, registry
+from headrace.frontend.builder import Builder
 from headrace.frontend.numpy.reductions import ARRAY_OR_SCALAR, store_result
+from headrace.frontend.values import Array, Value
+
+_MAX_UNROLLED = 32
 
 
 def _by_parts(function: Any, z: Any, *args: Any) -> Any:
@@ -57,14 +62,21 @@ def sinc(x: Any) -> Any:
     return np.sin(safe) / safe
 
 
+@registry.intrinsic
+def _unrolled(b: Builder, items: Array) -> Value:
+    """A few items as a tuple, so that the passes of a loop over them fuse into one."""
+    count = value_of(items.shape[0])
+    return items if count is None or count > _MAX_UNROLLED else tuple(iteration.unpack(b, items))
+
+
 @registry.composite(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
     p, x = np.asarray(p), np.asarray(x)
     if not len(p):
         return np.zeros_like(x)
     y = np.zeros_like(x) * x + p[0]
-    for k in range(1, len(p)):
-        y = y * x + p[k]
+    for coefficient in _unrolled(p[1:]):
+        y = y * x + coefficient
     return y
 
 
