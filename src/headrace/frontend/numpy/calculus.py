@@ -157,10 +157,10 @@ def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.
     p = np.asarray(p)
     jumps = np.diff(p, axis=axis)
     dtype = np.result_type(jumps, period)
-    half = period // 2 if dtype.kind in "iu" else period / 2
-    wrapped = (jumps + half) % period - half
+    low = -(period // 2 if dtype.kind in "iu" else period / 2)
+    wrapped = (jumps - low) % period + low
     if dtype.kind not in "iu" or period % 2 == 0:  # Half a period keeps its direction.
-        wrapped[(wrapped == -half) & (jumps > 0)] = half
+        wrapped[(wrapped == low) & (jumps > 0)] = -low
     is_small = np.abs(jumps) < (period / 2 if discont is None else discont)
     result = p.astype(dtype)
     later = along(axis_of(axis, p.ndim), slice(1, None))

@@ -10,7 +10,7 @@ from headrace.frontend.builder import Builder
 from headrace.frontend.numpy.arrays import as_array, as_axis, broadcast_to
 from headrace.frontend.numpy.reductions import ARRAY_OR_SCALAR, reduce, store_result
 from headrace.frontend.signals import Raises
-from headrace.frontend.values import Value, memory_order
+from headrace.frontend.values import Array, Value, memory_order
 
 
 @registry.intrinsic
@@ -22,7 +22,7 @@ def _first_extreme(
     axes = tuple(range(array.ndim))
     if axis is not None:
         axes = (as_axis(b, axis, max(array.ndim, 1)),)[: array.ndim]
-    if out is not None and not np.can_cast(out.dtype, np.intp):
+    if isinstance(out, Array) and not np.can_cast(out.dtype, np.intp):
         raise Raises(TypeError(f"positions cannot be stored in an array of {out.dtype}"))
     for d in axes:
         message = f"attempt to get arg{ufunc.__name__[:3]} of an empty sequence"

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from headrace.expr import (
-    BOOL,
     ONE,
     OPS,
     ZERO,
@@ -31,13 +30,15 @@ from headrace.frontend.numpy.arrays import (
     copy,
     scalar_or_array,
 )
-from headrace.frontend.signals import Raises
+from headrace.frontend.numpy.ufuncs import as_mask
+from headrace.frontend.signals import Raises, Unsupported
 from headrace.frontend.values import (
     Array,
     Scalar,
     Value,
     as_scalar,
     element_type,
+    kind_of,
     memory_order,
     number,
 )
@@ -71,6 +72,8 @@ def reduce(
 ) -> Value:
     """Without `initial` it starts from the ufunc's identity, and with None, from the first term."""
     source = as_array(b, array)
+    if kind_of(axis) is list:
+        raise Raises(TypeError("'list' object cannot be interpreted as an integer"))
     axes = as_axes(b, None if not source.ndim and axis in (0, -1) else axis, source.ndim)
     type = running_type(ufunc, source, dtype, out, len(axes))
     if initial is ...:
@@ -106,6 +109,7 @@ def reduce(
 
 def running_type(ufunc: np.ufunc, source: Array, dtype: Value, out: Value, rank: int = 1) -> Type:
     """The type in which `ufunc` reduces `rank` axes, or NumPy's reason why it cannot."""
+    _check_output(out)
     if dtype is not None:
         dtype = element_type(dtype).dtype
     try:
@@ -115,6 +119,13 @@ def running_type(ufunc: np.ufunc, source: Array, dtype: Value, out: Value, rank:
         return element_type(ufunc.reduce(np.ones((1,) * rank, source.dtype), None, dtype).dtype)
     except (TypeError, ValueError) as error:
         raise Raises(error) from None
+
+
+def _check_output(out: Value) -> None:
+    if isinstance(out, tuple):
+        raise Unsupported("`out` cannot be a tuple here", "Give the array itself.")
+    if out is not None and not isinstance(out, Array):
+        raise Raises(TypeError("return arrays must be of ArrayType"))
 
 
 def combined(b: Builder, ufunc: np.ufunc, *operands: Expr) -> Expr:
@@ -152,7 +163,7 @@ def _reduce_in_order(
     result: Array,
 ) -> None:
     terms = source if source.type is result.type else copy(b, source, result.type)
-    chosen = broadcast_to(b, as_array(b, mask, BOOL), source.shape)
+    chosen = broadcast_to(b, as_mask(b, mask), source.shape)
     if start is None:
         # Whatever has no identity here reduces one axis at most.
         first = terms.viewed(
@@ -181,7 +192,7 @@ def _reduce_in_order(
 def _terms(b: Builder, source: Array, mask: Value, neutral: Expr) -> Array:
     if mask is True and source.type is neutral.type:
         return source
-    chosen = broadcast_to(b, as_array(b, mask, BOOL), source.shape)
+    chosen = broadcast_to(b, as_mask(b, mask), source.shape)
 
     def term(*at: Expr) -> Expr:
         return where(b.read(chosen, *at), cast(b.read(source, *at), neutral.type), neutral)
@@ -194,6 +205,7 @@ def store_result(b: Builder, result: Value, out: Value) -> Value:
     """`result`, or if `out` is given, that array, which must have its shape, holding it."""
     if out is None:
         return result
+    _check_output(out)
     array, message = as_array(b, result), "the output has the wrong shape"
     b.check(equal(out.ndim, array.ndim), ValueError, message)
     for given, wanted in zip(out.shape, array.shape, strict=True):

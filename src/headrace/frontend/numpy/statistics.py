@@ -112,7 +112,7 @@ def average(
     a = np.asarray(a)
     if weights is None:
         result = np.mean(a, axis, keepdims=keepdims)
-        total = (np.intp(a.size) / result.size).astype(result.dtype)
+        total = result.dtype.type(a.size / result.size)
     else:
         weights = _aligned(np.asarray(weights), a, axis)
         dtype = np.result_type(a, weights, np.float64 if a.dtype.kind in "biu" else a)

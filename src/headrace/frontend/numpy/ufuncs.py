@@ -76,6 +76,13 @@ def operand(b: Builder, value: Value) -> Value:
     return value if is_number(value) else as_array(b, value)
 
 
+def as_mask(b: Builder, where: Value) -> Array:
+    """The keyword `where` of a ufunc. An array must be boolean already."""
+    if isinstance(where, Array) and where.type is not BOOL:
+        raise Raises(TypeError(f"Cannot cast array data from {where.dtype!r} to dtype('bool')"))
+    return as_array(b, where, BOOL)
+
+
 def promotion_keys(value: Value) -> list[Any]:
     """How each option of an operand takes part in promotion: a dtype, or a weak Python class."""
     kinds = [value.dtype] if isinstance(value, Array) else map(kind_of, options_of(value))
@@ -165,7 +172,7 @@ def call_ufunc(
         return ufunc.resolve_dtypes(wanted, casting=casting, **options)
 
     operands, dtypes = agreed(b, [operand(b, x) for x in args[: ufunc.nin]], resolve)
-    mask = [] if where is True else [as_array(b, where, BOOL)]
+    mask = [] if where is True else [as_mask(b, where)]
     present = [x for x in (*operands, *mask, *outputs) if isinstance(x, Array)]
     shape = broadcast_shapes(b, *(x.shape for x in present))
     for output in filter(None, outputs):
