@@ -60,6 +60,8 @@ class Calls:
         if _is_pure(callee) and is_static((*args, *keywords.values())):
             return self._fold(callee, args, keywords)
         found = registry.implementation_of(callee) or callee
+        if found is callee and _is_pure(callee) and any(isinstance(x, Choice) for x in args):
+            return self._call(callee, [*map(b.definite, args)], keywords)
         if isinstance(found, registry.Primitive):
             return self._call_primitive(found, args, keywords)
         if isinstance(found, FunctionType) and is_builtin_code(found):

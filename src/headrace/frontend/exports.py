@@ -82,7 +82,7 @@ class Export:
             return self.template(held)
         if any(_is_argument_view(item) for item, _ in held.schema.samples):
             raise Unsupported(
-                "a list that grows in a loop holds copies, so it cannot give back views of arguments",
+                "a list that grows in a loop holds copies, and cannot return views of arguments",
                 "Append a copy of the view.",
             )
         return ["rows", self.template(held.length), self._item(held, (), held.schema.layout)]

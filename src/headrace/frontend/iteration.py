@@ -154,7 +154,7 @@ def for_each(b: Builder, iterable: Value, body: Body, name: str = "i") -> None:
         loop_or_unroll(b, items.count, lambda: loop(b, name, bounds, iterate), unroll)
     if items.is_read_ahead and any(buffer.born < now for buffer in b.written[writes:]):
         raise Unsupported(
-            "a loop over zip of a generator may not write to arrays, which the generator could read",
+            "a loop over zip of a generator may not write to arrays that it could read",
             "Make a list of the generator first.",
         )
 

@@ -95,8 +95,8 @@ def _survey(b: Builder, value: Value) -> tuple[Shape, list[np.dtype[np.generic]]
 def _require_one_of(items: Value, kinds: Value) -> None:
     if len(items) and not any(type(item) in kinds for item in items):
         raise TypeError(
-            "in this call the list holds only its narrower type of numbers, so an array of it would "
-            "change its dtype; give all items one type, such as 0.0 in place of 0"
+            "in this call the list holds only its narrower type of numbers, so an array of it "
+            "would change its dtype; give all items one type, such as 0.0 in place of 0"
         )
 
 

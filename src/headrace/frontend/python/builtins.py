@@ -14,7 +14,7 @@ from headrace.frontend.exports import call_python
 from headrace.frontend.iteration import Counted, Iterator
 from headrace.frontend.layouts import choose, named
 from headrace.frontend.numbers import as_index, as_one_integer, convert, scalar_of
-from headrace.frontend.signals import Raises
+from headrace.frontend.signals import Raises, Unsupported
 from headrace.frontend.values import (
     Array,
     Choice,

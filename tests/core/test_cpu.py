@@ -1,0 +1,88 @@
+"""The CPU's lowering, run by the interpreter for any number of threads, and the C that it gives."""
+
+import numpy as np
+import pytest
+
+import headrace as hr
+from headrace.expr import index
+from headrace.ir import Graph, replace_symbols
+from headrace.runtime import toolchain
+from headrace.targets import cpu
+from headrace.targets.cpu import threads
+from headrace.transforms import pipelines
+from tests.support import agree, interpreted, sample
+
+
+def lowered(function, count):
+    def with_threads(graph, _):
+        body = replace_symbols(graph.body, {threads.THREAD_COUNT: index(count)})
+        return Graph(graph.name, graph.parameters, graph.guards, body)
+
+    return interpreted(function, [*pipelines.OPTIMIZE, *cpu.LOWER, with_threads])
+
+
+def in_place_stencil(u):
+    for _ in range(2):
+        u[1:-1, 1:] = u[2:, 1:] - u[:-2, :-1] + u[1:-1, 1:]
+
+
+def wide_lopsided_stencil(u):
+    u[3:-1] = u[:-4] * u[4:]
+
+
+def coupled_fields(u):
+    h = np.zeros((u.shape[0] - 1, u.shape[1]))
+    for _ in range(2):
+        h += u[1:] - u[:-1]
+        flux = np.tanh(h)
+        u[1:-1] += flux[1:] - flux[:-1]
+    return h
+
+
+def reductions(u):
+    return u.sum(), u.sum(axis=0), u.max(), (u * u).sum(axis=1), (u > 0).any()
+
+
+def scatter(u):
+    counts = np.zeros(3)
+    for i in range(u.shape[0]):
+        for j in range(u.shape[1]):
+            counts[int(abs(u[i, j]) * 9) % 3] += u[i, j]
+    return counts
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 8])
+@pytest.mark.parametrize(
+    "function", [in_place_stencil, wide_lopsided_stencil, coupled_fields, reductions, scatter]
+)
+def test_parts_and_wavefronts_keep_the_result(function, count, monkeypatch):
+    monkeypatch.setattr(threads, "WORK_PER_PART", 1)
+    for rows in (5, 47):
+        agree(function, sample(rows, 3), using=lowered(function, count))
+
+
+def test_an_in_place_stencil_keeps_only_a_few_rows():
+    source = hr.jit(in_place_stencil).source(sample(20, 30))
+    (allocation,) = (line for line in source.splitlines() if "hr_allocate" in line)
+    assert "bands" in allocation and "u_n0" not in allocation
+
+
+def test_inner_loops_are_vector_loops_with_the_users_names():
+    def decay(signal, rate):
+        return signal * np.exp(-rate * signal)
+
+    source = hr.jit(decay).source(sample(9), 0.5)
+    assert "#pragma omp simd" in source and "restrict signal" in source
+    assert ("declare simd" in source) == toolchain.has_vector_form("exp", 1, 8)
+
+
+def test_the_same_input_gives_the_same_c():
+    assert len({hr.jit(coupled_fields).source(sample(20, 30)) for _ in range(3)}) == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_long_sums_are_as_accurate_as_pairwise_ones(dtype):
+    def total(a):
+        return a.sum()
+
+    agree(total, np.full(5_000_000, 0.1, dtype), tolerance=64 * np.finfo(dtype).eps)
