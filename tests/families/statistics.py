@@ -95,3 +95,8 @@ def medians(a):
 @case(GAPS, 1.5, raises=ValueError)
 def quantiles(a, q):
     return np.quantile(a, q), np.percentile(a, [0, 75], 1), np.quantile(a, q, 0, method="higher")
+
+
+@case(GAPS)
+def nan_quantiles(a):
+    return np.nanquantile(a, 0.4, 1), np.nanpercentile(a[::3], [10, 50], keepdims=True)

@@ -1,4 +1,4 @@
-"""Medians and quantiles."""
+"""Medians and quantiles. `overwrite_input` only permits a change, and none is made."""
 
 from typing import Any
 
@@ -43,7 +43,9 @@ def _or_nan(values: Any, rows: Any) -> Any:
 
 
 @registry.composite(np.median)
-def median(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+def median(
+    a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False
+) -> Any:
     rows, shape = _samples(a, axis, keepdims)
     count = rows.shape[1]
     if not count:
@@ -54,7 +56,9 @@ def median(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) 
 
 
 @registry.composite(np.nanmedian)
-def nanmedian(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+def nanmedian(
+    a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False
+) -> Any:
     rows, shape = _samples(a, axis, keepdims)
     if not rows.shape[1]:
         return _shaped(np.mean(rows, 1), shape, out)
@@ -74,47 +78,49 @@ def _rounding(b: Builder, method: Value) -> Value:
     return _ROUNDINGS.get(method)
 
 
-@registry.composite(np.quantile)
-def quantile(
-    a: Any,
-    q: Any,
-    axis: Any = None,
-    out: Any = None,
-    *,
-    method: Any = "linear",
-    keepdims: Any = False,
-) -> Any:
-    rows, shape = _samples(a, axis, keepdims)
+def _quantiles(rows: Any, q: Any, rounding: Any, last: Any) -> Any:
+    """The quantiles of the samples up to `last` in each sorted row. Rows make the last axis."""
     if rows.dtype.kind == "c":
         raise TypeError("a must be an array of real numbers")
-    fractions = np.asarray(q)
-    if fractions.ndim > 2 or not np.all((fractions >= 0) & (fractions <= 1)):
+    fractions = np.asarray(q)[..., None]
+    if np.ndim(q) > 2 or not np.all((fractions >= 0) & (fractions <= 1)):
         raise ValueError("Quantiles must be a scalar or 1d, and in the range [0, 1]")
-    ordered, last, rounding = np.sort(rows).T, rows.shape[1] - 1, _rounding(method)
-    place = last * fractions
+    ordered, each, is_whole = np.sort(rows), np.arange(len(rows)), fractions.dtype.kind != "f"
+    place = np.asarray(last, np.intp if is_whole else fractions.dtype) * fractions
     below = np.minimum((rounding or np.floor)(place).astype(np.intp), last)
-    low = ordered[below]
-    if rounding or fractions.dtype.kind != "f":
-        return _shaped(_or_nan(low, rows), shape, out)
-    high = ordered[np.minimum(below + 1, last)]
-    weight = (place - below).astype(place.dtype)
-    weight = float(weight) if type(q) is float else weight[..., None]
+    low = ordered[each, below]
+    if rounding or is_whole:
+        return low
+    high = ordered[each, np.minimum(below + 1, last)]
+    weight = (place - below).astype(np.result_type(rows, q if type(q) is float else fractions))
     # From the nearer sample, so that the result never passes the other.
-    between = np.where(
-        weight < 0.5, low + (high - low) * weight, high - (high - low) * (1 - weight)
-    )
-    return _shaped(_or_nan(between, rows), shape, out)
+    return np.where(weight < 0.5, low + (high - low) * weight, high - (high - low) * (1 - weight))
 
 
-@registry.composite(np.percentile)
-def percentile(
-    a: Any,
-    q: Any,
-    axis: Any = None,
-    out: Any = None,
-    *,
-    method: Any = "linear",
-    keepdims: Any = False,
-) -> Any:
-    fractions = q / 100 if type(q) in (int, float) else np.divide(q, 100)
-    return quantile(a, fractions, axis, out, method=method, keepdims=keepdims)
+def _register_quantile(target: Any, is_percent: bool, skips_nan: bool) -> None:
+    @registry.composite(target)
+    def quantile(
+        a: Any,
+        q: Any,
+        axis: Any = None,
+        out: Any = None,
+        overwrite_input: Any = False,
+        method: Any = "linear",
+        keepdims: Any = False,
+    ) -> Any:
+        rows, shape = _samples(a, axis, keepdims)
+        if is_percent:
+            q = q / 100 if type(q) in (int, float) else np.divide(q, 100)
+        if not skips_nan:
+            values = _quantiles(rows, q, _rounding(method), rows.shape[1] - 1)
+            return _shaped(_or_nan(values, rows), shape, out)
+        if not rows.size:
+            return _shaped(np.mean(rows, 1), shape, out)
+        last = np.maximum(np.sum(~np.isnan(rows), 1) - 1, 0)
+        return _shaped(_quantiles(rows, q, _rounding(method), last), shape, out)
+
+
+_register_quantile(np.quantile, is_percent=False, skips_nan=False)
+_register_quantile(np.percentile, is_percent=True, skips_nan=False)
+_register_quantile(np.nanquantile, is_percent=False, skips_nan=True)
+_register_quantile(np.nanpercentile, is_percent=True, skips_nan=True)

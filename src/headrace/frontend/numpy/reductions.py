@@ -95,7 +95,8 @@ def reduce(
     if op is None or (neutral := identity(op, type)) is None:
         _reduce_in_order(b, ufunc, source, kept, start, where, result)
     elif b.strict and type.is_inexact and op.name in ("add", "multiply"):
-        options = {"axis": axes, "out": result, "initial": start and number(start), "where": where}
+        given = None if start is None else number(start)
+        options = {"axis": axes, "out": result, "initial": given, "where": where}
         call_python(b, reduce_in_numpy, op.name, source, writes=[result], **options)
     else:
         terms = _terms(b, source, where, Const(neutral, type))
