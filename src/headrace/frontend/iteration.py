@@ -216,5 +216,5 @@ def unroll_while(b: Builder, iteration: Callable[[], None]) -> None:
 def range_count(b: Builder, start: Expr, stop: Expr, step: Expr) -> Expr:
     """The length of `range(start, stop, step)`, or some number below zero if it is empty."""
     if b.fork(at_most(1, step)):
-        return floor_divide(stop - start + step - 1, step)
-    return floor_divide(start - stop - step - 1, -step)
+        return floor_divide(stop - start - 1, step) + 1
+    return floor_divide(start - stop - 1, -step) + 1

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from headrace.expr import INDEX, ZERO, Expr, Type, at_most
+from headrace.expr import INDEX, ZERO, Const, Expr, Type, at_most
 from headrace.frontend.builder import Builder, State
 from headrace.frontend.control import branch, loop
 from headrace.frontend.joins import Path, Transfer
@@ -183,6 +183,8 @@ class _Table(Transfer):
             for pool, used, size in zip(table.pools, table.used, needed, strict=True)
         )
         self.table = table._replace(columns=columns, pools=pools)
+        for path, type in table.schema.columns:  # The options that it does not take are read too.
+            self.put_scalar(path, Const(0, type))
         self.put((), table.schema.layout, item, b.state)
         return self.table._replace(length=number(self.row + 1), used=tuple(map(number, needed)))
 

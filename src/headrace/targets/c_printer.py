@@ -21,6 +21,7 @@ from headrace.ir import (
     Block,
     Graph,
     Node,
+    Schedule,
     Storage,
     Window,
     containers,
@@ -35,6 +36,7 @@ from headrace.targets.c_expressions import ExpressionPrinter, Helpers, enclosed
 from headrace.targets.c_names import Identifiers
 
 _SHORT_WORK = 1e6  # Less than this ends too soon to need interrupting.
+THREADED = (Schedule.THREADS, Schedule.BALANCED_THREADS)
 
 
 def stored_type(type: Type) -> str:
@@ -332,7 +334,9 @@ class FunctionPrinter:
             if can_be_stopped:
                 self._spends = True
                 cost = apply("maximum", block_work(node.body), Const(1, FLOAT64))
-                self.line(f"if (HR_SPEND({self.expression(cost)})) {self.stop()}")
+                is_heavy = any(map(_is_heavy, walk(node.body)))
+                spent = "2 * HR_FUEL" if is_heavy else self.expression(cost)
+                self.line(f"if (HR_SPEND({spent})) {self.stop()}")
             self.block(node.body)
         self._breaks.pop()
 
@@ -378,11 +382,17 @@ def _is_sum(text: str) -> bool:
     return True
 
 
+def _is_heavy(node: Node) -> bool:
+    """Whether it may take any time, and surely more than it takes to ask whether to stop."""
+    is_threaded = isinstance(node, nodes.Map) and node.schedule in THREADED
+    return is_threaded or isinstance(node, nodes.Operation)
+
+
 def _may_run_long(loop: nodes.For) -> bool:
     """A nest that visits each element of an array once ends too soon to need interrupting."""
     if isinstance(total := work(loop), Const):
         return bool(total.value > _SHORT_WORK)
-    if any(isinstance(node, nodes.While | nodes.Operation) for node in walk(loop.body)):
+    if any(isinstance(node, nodes.While) or _is_heavy(node) for node in walk(loop.body)):
         return True
     bounded: set[Symbol] = set()
     for memlet in memlets(loop):

@@ -8,7 +8,20 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from headrace.analysis import Dependences
-from headrace.expr import COMPLEX128, FLOAT64, Const, Expr, Load, Op, Type, cast, identity, less
+from headrace.expr import (
+    COMPLEX128,
+    FLOAT64,
+    OPS,
+    Apply,
+    Const,
+    Expr,
+    Load,
+    Op,
+    Type,
+    cast,
+    identity,
+    less,
+)
 from headrace.ir import (
     Block,
     Branch,
@@ -68,10 +81,16 @@ def retargeted(block: Block, target: Callable[[Load], Load | None]) -> Block:
 
     def visit(node: Node) -> Node:
         if isinstance(node, Tasklet) and (new := target(node.target)) is not None:
-            return replace(node, target=new, value=cast(node.value, new.type))
+            return replace(node, target=new, value=_for_accumulator(node.value, new.type))
         return with_blocks(node, (map(visit, inner) for inner in node.blocks))
 
     return tuple(map(visit, block))
+
+
+def _for_accumulator(term: Expr, type: Type) -> Expr:
+    """A `narrow` marks precision that the program did not ask for, which lanes may do without."""
+    is_widened = type is not term.type and type.holds(term.type)
+    return Apply(OPS["narrow"], (term,), type) if is_widened else cast(term, type)
 
 
 def written_back(loop: Map, target: Load, total: Expr, op: Op) -> Block:

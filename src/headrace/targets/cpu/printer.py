@@ -6,13 +6,12 @@ from headrace.expr import Const, Op, Symbol, Type, identity
 from headrace.ir import Graph, Schedule, Storage, effects, nodes, walk
 from headrace.targets.c_expressions import literal
 from headrace.targets.c_names import identifier
-from headrace.targets.c_printer import FunctionPrinter, Unit, stored_type
+from headrace.targets.c_printer import THREADED, FunctionPrinter, Unit, stored_type
 from headrace.targets.cpu.threads import THREAD_COUNT
 
 _BUILT_IN_REDUCTIONS = {
     "add": "+", "multiply": "*", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^",
 }  # fmt: skip
-_THREADED = (Schedule.THREADS, Schedule.BALANCED_THREADS)
 
 
 class CpuFunction(FunctionPrinter):
@@ -25,7 +24,7 @@ class CpuFunction(FunctionPrinter):
 
     def _loop(self, node: nodes.For) -> None:
         schedule = getattr(node, "schedule", None)
-        if schedule in _THREADED:
+        if schedule in THREADED:
             self._threads(node)
         elif self._is_entry and self._can_outline(node):
             self._outline(node, "loop")

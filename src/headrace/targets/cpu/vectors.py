@@ -71,7 +71,7 @@ class LocalAccumulators(Transformation):
             type = accumulators.widened(op, target.type)
             if _is_straight(loop):  # The terms' own type gives the most lanes.
                 terms = [x.value for x in accumulators.updates(loop, target.container)]
-                types = {(x.operands[0] if is_op(x, "cast") else x).type for x in terms}
+                types = {(x.operands[0] if is_op(x, "narrow") else x).type for x in terms}
                 is_single = (
                     len(types) == 1 and accumulators.widened(op, narrow := types.pop()) is type
                 )
