@@ -1,10 +1,9 @@
 """Dependence distances by isl, for the accesses that subtraction cannot settle."""
 
 import functools
+import importlib
 import math
 from collections.abc import Sequence
-
-import islpy as isl
 
 from headrace.expr import Expr, Symbol, is_op, value_of
 from headrace.ir import Axis
@@ -72,6 +71,7 @@ def _spell(x: Expr, variables: dict[Symbol, str], parameters: dict[object, str])
 
 @functools.lru_cache(maxsize=4096)
 def _bounds(distances: str) -> tuple[float, float] | None:
+    isl = importlib.import_module("islpy")  # Most programs never need it.
     context = isl.Context()
     context.set_max_operations(_OPERATIONS_PER_QUERY)
     try:
