@@ -4,17 +4,21 @@ from tests.families import case
 from tests.support import sample
 
 
-@case(-1.0, 1.0, 11, tolerance=0)
-@case(-1.0, 1.0, 1, tolerance=0)
-@case(-1.0, 1.0, 0, tolerance=0)
-@case(0.0, 5e-324, 4, tolerance=0)
-@case(np.float32(0.1), 7, 50, tolerance=0)
-@case(sample(3), sample(2, 1), 4, tolerance=0)
-@case(0.0, 1.0, -1, raises=ValueError)
-def evenly_spaced(start, stop, n):
+@case(sample(3), sample(4, dtype=np.int8))
+def meshes(x, y):
     return (
-        np.linspace(start, stop, n, retstep=True),
-        np.linspace(start, stop, n, endpoint=False, axis=-1),
-        np.linspace(start, stop, n, dtype=int),
-        np.linspace(-1, 1, 10, endpoint=False),
+        (np.meshgrid(x, y), np.meshgrid(x, y, 1.5, indexing="ij"), np.meshgrid(x, y, sparse=True)),
+        (np.meshgrid(x, y, copy=False), np.meshgrid(x, y, copy=False, sparse=True)),
+        np.ix_(y, x > 0, [0, 1]),
+    )
+
+
+@case(3, 4, tolerance=0)
+@case(0, 1, tolerance=0)
+def coordinates(n, m):
+    return (
+        (np.indices((n, m)), np.indices((n, 2, m), np.float32, sparse=True)),
+        (np.mgrid[:n, 1:m], np.mgrid[-1:1:11j, 0:n:0.7], np.mgrid[0:m:5j], np.mgrid[n:0:-2]),
+        (np.ogrid[:n, :m:2], np.ogrid[0 : 1 : m * 1j, :n]),
+        np.fromfunction(lambda i, j: (i * j + 1) % n, (n, m), dtype=np.int32),
     )

@@ -44,3 +44,18 @@ def list_that_grew(v, n):
 @case(sample(2), np.zeros(4, int), raises=TypeError)
 def concatenated_into(v, out):
     return np.concatenate((v, out[:2]), out=out)
+
+
+@case(sample(2, 2), sample(2, dtype=np.float32), 3)
+def assembled(a, v, n):
+    return (
+        (np.block([[a, np.eye(2, n)], [v, np.ones(n)]]), np.block([v, 1]), np.block(a)),
+        (np.r_[0, v, 1.5], np.r_[1:n, 0:1:3j, [7]], np.r_[a, a], np.c_[a, v, :2], np.c_[v]),
+    )
+
+
+@case(sample(3, dtype=np.int8), 20)
+@case(sample(3, dtype=np.int8), 25)
+def dtype_that_depends_on_the_items(v, n):
+    parts = [v * 0.5 if i > 21 else v for i in range(n)]
+    return np.concatenate(parts), np.append(v, [i for i in range(n) if i > 21])

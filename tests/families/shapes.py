@@ -1,4 +1,5 @@
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tests.families import case
@@ -14,6 +15,7 @@ def reordered_axes(a):
         (np.swapaxes(a, -1, 0), np.matrix_transpose(a), np.linalg.matrix_transpose(a)),
         (np.moveaxis(a, 0, -1), np.moveaxis(a, (0, 1), (2, 0))),
         (np.rollaxis(a, 2), np.rollaxis(a, 0, 3), np.rollaxis(a, 0, -1)),
+        normalize_axis_index(-1, a.ndim),
     )
 
 

@@ -31,3 +31,26 @@ def triangles_and_diagonals(a, k):
 @case(sample(3, 3), raises=ValueError)
 def diagonal_is_read_only(a):
     np.diag(a)[0] = 1
+
+
+@case(sample(4, 3), 1)
+@case(sample(0, 3), -1)
+def indices_of_triangles(a, k):
+    n = len(a)
+    return (
+        (np.triu_indices(n, k), np.tril_indices(n, k, 2), np.diag_indices(n, 3)),
+        (np.triu_indices_from(a), np.tril_indices_from(a, k), np.diag_indices_from(a[:, :0][:0])),
+    )
+
+
+@case(sample(5, 3), np.inf)
+@case(sample(3, 3, 3, dtype=np.int8), [1.5, 2.5])
+@case(sample(3, 3, 2), 1.0, raises=ValueError)
+def filled_diagonal(a, value):
+    np.fill_diagonal(a, value)
+
+
+@case(sample(4), 3)
+@case(sample(3, dtype=np.int8), 0)
+def powers(x, n):
+    return np.vander(x), np.vander(x, n, increasing=True)

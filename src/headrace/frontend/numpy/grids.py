@@ -1,49 +1,110 @@
-"""Evenly spaced values, and grids of coordinates."""
+"""Grids of coordinates."""
 
-import operator
+import math
 from typing import Any
 
 import numpy as np
 
 from headrace.frontend import registry
+from headrace.frontend.numpy.spacing import unfused
 
 
-def _inexact_type(*ends: Any) -> Any:
-    return np.result_type(*(x if np.isscalar(x) else np.asarray(x) for x in ends), 1.0)
+def _open(vectors: Any) -> Any:
+    """Each vector along an axis of its own."""
+    rank = len(vectors)
+    return tuple(
+        x[(*(None,) * d, slice(None), *(None,) * (rank - 1 - d))] for d, x in enumerate(vectors)
+    )
 
 
-@registry.composite(np.linspace)
-def linspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
-    endpoint: Any = True,
-    retstep: Any = False,
-    dtype: Any = None,
-    axis: Any = 0,
-) -> Any:
-    count = operator.index(num)
-    if count < 0:
-        raise ValueError("Number of samples must be non-negative.")
-    working = _inexact_type(start, stop)
-    first, last = np.asarray(start, working), np.asarray(stop, working)
-    span = last - first
-    intervals = count - 1 if endpoint else count
-    step = span / max(intervals, 1)
-    places = np.arange(count)[(slice(None), *(None,) * span.ndim)]
-    values = _offsets(places.astype(working), step, span, max(intervals, 1)) + first
-    if endpoint:
-        values = np.where(places == max(intervals, 1), last, values)
-    if dtype is not None:
-        values = (np.floor(values) if np.issubdtype(dtype, np.integer) else values).astype(dtype)
-    values = np.moveaxis(values, 0, axis)
-    return (values, step if intervals > 0 else np.nan) if retstep else values
+def _dense(grids: Any) -> Any:
+    shape = np.broadcast_shapes(*(grid.shape for grid in grids))
+    return tuple(np.broadcast_to(grid, shape).copy() for grid in grids)
 
 
-def _offsets(places: Any, step: Any, span: Any, intervals: Any) -> Any:
-    """Where a step underflows to zero, NumPy takes fractions of the span instead."""
-    vanishes = step == 0 if span.ndim == 0 else (step == 0).any()
-    offsets = np.where(vanishes, places / intervals * span, places * step)
-    # The sign is right already. This keeps the product out of a fused multiply-add, after which
-    # the middle of a symmetric range would not be zero.
-    return offsets if np.iscomplexobj(step) else np.copysign(offsets, span)
+@registry.composite(np.meshgrid)
+def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
+    if indexing not in ("xy", "ij"):
+        raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
+    grids = _open([np.reshape(x, -1) for x in xi])
+    if indexing == "xy" and len(xi) > 1:
+        grids = tuple(grid.swapaxes(0, 1) for grid in grids)
+    if copy:
+        return tuple(grid.copy() for grid in grids) if sparse else _dense(grids)
+    return list(grids) if sparse else np.broadcast_arrays(*grids)
+
+
+@registry.composite(np.indices)
+def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
+    shape = tuple(dimensions)
+    grids = _open([np.arange(n).astype(dtype) for n in shape])
+    return grids if sparse else _stacked(grids, shape, dtype)
+
+
+def _stacked(grids: Any, shape: Any, dtype: Any) -> Any:
+    result = np.empty((len(shape), *shape), dtype)
+    for d, grid in enumerate(grids):
+        result[d] = grid
+    return result
+
+
+@registry.composite(np.fromfunction)
+def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+    grids = np.indices(shape, dtype, sparse=True)
+    return function(*(np.broadcast_to(grid, shape).copy() for grid in grids), **kwargs)
+
+
+def _as_indices(sequence: Any) -> Any:
+    is_empty = not isinstance(sequence, np.ndarray) and np.size(sequence) == 0
+    vector = np.asarray(sequence, np.intp if is_empty else None)
+    if vector.ndim != 1:
+        raise ValueError("Cross index must be 1 dimensional")
+    return np.nonzero(vector)[0] if vector.dtype == bool else vector
+
+
+@registry.composite(np.ix_)
+def cross_indices(*args: Any) -> Any:
+    return _open([_as_indices(sequence) for sequence in args])
+
+
+def _ends(key: Any) -> Any:
+    return 0 if key.start is None else key.start, key.stop, 1 if key.step is None else key.step
+
+
+def _count(start: Any, stop: Any, step: Any) -> Any:
+    """An imaginary step is a number of points, which then include `stop`."""
+    if np.iscomplexobj(step):
+        return int(abs(step))
+    if all(isinstance(x, int) for x in (start, stop, step)):
+        return -((start - stop) // step)
+    return math.ceil((stop - start) / step)
+
+
+def _points(start: Any, stop: Any, step: Any, dtype: Any) -> Any:
+    count = _count(start, stop, step)
+    if np.iscomplexobj(step):
+        step = (stop - start) / float(max(count - 1, 1))
+    return (unfused(np.arange(count).astype(dtype) * step, step) + start).astype(dtype)
+
+
+def _dtype(ranges: Any) -> Any:
+    return np.result_type(0, *(abs(x) if np.iscomplexobj(x) else x for r in ranges for x in r))
+
+
+@registry.method(type(np.ogrid), "__getitem__")
+def open_grid(_: Any, key: Any) -> Any:
+    if isinstance(key, slice):
+        start, stop, step = _ends(key)
+        if np.iscomplexobj(step):
+            return _points(start, stop, step, _dtype([(start, stop, step)]))
+        return np.arange(start, stop, step)
+    ranges = [_ends(part) for part in key]
+    return _open([_points(start, stop, step, _dtype(ranges)) for start, stop, step in ranges])
+
+
+@registry.method(type(np.mgrid), "__getitem__")
+def dense_grid(grid: Any, key: Any) -> Any:
+    grids = open_grid(grid, key)
+    if isinstance(key, slice):
+        return grids
+    return _stacked(grids, [_count(*_ends(part)) for part in key], grids[0].dtype)

@@ -3,14 +3,26 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
-from headrace.expr import ZERO, Expr, equal, less, maximum, remainder, where
+from headrace.expr import (
+    ONE,
+    ZERO,
+    Expr,
+    equal,
+    floor_divide,
+    less,
+    maximum,
+    remainder,
+    value_of,
+    where,
+)
 from headrace.frontend import registry
 from headrace.frontend.builder import Builder
 from headrace.frontend.numbers import as_index
-from headrace.frontend.numpy.arrays import as_array, as_axes, as_axis, scalar_or_array
+from headrace.frontend.numpy.arrays import as_array, as_axes, as_axis, as_shape, scalar_or_array
 from headrace.frontend.numpy.reshaping import ravel, reshaped
-from headrace.frontend.numpy.shapes import one_or_many, swapaxes
+from headrace.frontend.numpy.shapes import expand_dims, one_or_many, swapaxes
 from headrace.frontend.signals import Raises
 from headrace.frontend.values import Array, Value, memory_order
 
@@ -77,3 +89,73 @@ def _cut(b: Builder, shift: Expr, extent: Expr) -> Expr:
 
 def _rolled(i: Expr, cut: Expr, extent: Expr) -> Expr:
     return i if cut is ZERO else where(less(i, cut), i - cut + extent, i - cut)
+
+
+def along(a: Any, axis: Any) -> Any:
+    """An array and its axis counted from the start; with no axis, the array flattened."""
+    return (
+        (np.ravel(a), 0)
+        if axis is None
+        else (np.asarray(a), normalize_axis_index(axis, np.ndim(a)))
+    )
+
+
+@registry.method((np.ndarray, np.generic), "repeat")
+@registry.composite(np.repeat)
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    array, axis = along(np.atleast_1d(a), axis)
+    if isinstance(repeats, np.ndarray) and not np.can_cast(repeats.dtype, np.intp):
+        raise TypeError("the counts cannot be cast safely to int64")
+    if np.ndim(repeats) == 0:
+        return _repeat_evenly(array, int(repeats), axis)
+    counts = np.broadcast_to(np.asarray(repeats, np.intp), array.shape[axis])
+    if (counts < 0).any():
+        raise ValueError("repeats may not contain negative values.")
+    result = np.empty(with_extent(array.shape, axis, counts.sum()), array.dtype)
+    target, start = np.moveaxis(result, axis, 0), 0
+    for item, count in zip(np.moveaxis(array, axis, 0), counts):  # noqa: B905
+        target[start : start + count] = item
+        start += int(count)
+    return result
+
+
+def with_extent(shape: Any, axis: Any, extent: Any) -> Any:
+    return (*shape[:axis], extent, *shape[axis + 1 :])
+
+
+@registry.intrinsic
+def _repeat_evenly(b: Builder, array: Array, repeats: Value, axis: int) -> Array:
+    (count,) = as_shape(b, repeats)
+    shape = with_extent(array.shape, axis, array.shape[axis] * count)
+    if value_of(count) or axis < array.ndim - 1:  # The division is cheap, and a formula fuses.
+        divisor = b.at_least(count, ONE)
+        return b.tabulate(
+            shape,
+            lambda *at: array.window.at(*with_extent(at, axis, floor_divide(at[axis], divisor))),
+        )
+    copies = b.tabulate((*array.shape, count), lambda *at: array.window.at(*at[:-1]))
+    return reshaped(b, copies, shape)
+
+
+@registry.primitive(np.tile)
+def tile(b: Builder, A: Value, reps: Value) -> Array:
+    array, counts = as_array(b, A), as_shape(b, reps)
+    array = expand_dims(b, array, tuple(range(len(counts) - array.ndim)))
+    pairs = list(zip((ONE,) * (array.ndim - len(counts)) + counts, array.shape, strict=True))
+    moving = [(d, k) for d, pair in enumerate(pairs) for k in (0, 1) if pair[k] is not ONE]
+
+    def element(*at: Expr) -> Expr:
+        position = dict(zip(moving, at, strict=True))
+        return array.window.at(*(position.get((d, 1), ZERO) for d in range(array.ndim)))
+
+    copies = b.tabulate([pairs[d][k] for d, k in moving], element)
+    return reshaped(b, copies, tuple(count * n for count, n in pairs))
+
+
+@registry.composite(np.resize)
+def resize(a: Any, new_shape: Any) -> Any:
+    flat = np.ravel(a)
+    result = np.zeros(new_shape, flat.dtype)
+    if flat.size:
+        result[...] = np.tile(flat, result.size // flat.size + 1)[: result.size].reshape(new_shape)
+    return result

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 from numpy.exceptions import AxisError
+from numpy.lib.array_utils import normalize_axis_index
 from numpy.lib.stride_tricks import sliding_window_view
 
-from headrace.expr import ONE, ZERO, Expr, at_most, equal, negate
+from headrace.expr import ONE, ZERO, Expr, at_most, equal
 from headrace.frontend import iteration, registry
 from headrace.frontend.builder import Builder
 from headrace.frontend.numbers import constant_flag, constant_index
@@ -142,7 +143,7 @@ def broadcast_arrays(b: Builder, *args: Value) -> tuple[Array, ...]:
     pairs = zip(given, arrays.broadcast(b, *given), strict=True)
     # NumPy deprecates writing to an array that it has stretched, and the writes would race.
     return tuple(
-        replace(new, is_writable=False) if b.fork(negate(equal(old.size, new.size))) else new
+        new if b.oracle.settle(equal(old.size, new.size)) else replace(new, is_writable=False)
         for old, new in pairs
     )
 
@@ -178,7 +179,6 @@ def sliding_windows(
     return replace(array.viewed((*counts, *widths), source), is_writable=False)
 
 
-@registry.composite(np.diff)
-def diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
-    before = (slice(None),) * (axis % a.ndim)
-    return a[(*before, slice(1, None))] - a[(*before, slice(None, -1))]
+@registry.primitive(normalize_axis_index)
+def normalized_axis(b: Builder, axis: Value, ndim: Value) -> int:
+    return as_axis(b, axis, constant_index(b, ndim, "a rank"))

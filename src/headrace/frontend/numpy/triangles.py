@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.expr import ZERO, Const, Expr, at_most, cast, equal, select, where
+from headrace.expr import ZERO, Const, Expr, all_of, at_most, cast, equal, select, where
 from headrace.frontend import registry
 from headrace.frontend.builder import Builder
 from headrace.frontend.numbers import as_index
@@ -102,3 +102,69 @@ def diag(b: Builder, v: Value, k: Value = 0) -> Array:
 @registry.composite(np.diagflat)
 def diagflat(v: Any, k: Any = 0) -> Any:
     return np.diag(np.ravel(v), k)
+
+
+@registry.composite(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any) -> None:
+    target = _main_diagonal(a)
+    if np.ndim(val) == 0:
+        target[...] = val
+    elif np.size(val):
+        target[...] = np.resize(np.asarray(val, a.dtype), target.shape)
+
+
+@registry.intrinsic
+def _main_diagonal(b: Builder, a: Value) -> Array:
+    if not isinstance(a, Array) or a.ndim < 2:
+        raise Raises(ValueError("array must be at least 2-d"))
+    if a.ndim > 2:
+        is_cube = all_of(equal(n, a.shape[0]) for n in a.shape)
+        b.check(is_cube, ValueError, "All dimensions of input must be of equal length")
+    return a.viewed((b.at_most(*a.shape[:2]),), lambda i: (i,) * a.ndim)
+
+
+@registry.composite(np.diag_indices)
+def diag_indices(n: Any, ndim: Any = 2) -> Any:
+    return (np.arange(n),) * ndim
+
+
+@registry.composite(np.diag_indices_from)
+def diag_indices_from(arr: Any) -> Any:
+    if arr.ndim < 2 or min(arr.shape) != max(arr.shape):
+        raise ValueError("the array must be at least 2-d, with dimensions of equal length")
+    return np.diag_indices(len(arr), arr.ndim)
+
+
+@registry.composite(np.tril_indices)
+def tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+    return np.nonzero(np.tri(n, m, k, bool))
+
+
+@registry.composite(np.triu_indices)
+def triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+    return np.nonzero(~np.tri(n, m, k - 1, bool))
+
+
+@registry.composite(np.tril_indices_from)
+def tril_indices_from(arr: Any, k: Any = 0) -> Any:
+    rows, columns = arr.shape
+    return np.tril_indices(rows, k, columns)
+
+
+@registry.composite(np.triu_indices_from)
+def triu_indices_from(arr: Any, k: Any = 0) -> Any:
+    rows, columns = arr.shape
+    return np.triu_indices(rows, k, columns)
+
+
+@registry.composite(np.vander)
+def vander(x: Any, N: Any = None, increasing: Any = False) -> Any:
+    x = np.asarray(x)
+    if x.ndim != 1:
+        raise ValueError("x must be a one-dimensional array or sequence.")
+    result = np.ones((len(x), len(x) if N is None else N), np.promote_types(x.dtype, int))
+    powers = result if increasing else result[:, ::-1]
+    for i in range(len(x)):
+        for k in range(1, result.shape[1]):
+            powers[i, k] = x[i] if k == 1 else powers[i, k - 1] * x[i]
+    return result
