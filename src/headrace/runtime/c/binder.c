@@ -311,11 +311,15 @@ static object *reach_site(invocation *self, int number, hr_value *values) {
 
 /* Running */
 
+#ifndef CLOCK_MONOTONIC_COARSE /* Cheap enough to read in every step of a time loop. */
+#define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
+#endif
+
 static bool should_stop(hr_call *call) {
     invocation *self = (invocation *)call;
     if (self->raised || !pthread_equal(pthread_self(), self->caller)) return self->raised;
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
     double now = time.tv_sec + 1e-9 * time.tv_nsec;
     if (!self->last_poll) self->last_poll = now;
     if (now - self->last_poll < 0.1) return false; /* Waiting for the GIL can take milliseconds. */

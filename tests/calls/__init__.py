@@ -1,0 +1,1 @@
+"""The way from a call to its result: caching, binding, errors, threads and processes."""
