@@ -110,7 +110,10 @@ class Product(Library):
             return True
         m, n, k = (value_of(product(self.extents[x] for x in part)) for part in self.roles[1:])
         is_narrow = any(extent is not None and extent <= SMALL for extent in (m, n))
-        return 1 in (m, n, k) or (is_narrow and k is not None and k <= SMALL)
+        if k == 1 or m == n == 1 or (is_narrow and k is not None and k <= SMALL):
+            return True
+        # Maps multiply complex numbers too slowly to keep up with memory.
+        return 1 in (m, n) and self.scale.type.kind != "c"
 
     def elements(self, position: Mapping[int, Expr]) -> list[Load]:
         """Of each factor, and then of the output. A label that is not given is at zero."""

@@ -8,8 +8,10 @@ hr_routine hr_sgemv, hr_dgemv, hr_cgemv, hr_zgemv, hr_sdot, hr_ddot, hr_cdotu, h
 #ifndef HR_BLAS_LIMIT
 #define HR_BLAS_LIMIT INT32_MAX /* The largest extent or stride that BLAS can be told. */
 #endif
-/* Control code: optimizing it hard would cost more compile time than it could save. */
-#define HR_CONTROL HR_OUTLINED __attribute__((cold))
+
+/* This is control code: more would double the time to compile a program, and gain nothing. */
+#pragma GCC push_options
+#pragma GCC optimize("O1", "inline")
 
 enum { HR_PRODUCT_WORK_PER_PART = 1 << 17, HR_PRODUCT_GRAIN = 8, HR_SUM_PARTS = 8 };
 
@@ -55,13 +57,13 @@ static inline hr_product hr_transposed_product(hr_product p) {
     return (hr_product){p.field, p.alpha, p.adds, a, b, c};
 }
 
-HR_CONTROL hr_product hr_product_rows(hr_product p, int64_t first, int64_t last) {
+HR_OUTLINED hr_product hr_product_rows(hr_product p, int64_t first, int64_t last) {
     p.a = hr_rows(p.a, first, last, p.field->size);
     p.c = hr_rows(p.c, first, last, p.field->size);
     return p;
 }
 
-HR_CONTROL hr_product hr_product_terms(hr_product p, int64_t first, int64_t last) {
+HR_OUTLINED hr_product hr_product_terms(hr_product p, int64_t first, int64_t last) {
     p.a = hr_columns(p.a, first, last, p.field->size);
     p.b = hr_rows(p.b, first, last, p.field->size);
     return p;
@@ -79,7 +81,7 @@ static inline bool hr_suits_blas(hr_matrix x) {
 }
 
 /* One call of BLAS, which reads a matrix in row order as its transpose. */
-HR_CONTROL void hr_call_blas(hr_product p) {
+HR_OUTLINED void hr_call_blas(hr_product p) {
     if (p.c.columns > 1 && (p.c.rows == 1 || !hr_leading(p.c))) p = hr_transposed_product(p);
     const hr_field *field = p.field;
     const void *beta = p.adds ? field->one : field->zero;
@@ -100,7 +102,7 @@ HR_CONTROL void hr_call_blas(hr_product p) {
 }
 
 /* On one thread. What is too long for BLAS is halved, and what is oddly strided is packed. */
-HR_CONTROL bool hr_multiply_alone(hr_product p) {
+HR_OUTLINED bool hr_multiply_alone(hr_product p) {
     int64_t m = p.c.rows, n = p.c.columns, k = p.a.columns;
     if (!m || !n) return true;
     if (n > HR_BLAS_LIMIT && n > m) return hr_multiply_alone(hr_transposed_product(p));
@@ -132,7 +134,7 @@ HR_CONTROL bool hr_multiply_alone(hr_product p) {
 }
 
 /* Copies a block below the diagonal to its place above. */
-HR_CONTROL void hr_mirror(
+HR_OUTLINED void hr_mirror(
     const hr_field *field, hr_matrix x, int64_t top, int64_t bottom, int64_t left, int64_t right) {
     hr_matrix sides[] = {x, hr_transposed(x)};
     for (int k = 0; k < 2; k++)
@@ -142,7 +144,7 @@ HR_CONTROL void hr_mirror(
 
 /* Some rows of a @ a.T up to the diagonal, and their mirror image: half the work, and exactly
  * symmetric, as in NumPy. */
-HR_CONTROL void hr_multiply_symmetric(hr_product p, int64_t first, int64_t last) {
+HR_OUTLINED void hr_multiply_symmetric(hr_product p, int64_t first, int64_t last) {
     int size = p.field->size, n = last - first, k = p.a.columns, ldc = hr_leading(p.c);
     hr_product left = hr_product_rows(p, first, last);
     hr_matrix square = hr_columns(left.c, first, last, size);
@@ -166,7 +168,25 @@ static inline int64_t hr_part_start(int64_t count, int64_t part, int64_t parts, 
     return part == parts ? count : start - start % HR_PRODUCT_GRAIN;
 }
 
-HR_CONTROL bool hr_multiply(hr_call *call, hr_product p, bool keeps_sums_whole) {
+/* Part of the rows; or if there are `sums`, part of the terms, into a matrix of those. */
+HR_OUTLINED bool hr_multiply_part(hr_product p, int64_t part, int64_t parts, char *sums) {
+    int64_t m = p.c.rows, n = p.c.columns, k = p.a.columns;
+    bool is_symmetric = p.a.data == p.b.data && m == n && p.a.down == p.b.across
+        && p.a.across == p.b.down && !p.adds && n > 1 && k <= HR_BLAS_LIMIT
+        && p.alpha != p.field->zero && hr_suits_blas(p.a) && hr_leading(p.c);
+    int64_t first = hr_part_start(sums ? k : m, part, parts, is_symmetric && !sums);
+    int64_t last = hr_part_start(sums ? k : m, part + 1, parts, is_symmetric && !sums);
+    if (sums) {
+        p = hr_product_terms(p, first, last);
+        p.c = (hr_matrix){sums + part * m * n * p.field->size, m, n, n, 1};
+        p.adds = false, first = 0, last = m;
+    }
+    if (!is_symmetric) return hr_multiply_alone(hr_product_rows(p, first, last));
+    hr_multiply_symmetric(p, first, last);
+    return true;
+}
+
+HR_OUTLINED bool hr_multiply(hr_call *call, hr_product p, bool keeps_sums_whole) {
     const hr_field *field = p.field;
     if (p.c.columns > p.c.rows) p = hr_transposed_product(p);
     int64_t m = p.c.rows, n = p.c.columns, k = p.a.columns;
@@ -179,34 +199,26 @@ HR_CONTROL bool hr_multiply(hr_call *call, hr_product p, bool keeps_sums_whole) 
     double worthwhile = (double)m * (n + 4) * k / HR_PRODUCT_WORK_PER_PART;
     int64_t threads = worthwhile < 2 ? 1 : hr_free_threads(call);
     if (threads > worthwhile && threads > 1) threads = worthwhile;
-    bool is_symmetric = p.a.data == p.b.data && m == n && p.a.down == p.b.across
-        && p.a.across == p.b.down && !p.adds && n > 1 && k <= HR_BLAS_LIMIT
-        && p.alpha != field->zero && hr_suits_blas(p.a) && hr_leading(p.c);
     /* A small result of long sums is split by terms, alike on any number of threads. */
     char *sums = NULL;
     if (!keeps_sums_whole && worthwhile >= HR_SUM_PARTS && k >= 16 * HR_SUM_PARTS * m)
         if (!(sums = __builtin_malloc(HR_SUM_PARTS * m * n * field->size))) return false;
-    int64_t parts = sums ? HR_SUM_PARTS : threads, count = sums ? k : m;
-    hr_matrix partial = {sums, parts * m, n, n, 1};
+    int64_t parts = sums ? HR_SUM_PARTS : threads;
     bool succeeded = true;
     hr_hold_blas();
-#pragma omp parallel for if (threads > 1) reduction(& : succeeded)
-    for (int64_t part = 0; part < parts; part++) {
-        int64_t first = hr_part_start(count, part, parts, is_symmetric && !sums);
-        int64_t last = hr_part_start(count, part + 1, parts, is_symmetric && !sums);
-        hr_product own = p;
-        if (sums) {
-            own = hr_product_terms(p, first, last);
-            own.c = hr_rows(partial, part * m, (part + 1) * m, field->size);
-            own.adds = false, first = 0, last = m;
-        }
-        if (is_symmetric) hr_multiply_symmetric(own, first, last);
-        else succeeded &= hr_multiply_alone(hr_product_rows(own, first, last));
+    if (threads > 1) {
+#pragma omp parallel for reduction(& : succeeded)
+        for (int64_t part = 0; part < parts; part++)
+            succeeded &= hr_multiply_part(p, part, parts, sums);
+    } else {
+        for (int64_t part = 0; part < parts; part++)
+            succeeded &= hr_multiply_part(p, part, parts, sums);
     }
     hr_release_blas();
-    for (int64_t part = 0; sums && succeeded && part < parts; part++)
-        field->copy(p.c, hr_rows(partial, part * m, (part + 1) * m, field->size),
-                    p.adds || part ? HR_ADDED : HR_AS_IT_IS);
+    for (int64_t part = 0; sums && succeeded && part < parts; part++) {
+        hr_matrix partial = {sums + part * m * n * field->size, m, n, n, 1};
+        field->copy(p.c, partial, p.adds || part ? HR_ADDED : HR_AS_IT_IS);
+    }
     __builtin_free(sums);
     return succeeded;
 }
@@ -216,7 +228,7 @@ HR_CONTROL bool hr_multiply(hr_call *call, hr_product p, bool keeps_sums_whole) 
         typedef T dot(int *, void *, int *, void *, int *); \
         *(T *)result = ((dot *)dot_routine)(&n, x, &dx, y, &dy); \
     } \
-    static inline __attribute__((cold)) void hr_##prefix##_copy( \
+    HR_OUTLINED void hr_##prefix##_copy( \
         hr_matrix to, hr_matrix from, enum hr_copying how) { \
         for (int64_t i = 0; i < to.rows; i++) { \
             T *x = (T *)to.data + i * to.down, *y = (T *)from.data + i * from.down; \
@@ -243,3 +255,5 @@ HR_MATMUL(s, float, hr_sdot)
 HR_MATMUL(d, double, hr_ddot)
 HR_MATMUL(c, float _Complex, hr_cdotu)
 HR_MATMUL(z, double _Complex, hr_zdotu)
+
+#pragma GCC pop_options
