@@ -1,5 +1,6 @@
 """Library nodes: the choice of an implementation, folding into products, and the thread pool."""
 
+import ctypes
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import pytest
 import threadpoolctl
 
 import headrace as hr
-from headrace.runtime import toolchain
+from headrace.runtime import blas, toolchain
 from tests.support import agree, assert_same, compiled, sample
 
 A, B, X = sample(40, 40), sample(40, 40, seed=1), sample(40)
@@ -178,6 +179,26 @@ def test_the_users_thread_setting_comes_back():
             assert_same(result, expected)
         libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
         assert {library["num_threads"] for library in libraries} == {3}
+
+
+HOLD = """
+#include "program.h"
+#include "routines.h"
+void hold(void) { hr_hold_blas(); }
+void release(void) { hr_release_blas(); }
+"""
+
+
+def test_blas_is_held_until_the_last_release(tmp_path):
+    (path := tmp_path / "hold.so").write_bytes(toolchain.build(HOLD, []))
+    library, name = ctypes.CDLL(str(path)), "hr_blas_threads"
+    ctypes.c_void_p.in_dll(library, name).value = blas.thread_setting(name)
+    controller, counts = threadpoolctl.ThreadpoolController().select(user_api="blas"), []
+    with controller.limit(limits=3):
+        for step in (library.hold, library.hold, library.release, library.release):
+            step()
+            counts.append(min(each["num_threads"] for each in controller.info()))
+    assert counts == [1, 1, 1, 3]
 
 
 LOADING = """
