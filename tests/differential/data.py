@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.support import sample
 
-LAYOUTS = ("C", "C", "C", "F", "reversed", "strided", "padded")
+LAYOUTS = ("C", "C", "C", "C", "C", "C", "F", "F", "reversed", "strided", "padded")
 
 
 def data(shape, dtype, layout, seed):

@@ -11,13 +11,19 @@ from unittest import mock
 
 import headrace as hr
 from headrace.api import driver
-from headrace.frontend import Specialization, translate
+from headrace.frontend import Specialization
+from headrace.ir import validate
+from headrace.ir.interpreter import InterpreterError, interpret
+from headrace.runtime.probes import Test, replay
 from headrace.targets.cpu import threads
 from headrace.transforms import pipelines
+from headrace.transforms.base import Settings
+from headrace.transforms.expand_library import ExpandLibrary
 from tests.differential.exactness import Unsuitable, run_exactly
-from tests.support import agree, interpreted
+from tests.support import agree
 
 ENGINES = ("unoptimized", "optimized", "native")
+_PASSED = (Test.SCALAR, Test.ARRAY)
 _GENERAL = Specialization(small_extents=False, guards=False)
 
 
@@ -31,49 +37,86 @@ class _OtherVariant(BaseException):
     """The call fails the guards of the variant that the first call compiled."""
 
 
-def judge(path, engines=ENGINES):
-    """The verdict on the first call, unless a later one shows a fault in the same binary."""
-    module, source = runpy.run_path(str(path)), Path(path).read_text()
-    program, (first, *others) = module["program"], module["CALLS"]
-    specialization = _GENERAL if module["GENERAL"] else Specialization()
-    native = hr.jit(program)
+class _Variant:
+    """The stages of one compilation, each made once, as functions of any call that they suit."""
 
-    def same_variant(*args):
-        if (result := native._dispatch(args, {}, program)) is NotImplemented:
+    def __init__(self, program, args):
+        self.program, self.args, self.jitted = program, args, hr.jit(program)
+
+    @functools.cached_property
+    def job(self):
+        return self.jitted._job(self.args, {})
+
+    @functools.cached_property
+    def optimized_graph(self):
+        return pipelines.run(pipelines.OPTIMIZE, self.job.translation.graph, self.job.settings)
+
+    @functools.cached_property
+    def dispatch(self):
+        job, graph = self.job, self.optimized_graph
+        with (
+            mock.patch.object(self.jitted, "_job", return_value=job),
+            mock.patch.object(pipelines, "OPTIMIZE", [lambda *_: graph]),
+        ):
+            self.jitted._compile(self.args, {})
+        return self.jitted._dispatch
+
+    def interpret(self, graph, args):
+        graph = pipelines.run([ExpandLibrary()], graph, Settings())
+        validate(graph)
+        probes = self.job.translation.probes
+        if (found := replay(probes, (args, {}, self.program))) is None:
+            raise _OtherVariant
+        arguments = [x for x, probe in zip(found, probes, strict=True) if probe.test in _PASSED]
+        try:
+            return interpret(graph, arguments, found)
+        except InterpreterError as error:
+            raise _OtherVariant if "fail the guard" in str(error) else error from None
+
+    def unoptimized(self, *args):
+        return self.interpret(self.job.translation.graph, args)
+
+    def optimized(self, *args):
+        return self.interpret(self.optimized_graph, args)
+
+    def native(self, *args):
+        if (result := self.dispatch(args, {}, self.program)) is NotImplemented:
             raise _OtherVariant
         return result
 
-    def compare(call, runners):
+
+def judge(path, engines=ENGINES):
+    """The verdict on the first call, unless a later one shows a fault in the same variant."""
+    module, source = runpy.run_path(str(path)), Path(path).read_text()
+    program, arguments, (first, *others) = (module[x] for x in ("program", "arguments", "CALLS"))
+    variant = _Variant(program, arguments(*first))
+
+    def compare(call):
         error = run_exactly(f"{source}\nprogram(*arguments{call})", {})
         raises = error and next(x for x in type(error).__mro__ if x.__module__ == "builtins")
-        for engine, runner in runners.items():
+        for engine in engines:
             try:
-                agree(
-                    program, *module["arguments"](*call), tolerance=0, raises=raises, using=runner
-                )
+                using = getattr(variant, engine)
+                agree(program, *arguments(*call), tolerance=0, raises=raises, using=using)
             except Exception as failure:
                 return _failed(engine, call, failure)
         return Verdict("raised alike" if error else "agreed")
 
-    runners = {
-        "unoptimized": interpreted(program),
-        "optimized": interpreted(program, pipelines.OPTIMIZE),
-        "native": native,
-    }
-    specialized = functools.partial(translate, specialization=specialization)
+    specialization = _GENERAL if module["GENERAL"] else Specialization()
     work = 1 if module["THREADS"] else threads.WORK_PER_PART
     with (
         mock.patch.object(driver, "_SPECIALIZATIONS", (specialization,)),
-        mock.patch("tests.support.translate", specialized),
         mock.patch.object(threads, "WORK_PER_PART", work),
     ):
         try:
-            verdict = compare(first, {engine: runners[engine] for engine in engines})
+            verdict = compare(first)
         except Unsuitable:
             return Verdict("unsuitable")
-    for call in others if "native" in engines and not verdict.cause else ():
+        except _OtherVariant:
+            return Verdict("fault", "unoptimized: a call fails its own guards")
+    for call in () if verdict.cause else others:
         with contextlib.suppress(Unsuitable, _OtherVariant):
-            if (later := compare(call, {"native": same_variant})).cause:
+            if (later := compare(call)).cause:
                 return later
     return verdict
 

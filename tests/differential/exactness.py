@@ -60,10 +60,10 @@ def run_exactly(source, namespace):
             raise Unsuitable
         return value
 
-    code = compile(_Watch().visit(ast.parse(source)), "<program>", "exec")
+    tree = _Watch().visit(ast.parse(source))
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="error"):
-            exec(code, {**namespace, "_exact": exact})
+            exec(compile(tree, "<program>", "exec"), {**namespace, "_exact": exact})
     except Warning:  # Such as a deprecated conversion, or a discarded imaginary part.
         raise Unsuitable from None
     except Exception as error:

@@ -40,6 +40,11 @@ HELPERS = {
 class Phrases:
     """A frame is the shape of an expression: for each axis, an extent and slices to take of it."""
 
+    SHAPES = ("n,", "n,", "m,", "n, m", "n, m", "n, m", "n, n", "m, n", "n, m, 3")
+    ROWS = (3, 7)  # The range of `n`.
+    ALIASES = ("a", "a[::-1]", "a.T", "a[1:]", "a[-1:]", "a[..., ::2]")
+    LOOPS = 0.33  # The chance of one more block around a statement.
+
     def __init__(self, rng, variables, counters):
         self.rng, self.counters = rng, counters
         self.arrays = {x: v for x, v in variables.items() if getattr(v, "ndim", 0)}

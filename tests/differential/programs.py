@@ -9,13 +9,13 @@ from hypothesis import strategies
 from tests.differential.data import LAYOUTS, data
 from tests.differential.exactness import Unsuitable, run_exactly
 from tests.differential.phrases import DTYPES, HELPERS, Phrases
+from tests.differential.styles import Nests, Stencils
 from tests.support import duplicate
 
-FEWEST_STEPS, MOST_STEPS = 3, 10
+FEWEST_STEPS, MOST_STEPS = 2, 7
 _ATTEMPTS = 12
 _COUNTERS = "ijl"
-_SHAPES = ("n,", "n,", "m,", "n, m", "n, m", "n, m", "n, n", "m, n", "n, m, 3")
-_ALIASES = ("a", "a[::-1]", "a.T", "a[1:]", "a[-1:]", "a[..., ::2]")
+_STYLES = (Phrases, Phrases, Nests, Stencils)
 _NAMESPACE = {"np": np, "data": data}
 exec("\n".join(HELPERS.values()), _NAMESPACE)
 
@@ -54,38 +54,41 @@ def numbered_recipe(seed, number):
 def write_program(recipe):
     """The text of a module with `program`, its `arguments`, and the sizes to call it with."""
     rng = random.Random(recipe.seed)
-    sizes = [(rng.randint(3, 7), rng.randint(2, 6), rng.randint(0, 3))]
-    sizes += [(rng.randint(0, 9), rng.randint(0, 7), rng.randint(-2, 5)) for _ in range(4)]
+    style = rng.choice(_STYLES)
+    sizes = [(rng.randint(*style.ROWS), rng.randint(2, 6), rng.randint(0, 3))]
+    sizes += [
+        (rng.randint(0, style.ROWS[1] + 2), rng.randint(0, 7), rng.randint(-2, 5)) for _ in range(4)
+    ]
     sizes += [(sizes[0][0] + 1, sizes[0][1] + 1, sizes[0][2]), (*sizes[0][:2], sizes[0][2] + 1)]
     calls = [(*size, seed) for seed, size in enumerate([*sizes, sizes[0]])]
-    draft = _Draft(_arguments(rng), calls[0])
+    draft = _Draft(style, _arguments(style, rng), calls[0])
     for position, seed in enumerate(recipe.steps):
         draft.step(random.Random(f"{recipe.seed} {position} {seed}"))
     draft.finish(rng)
     program = draft.text(draft.lines)
     helpers = [text for name, text in HELPERS.items() if f"{name}(" in program]
     return _FILE.format(
-        threads=rng.random() < 0.5,
+        threads=rng.random() < 0.6,
         general=rng.random() < 0.3,
         calls=calls,
         functions="\n\n\n".join([draft.arguments, *helpers, program]),
     )
 
 
-def _arguments(rng):
+def _arguments(style, rng):
     lines, usual = ["def arguments(n, m, k, seed):"], rng.choice(DTYPES)
     for offset, name in enumerate("abc"):
         dtype = usual if rng.random() < 0.7 else rng.choice((*DTYPES, "complex128"))
-        shape, layout = rng.choice(_SHAPES), rng.choice(LAYOUTS)
+        shape, layout = rng.choice(style.SHAPES), rng.choice(LAYOUTS)
         value = f'data(({shape}), "{dtype}", "{layout}", seed + {10 * offset})'
         is_alias = name == "c" and rng.random() < 0.2
-        lines.append(f"    {name} = {rng.choice(_ALIASES) if is_alias else value}")
+        lines.append(f"    {name} = {rng.choice(style.ALIASES) if is_alias else value}")
     return "\n".join([*lines, f"    return a, b, c, k, {rng.choice(('2.0', '-1', 'np.int32(3)'))}"])
 
 
 class _Draft:
-    def __init__(self, arguments, call):
-        self.arguments, self.call = arguments, call
+    def __init__(self, style, arguments, call):
+        self.style, self.arguments, self.call = style, arguments, call
         self.lines, self.blocks = [], []  # For each open block: its keyword and its counter.
         self.variables, self.raises = {}, False
         self.accept(["t = 0"], [])
@@ -112,7 +115,7 @@ class _Draft:
 
     def phrases(self, rng):
         counters = [x for _, x in self.blocks if x in self.variables]
-        return Phrases(rng, self.variables, counters)
+        return self.style(rng, self.variables, counters)
 
     def add(self, rng, write, may_raise=False):
         """Tries lines from `write`, which gives them and the block that they open, if any."""
@@ -155,7 +158,7 @@ class _Draft:
         if any(counter for _, counter in self.blocks) and rng.random() < 0.12:
             self.add(rng, self.jump)
         opened = False
-        while len(self.blocks) < len(_COUNTERS) and rng.random() < 0.33:
+        while len(self.blocks) < len(_COUNTERS) and rng.random() < self.style.LOOPS:
             opened |= self.add(rng, self.header)
         if not self.add(rng, self.statement, rng.random() < 0.03) and opened:
             self.lines.append("    " * len(self.blocks) + "pass")

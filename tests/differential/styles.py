@@ -1,0 +1,75 @@
+"""Narrower kinds of program, which reach the rewrites that a mixed one usually prevents."""
+
+from tests.differential.phrases import Phrases
+
+
+class _Arithmetic(Phrases):
+    def value(self, frame, depth=2):
+        if depth == 0 or self.chance(0.15):
+            return self.view(frame) if self.chance(0.9) else self.number()
+        left, right = self.value(frame, depth - 1), self.value(frame, depth - 1)
+        sums = [f"({left} + {right})", f"({left} - {right})"] * 3
+        return self.pick(*sums, f"({left} * {right} % 7)", f"np.maximum({left}, {right})")
+
+
+class Nests(_Arithmetic):
+    """Counted loops over elements and rows, for the dependence analysis."""
+
+    SHAPES = ("n,", "n, n", "n, n", "n, m", "n, n, 3")
+    LOOPS = 0.55
+
+    def integer(self):
+        return self.pick(*self.counters * 6, "k", "1")
+
+    def frame(self, name=None, kept=None):
+        return super().frame(name, self.pick(0, 0, 0.5) if kept is None else kept)
+
+    def statement(self):
+        return self.pick(*[self.store] * 4, self.number_binding, self.number_binding, self.scratch)
+
+    def scratch(self):
+        return f"{self.pick('u', 'v')} = {self.value(self.frame(kept=0.6), 1)}"
+
+    def header(self, counter):
+        loop = f"for {counter} in range({self.bounds()}):"
+        return [loop if self.chance(0.9) else f"if {self.condition()}:"]
+
+
+class Stencils(_Arithmetic):
+    """Shifted parts of long grids, for fusion and wavefronts. A frame is a plain shape here."""
+
+    SHAPES, ROWS, ALIASES = ("n, m",), (8, 40), ("a",)
+    LOOPS = 0.15
+
+    def frame(self, name=None, kept=None):
+        shape = self.arrays[name or self.array()].shape
+        return [max(extent - self.pick(0, 0, 1, 2, 2), 1) for extent in shape]
+
+    def view(self, frame, name=None):
+        def fits(array):
+            return array.ndim == len(frame) and min(map(int.__sub__, array.shape, frame)) >= 0
+
+        name = name or self.pick(*[x for x, array in self.arrays.items() if fits(array)] or "a")
+        keys = []
+        for extent, wanted in zip(self.arrays[name].shape, frame, strict=False):
+            start = self.rng.randint(0, spare := max(extent - wanted, 0))
+            keys.append(f"{start or ''}:{start - spare or ''}")
+        return f"{name}[{', '.join(keys) or 0}]"
+
+    def statement(self):
+        name = self.array()
+        frame, other = self.frame(name), self.array()
+        target, value = self.view(frame, name), self.value(frame)
+        return self.pick(
+            *[f"{target} {self.pick('=', '=', '+=')} {value}"] * 6,
+            *[f"{self.pick('u', 'v', 'w')} = {value}"] * 5,
+            f"{name}[{self.pick('0', '-1', ':, 0')}] = {self.number()}",
+            f"{name}, {other} = {other}, {name}",
+            f"s += np.sum({value}{self.pick('', ', axis=0).max(', ', axis=1).max(')})",
+        )
+
+    def condition(self):
+        return f"{self.array()}[0, 0] > {self.number()}"
+
+    def header(self, counter):
+        return [f"for {counter} in range(k):"]
