@@ -1,0 +1,70 @@
+import numpy as np
+
+from tests.families import case
+from tests.support import sample
+
+
+@case(sample(3, 4, dtype=np.float32))
+@case(np.array(2))
+@case(np.int16(3))
+def geometry(a):
+    nested = [a, a]
+    return (
+        (a.shape, a.ndim, a.size, a.dtype, a.itemsize, a.nbytes, np.isscalar(a)),
+        (np.shape(nested), np.ndim(nested), np.size(nested), np.size(nested, 0)),
+    )
+
+
+@case(sample(3, 4, dtype=complex)[:, ::2])
+@case(sample(3))
+@case(np.complex64(1 + 2j))
+def complex_parts(z):
+    parts = z.real, z.imag, np.real(z * 2), np.imag(z * 2)
+    return parts, z.conj(), z.conjugate(), np.iscomplexobj(z), np.isrealobj(z)
+
+
+@case(sample(5, dtype=complex))
+@case(sample(5), raises=ValueError)
+def parts_are_views(z):
+    z.imag[1:] = z.real[:-1]
+    z.real[0] = 7
+
+
+@case(sample(2, 3))
+@case(sample(2, 3, dtype=np.uint8))
+@case(sample(2, 1), raises=IndexError)
+def python_numbers(a):
+    return a.item(1, 2), a.item(-2), a[:1, :1].item(), a[0, 0].item(), a[0, 0].copy(), a[1].tolist()
+
+
+@case(sample(2), raises=ValueError)
+def item_of_many(a):
+    return a.item()
+
+
+@case(sample(4, 3), 2)
+def fill_in_place(a, x):
+    a[::2].fill(x)
+
+
+@case(sample(3, dtype=np.float32), 2)
+def dtypes(a, n):
+    return (
+        (np.result_type(a, n), np.result_type(a, np.int64), np.promote_types(a.dtype, np.int8)),
+        (np.dtype("i2"), np.finfo(a.dtype).eps, np.iinfo(np.int8).max, a.dtype.type(n)),
+        (np.issubdtype(a.dtype, np.floating), np.can_cast(a.dtype, int), a.dtype == np.float32),
+    )
+
+
+@case(100)
+@case(2.75)
+@case(sample(3, dtype=np.uint8))
+@case(200, raises=OverflowError)
+def scalar_types(x):
+    return (
+        (np.bool_(x), np.int8(x), np.int16(x), np.int32(x), np.int64(x)),
+        (np.uint8(x), np.uint16(x), np.uint32(x), np.uint64(x)),
+        (np.longlong(x).tolist(), np.ulonglong(x).tolist()),
+        (np.float16(x), np.float32(x), np.float64(x), np.longdouble(x)),
+        (np.complex64(x), np.complex128(x), np.clongdouble(x)),
+    )
