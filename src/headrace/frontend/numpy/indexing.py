@@ -1,5 +1,6 @@
 """Indexing of arrays. Integers and slices make views; arrays and masks gather and scatter."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -30,7 +31,7 @@ from headrace.frontend.builder import Builder
 from headrace.frontend.layouts import same
 from headrace.frontend.numbers import as_index, convert
 from headrace.frontend.numpy.arrays import as_array, broadcast, broadcast_to, copy, is_sequence
-from headrace.frontend.signals import Raises, Unsupported
+from headrace.frontend.signals import Raises
 from headrace.frontend.values import (
     Array,
     Shape,
@@ -38,6 +39,8 @@ from headrace.frontend.values import (
     as_scalar,
     is_number,
     kind_of,
+    memory_order,
+    options_of,
 )
 from headrace.ir import Loop, Tasklet
 
@@ -95,6 +98,15 @@ class Selection:
         rest = [n for axis, n in enumerate(self.view.shape) if axis not in self.axes]
         return (*rest[: self.first], *self.indices[0].shape, *rest[self.first :])
 
+    @property
+    def order(self) -> list[int]:
+        """NumPy's layout for the result: the axes of the indices are the slowest."""
+        rank, rest = self.indices[0].ndim, [d for d in range(self.view.ndim) if d not in self.axes]
+        is_pointwise = all(self.view.shape[d] is ONE for d in rest)
+        picked = memory_order(*self.indices) if is_pointwise else range(rank)
+        kept = (rest.index(d) for d in memory_order(self.view) if d in rest)
+        return [self.first + d for d in picked] + [d + rank * (d >= self.first) for d in kept]
+
     def source(self, b: Builder, *at: Expr) -> list[Expr]:
         """The position in `view` for a position in the result."""
         end = self.first + self.indices[0].ndim
@@ -113,21 +125,22 @@ def _parts(b: Builder, array: Array, key: Value) -> list[Value]:
         raise Raises(IndexError("an index can only have a single ellipsis ('...')"))
     used = sum(x.ndim if _is_mask(x) else x is not None and x is not ... for x in parts)
     if used > array.ndim:
-        message = f"too many indices for array: array is {array.ndim}-dimensional, but {used} were indexed"
-        raise Raises(IndexError(message))
+        message = f"array is {array.ndim}-dimensional, but {used} were indexed"
+        raise Raises(IndexError(f"too many indices for array: {message}"))
     gap = next((k for k, part in enumerate(parts) if part is ...), len(parts))
     return [*parts[:gap], *[slice(None)] * (array.ndim - used), *parts[gap:]]
 
 
 def _part(b: Builder, part: Value) -> Value:
-    part = part if is_number(part) else b.definite(part)
+    may_be_flag = any(kind_of(option) in (bool, np.bool_) for option in options_of(part))
+    part = part if is_number(part) and not may_be_flag else b.definite(part)
     if part is None or part is ... or isinstance(part, slice):
         return part
     if is_sequence(part):
         part = as_array(b, part)
         part = copy(b, part, INT64) if part.size is ZERO else part
-    if kind_of(part) in (bool, np.bool_) or (_is_mask(part) and not part.ndim):
-        raise Unsupported("a single boolean as an index is not supported", "Use an if statement.")
+    if kind_of(part) in (bool, np.bool_):
+        return as_array(b, part)
     if not isinstance(part, Array):
         return as_index(b, part, IndexError)
     if part.type.is_inexact:
@@ -157,6 +170,9 @@ def _apply_basic(
             start, step, length = slice_range(b, part, array.shape[axis])
             sources.append((start, step, len(shape)))
             shape.append(length)
+        elif _is_mask(part) and not part.ndim:  # It chooses from a new axis of length one.
+            picked[len(shape)] = part.viewed((ONE,), lambda _: ())
+            shape.append(ONE)
         elif isinstance(part, Array):
             picked[len(shape)] = part
             for d in range(part.ndim if _is_mask(part) else 1):
@@ -188,16 +204,23 @@ def _select(b: Builder, view: Array, picked: dict[int, Array], parts: Sequence[V
         unchecked += [] if _is_mask(part) else [(axis, part)]
         axes += range(axis, axis + len(found))
         indices += found
-    for x, y in zip(indices, indices[1:], strict=False):
+    for x, y in itertools.combinations(indices, 2):
         for m, n in zip(reversed(x.shape), reversed(y.shape), strict=False):
             fits = any_of([equal(m, n), equal(m, 1), equal(n, 1)])
             if not b.are_equal(m, n):
                 b.check(fits, IndexError, "shape mismatch: indexing arrays could not be broadcast")
-    for axis, part in unchecked:
-        check_indices(b, part, view.shape[axis], axis)
+    spread = tuple(broadcast(b, *indices))
+    for axis, part in unchecked:  # NumPy looks only at the items that survive broadcasting.
+        is_used = not part.ndim or part.shape == spread[0].shape
+        used = (
+            part.shape
+            if is_used
+            else [b.pick(less(0, spread[0].size), n, ZERO) for n in part.shape]
+        )
+        check_indices(b, part.viewed(used, lambda *at: at), view.shape[axis], axis)
     advanced = [k for k, part in enumerate(parts) if isinstance(part, Array | Expr)]
     are_adjacent = advanced[-1] - advanced[0] == len(advanced) - 1
-    return Selection(view, tuple(axes), tuple(broadcast(b, *indices)), axes[0] * are_adjacent)
+    return Selection(view, tuple(axes), spread, axes[0] * are_adjacent)
 
 
 def check_indices(b: Builder, indices: Array, extent: Expr, axis: int) -> None:
@@ -217,12 +240,18 @@ def select(b: Builder, array: Array, key: Value) -> Array | Selection:
     return _select(b, view, picked, parts) if picked else view
 
 
+def _gathered(b: Builder, chosen: Selection) -> Array:
+    view = chosen.view
+    view.buffer.is_named = True  # A gather would repeat its formula, without vectors.
+    return b.tabulate(
+        chosen.shape, lambda *at: view.window.at(*chosen.source(b, *at)), chosen.order
+    )
+
+
 def get_item(b: Builder, array: Array, key: Value) -> Value:
     chosen = select(b, array, key)
     if isinstance(chosen, Selection):
-        chosen.view.buffer.is_named = True  # A gather would repeat its formula, without vectors.
-        result = b.tabulate(chosen.shape, lambda *at: chosen.view.window.at(*chosen.source(b, *at)))
-        return result if result.ndim else b.load(b.read(result))
+        chosen = _gathered(b, chosen)
     has_ellipsis = any(part is ... for part in (key if isinstance(key, tuple) else (key,)))
     return chosen if chosen.ndim or has_ellipsis else b.load(b.read(chosen))
 
