@@ -6,6 +6,7 @@ from headrace.ir import Graph, Machine
 from headrace.runtime import blas, toolchain
 from headrace.runtime.templates import Template
 from headrace.targets.cpu.blas import BLAS
+from headrace.targets.cpu.lapack import LAPACK
 from headrace.targets.cpu.printer import print_unit
 from headrace.targets.cpu.storage import assign_storage
 from headrace.targets.cpu.threads import Threading
@@ -49,7 +50,7 @@ class Program:
 
 def machine() -> Machine:
     has_fma = bool({"__FMA__", "__ARM_FEATURE_FMA"} & toolchain.features().macros)
-    return Machine(has_fma, implementations=("fusible", BLAS, "portable"))
+    return Machine(has_fma, implementations=("fusible", BLAS, LAPACK, "portable"))
 
 
 def emit(graph: Graph, strict: bool) -> Program:

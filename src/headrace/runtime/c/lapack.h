@@ -1,0 +1,202 @@
+/* Factorizations of one matrix by LAPACK.
+ *
+ * Matrices are dense, in column order, and hold doubles or, if `z`, pairs of them. The functions
+ * take the operands of the nodes in `library/factorizations.py`, after the first output's shape.
+ */
+#pragma once
+#include "routines.h"
+
+hr_routine hr_dgetrf, hr_zgetrf, hr_dgetrs, hr_zgetrs, hr_dlaswp, hr_zlaswp, hr_dpotrf, hr_zpotrf;
+hr_routine hr_dtrsm, hr_ztrsm, hr_dgemm, hr_zgemm, hr_dsyrk, hr_zherk;
+hr_routine hr_dgeqrf, hr_zgeqrf, hr_dorgqr, hr_zungqr, hr_dsyevd, hr_zheevd;
+hr_routine hr_dgesdd, hr_zgesdd, hr_dgelsd, hr_zgelsd;
+
+#define HR_DRIVER HR_OUTLINED __attribute__((cold)) bool
+#define HR_TYPED(routine) (z ? hr_z##routine : hr_d##routine)
+#define HR_INT(x) (&(int){x})
+#define HR_LEADING(rows) HR_INT((rows) > 1 ? (rows) : 1)
+#define HR_AT(matrix, i, j) ((double *)(matrix) + (((int64_t)(j) * m + (i)) << z))
+
+enum { HR_PANEL = 128, HR_SLAB = 192, HR_LARGE_ORDER = 384 };
+static const double hr_plus[2] = {1, 0}, hr_minus[2] = {-1, 0};
+
+static inline int64_t hr_least(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline bool hr_fit_ints(int64_t a, int64_t b) { return (a | b) <= INT32_MAX; }
+
+/* LU and Cholesky factor a panel at a time, and the team updates the rest in slabs of columns. */
+
+static inline int hr_panel_width(int64_t m) { return m < HR_LARGE_ORDER ? m : HR_PANEL; }
+
+HR_OUTLINED int hr_factor_lu(int64_t threads, bool z, int m, void *a, int *pivots) {
+    int failed = 0;
+    for (int k = 0, width; k < m; k += width) {
+        int info, end = k + (width = hr_least(hr_panel_width(m), m - k));
+        HR_TYPED(getrf)(HR_INT(m - k), &width, HR_AT(a, k, k), &m, pivots + k, &info);
+        failed |= info;
+        if (width == m) break;
+        for (int i = k; i < end; i++) pivots[i] += k;
+        if (k) HR_TYPED(laswp)(&k, a, &m, HR_INT(k + 1), &end, pivots, HR_INT(1));
+#pragma omp parallel for schedule(dynamic) if (threads > 1)
+        for (int j = end; j < m; j += HR_SLAB) {
+            int count = hr_least(HR_SLAB, m - j);
+            double *top = HR_AT(a, k, j);
+            HR_TYPED(laswp)(&count, HR_AT(a, 0, j), &m, HR_INT(k + 1), &end, pivots, HR_INT(1));
+            HR_TYPED(trsm)("L", "L", "N", "U", &width, &count, hr_plus, HR_AT(a, k, k), &m, top, &m);
+            HR_TYPED(gemm)("N", "N", HR_INT(m - end), &count, &width, hr_minus, HR_AT(a, end, k), &m,
+                           top, &m, hr_plus, HR_AT(a, end, j), &m);
+        }
+    }
+    return failed;
+}
+
+HR_DRIVER hr_solve(hr_call *call, bool z, int64_t m, int64_t n, int64_t sides,
+                   void *a, void *x, int *pivots, int *info) {
+    if (!hr_fit_ints(m, sides)) return false;
+    int64_t threads = m < HR_PANEL ? 1 : hr_free_threads(call);
+    hr_hold_blas();
+    *info = hr_factor_lu(threads, z, m, a, pivots);
+    int64_t parts = *info || !m ? 0 : hr_least(threads, (sides + 15) / 16);
+#pragma omp parallel for if (parts > 1)
+    for (int64_t part = 0; part < parts; part++) {
+        int64_t first = sides * part / parts, count = sides * (part + 1) / parts - first;
+        HR_TYPED(getrs)("N", HR_INT(n), HR_INT(count), a, HR_INT(m), pivots, HR_AT(x, 0, first),
+                        HR_INT(m), HR_INT(0));
+    }
+    hr_release_blas();
+    return true;
+}
+
+HR_DRIVER hr_cholesky(hr_call *call, bool z, int64_t rows, int64_t n, void *a, int *info) {
+    if (!hr_fit_ints(rows, n)) return false;
+    int m = rows, threads = hr_free_threads(call);
+    *info = 0;
+    hr_hold_blas();
+    for (int k = 0, width; k < m; k += width) {
+        int end = k + (width = hr_least(hr_panel_width(m), m - k));
+        HR_TYPED(potrf)("L", &width, HR_AT(a, k, k), &m, info);
+        if (*info || end == m) break;
+#pragma omp parallel if (threads > 1)
+        {
+#pragma omp for
+            for (int i = end; i < m; i += HR_SLAB)
+                HR_TYPED(trsm)("R", "L", "C", "N", HR_INT(hr_least(HR_SLAB, m - i)), &width, hr_plus,
+                               HR_AT(a, k, k), &m, HR_AT(a, i, k), &m);
+#pragma omp for schedule(dynamic)
+            for (int j = end; j < m; j += HR_SLAB) {
+                int count = hr_least(HR_SLAB, m - j), below = j + count;
+                (z ? hr_zherk : hr_dsyrk)("L", "N", &count, &width, hr_minus, HR_AT(a, j, k), &m,
+                                          hr_plus, HR_AT(a, j, j), &m);
+                HR_TYPED(gemm)("N", "C", HR_INT(m - below), &count, &width, hr_minus,
+                               HR_AT(a, below, k), &m, HR_AT(a, j, k), &m, hr_plus,
+                               HR_AT(a, below, j), &m);
+            }
+        }
+    }
+    hr_release_blas();
+    return true;
+}
+
+/* The other drivers run twice in `while (hr_prepare(&space))`: first to ask how much space they
+ * need, and then to work. The team cannot share them, so a large one uses the library's threads. */
+typedef struct {
+    bool holds, failed;
+    int pass, size, real_size, integer_size;
+    double asked[2], reals_asked;
+    int integers_asked;
+    double *work, *reals;
+    int *integers;
+} hr_workspace;
+
+static inline hr_workspace hr_workspace_for(const hr_call *call, int64_t m, int64_t n) {
+    bool is_large = (double)m * n * hr_least(m, n) >= pow(HR_LARGE_ORDER, 3);
+    return (hr_workspace){!is_large || hr_free_threads(call) == 1, !hr_fit_ints(m, n)};
+}
+
+HR_DRIVER hr_prepare(hr_workspace *s) {
+    if (s->pass++ == 0) {
+        s->size = s->real_size = s->integer_size = -1;
+        s->work = s->asked, s->reals = &s->reals_asked, s->integers = &s->integers_asked;
+        return !s->failed;
+    }
+    if (s->pass == 2) {
+        if ((s->failed = s->asked[0] < 0 || fmax(s->asked[0], s->reals_asked) >= INT32_MAX))
+            return false;
+        s->size = s->asked[0] + 1, s->real_size = s->reals_asked + 1;
+        s->integer_size = s->integers_asked + 1;
+        int64_t doubles = 2 * (int64_t)s->size + s->real_size;
+        s->work = __builtin_malloc(doubles * sizeof(double) + s->integer_size * sizeof(int));
+        if ((s->failed = !s->work)) return false;
+        s->reals = s->work + 2 * (int64_t)s->size, s->integers = (int *)(s->work + doubles);
+        if (s->holds) hr_hold_blas();
+        return true;
+    }
+    if (s->holds) hr_release_blas();
+    __builtin_free(s->work);
+    return false;
+}
+
+HR_DRIVER hr_qr(hr_call *call, bool z, int64_t m, int64_t n, int64_t columns,
+                void *a, void *scales, void *q, int *info) {
+    int k = hr_least(m, n), *leading = HR_LEADING(m);
+    hr_workspace s = hr_workspace_for(call, m, n), t = hr_workspace_for(call, m, columns);
+    *info = 0;
+    while (k && hr_prepare(&s))
+        HR_TYPED(geqrf)(HR_INT(m), HR_INT(n), a, leading, scales, s.work, &s.size, info);
+    if (s.failed || !columns) return !s.failed;
+    __builtin_memcpy(q, a, m * k * sizeof(double) << z);
+    while (hr_prepare(&t))
+        (z ? hr_zungqr : hr_dorgqr)(HR_INT(m), HR_INT(columns), &k, q, leading, scales, t.work,
+                                    &t.size, info);
+    return !t.failed;
+}
+
+HR_DRIVER hr_eigh(hr_call *call, bool z, int64_t m, int64_t n, char job, char triangle,
+                  void *a, double *values, int *info) {
+    hr_workspace s = hr_workspace_for(call, m, n);
+    while (hr_prepare(&s)) {
+        if (z)
+            hr_zheevd(&job, &triangle, HR_INT(n), a, HR_LEADING(m), values, s.work, &s.size, s.reals,
+                      &s.real_size, s.integers, &s.integer_size, info);
+        else
+            hr_dsyevd(&job, &triangle, HR_INT(n), a, HR_LEADING(m), values, s.work, &s.size,
+                      s.integers, &s.integer_size, info);
+    }
+    return !s.failed;
+}
+
+HR_DRIVER hr_svd(hr_call *call, bool z, int64_t m, int64_t n, char job,
+                 void *a, double *values, void *u, void *vh, int *info) {
+    int64_t k = hr_least(m, n);
+    int *leading = HR_LEADING(m), *vh_leading = HR_LEADING(job == 'A' ? n : k);
+    hr_workspace s = hr_workspace_for(call, m, n);
+    *info = 0;
+    while (k && hr_prepare(&s)) {
+        if (z)
+            hr_zgesdd(&job, HR_INT(m), HR_INT(n), a, leading, values, u, leading, vh, vh_leading,
+                      s.work, &s.size, s.reals, s.integers, info);
+        else
+            hr_dgesdd(&job, HR_INT(m), HR_INT(n), a, leading, values, u, leading, vh, vh_leading,
+                      s.work, &s.size, s.integers, info);
+        /* This driver does not report these two. */
+        s.integers_asked = 8 * k;
+        s.reals_asked = !z ? 0 : job == 'N' ? 7.0 * k : k * fmax(5.0 * k + 7, 2.0 * (m + n) + 1);
+    }
+    return !s.failed;
+}
+
+HR_DRIVER hr_lstsq(hr_call *call, bool z, int64_t m, int64_t n, int64_t sides, double cutoff,
+                   void *a, void *x, double *values, int *rank, int *info) {
+    int *leading = HR_LEADING(m), *x_leading = HR_LEADING(m > n ? m : n);
+    hr_workspace s = hr_workspace_for(call, m, n);
+    s.failed |= !hr_fit_ints(m, sides);
+    *rank = *info = 0;
+    while (m && n && hr_prepare(&s)) {
+        if (z)
+            hr_zgelsd(HR_INT(m), HR_INT(n), HR_INT(sides), a, leading, x, x_leading, values, &cutoff,
+                      rank, s.work, &s.size, s.reals, s.integers, info);
+        else
+            hr_dgelsd(HR_INT(m), HR_INT(n), HR_INT(sides), a, leading, x, x_leading, values, &cutoff,
+                      rank, s.work, &s.size, s.integers, info);
+    }
+    return !s.failed;
+}
