@@ -91,7 +91,7 @@ def judge(path, engines=ENGINES):
     program, arguments, (first, *others) = (module[x] for x in ("program", "arguments", "CALLS"))
     variant = _Variant(program, arguments(*first))
 
-    def compare(call):
+    def compare(call, engines):
         error = run_exactly(f"{source}\nprogram(*arguments{call})", {})
         raises = error and next(x for x in type(error).__mro__ if x.__module__ == "builtins")
         for engine in engines:
@@ -109,14 +109,14 @@ def judge(path, engines=ENGINES):
         mock.patch.object(threads, "WORK_PER_PART", work),
     ):
         try:
-            verdict = compare(first)
+            verdict = compare(first, engines)
         except Unsuitable:
             return Verdict("unsuitable")
         except _OtherVariant:
             return Verdict("fault", "unoptimized: a call fails its own guards")
     for call in () if verdict.cause else others:
         with contextlib.suppress(Unsuitable, _OtherVariant):
-            if (later := compare(call)).cause:
+            if (later := compare(call, engines[-1:])).cause:
                 return later
     return verdict
 

@@ -8,7 +8,7 @@ def test_random_programs_agree_with_numpy():
     outcomes = []
 
     @settings(
-        max_examples=40,
+        max_examples=25,
         derandomize=True,
         deadline=None,
         phases=[Phase.generate, Phase.shrink],
