@@ -108,6 +108,11 @@ def _slope(f: Any, axis: Any, spacing: Any, edge_order: Any) -> Any:
     return slope
 
 
+def _added(first: Any, second: Any, third: Any) -> Any:
+    """Terms come in the order of their samples, so that they round as NumPy's do."""
+    return first + second + third
+
+
 def _even_slope(slope: Any, f: Any, axis: Any, step: Any, edge_order: Any) -> None:
     inner = along(axis, slice(1, -1))
     slope[inner] = (_part(f, axis, 2, None) - _part(f, axis, None, -2)) / (2.0 * step)
@@ -117,7 +122,8 @@ def _even_slope(slope: Any, f: Any, axis: Any, step: Any, edge_order: Any) -> No
             slope[along(axis, end)] = (near - here if inward > 0 else here - near) / step
         else:
             far, h = f[along(axis, end + 2 * inward)], inward * 1.0 * step
-            slope[along(axis, end)] = -1.5 / h * here + 2.0 / h * near - 0.5 / h * far
+            terms = -1.5 / h * here, 2.0 / h * near, -0.5 / h * far
+            slope[along(axis, end)] = _added(*terms[::inward])
 
 
 def _uneven_slope(slope: Any, f: Any, axis: Any, steps: Any, edge_order: Any) -> None:
@@ -134,11 +140,12 @@ def _uneven_slope(slope: Any, f: Any, axis: Any, steps: Any, edge_order: Any) ->
             slope[along(axis, end)] = (near - here) / h
         else:
             far, k = f[along(axis, end + 2 * inward)], inward * steps[end + inward]
-            slope[along(axis, end)] = (
-                -(2.0 * h + k) / (h * (h + k)) * here
-                + (h + k) / (h * k) * near
-                - h / (k * (h + k)) * far
+            terms = (
+                -(2.0 * h + k) / (h * (h + k)) * here,
+                (h + k) / (h * k) * near,
+                -h / (k * (h + k)) * far,
             )
+            slope[along(axis, end)] = _added(*terms[::inward])
 
 
 @registry.composite(np.trapezoid)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.expr import FLOAT16, OPS, Apply, Expr, Op, Symbol, Type, identity, is_op, substitute
+from headrace.expr import FLOAT16, INDEX, OPS, Apply, Expr, Op, Symbol, Type, cast, identity, is_op, substitute
 from headrace.frontend import registry
 from headrace.frontend.builder import Builder, Checkpoint, Drafts
 from headrace.frontend.python.builtins import fold
@@ -63,9 +63,11 @@ def _operation(value: Expr, x: Expr, y: Expr) -> Op | None:
         can_reorder = identity(value.op, x.type) is not None and not is_op(value, "fmax", "fmin")
         return value.op if can_reorder else None
     test, yes, _ = value.operands
-    if not is_op(test, "less", "less_equal") or set(test.operands) != {x, y}:
+    exact = {cast(z, INDEX): z for z in (x, y) if z.type.kind == "i"}  # As integers are compared.
+    compared = [exact.get(side, side) for side in test.operands]
+    if not is_op(test, "less", "less_equal") or set(compared) != {x, y}:
         return None
-    picks_greater = yes is test.operands[1]
+    picks_greater = yes is compared[1]
     if not x.type.is_inexact:
         return OPS["maximum" if picks_greater else "minimum"]
     return OPS["fmax" if picks_greater else "fmin"] if yes is y else None
