@@ -7,7 +7,6 @@ import numpy as np
 from headrace.frontend import registry
 from headrace.frontend.builder import Builder
 from headrace.frontend.numbers import constant_index
-from headrace.frontend.numpy import shapes  # noqa: F401  # First, so that this diff replaces its.
 from headrace.frontend.numpy.reductions import along, axes_of, axis_of
 from headrace.frontend.values import Value
 

@@ -6,7 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from headrace.expr import FLOAT16, INDEX, OPS, Apply, Expr, Op, Symbol, Type, cast, identity, is_op, substitute
+from headrace.expr import (
+    FLOAT16,
+    INDEX,
+    OPS,
+    Apply,
+    Expr,
+    Op,
+    Symbol,
+    Type,
+    cast,
+    identity,
+    is_op,
+    substitute,
+)
 from headrace.frontend import registry
 from headrace.frontend.builder import Builder, Checkpoint, Drafts
 from headrace.frontend.python.builtins import fold
