@@ -52,14 +52,15 @@ class _Variant:
         return pipelines.run(pipelines.OPTIMIZE, self.job.translation.graph, self.job.settings)
 
     @functools.cached_property
-    def dispatch(self):
+    def binary(self):
         job, graph = self.job, self.optimized_graph
         with (
             mock.patch.object(self.jitted, "_job", return_value=job),
             mock.patch.object(pipelines, "OPTIMIZE", [lambda *_: graph]),
         ):
             self.jitted._compile(self.args, {})
-        return self.jitted._dispatch
+        self.jitted._call_slowly = mock.Mock(side_effect=_OtherVariant)
+        return self.jitted
 
     def interpret(self, graph, args):
         graph = pipelines.run([ExpandLibrary()], graph, Settings())
@@ -80,9 +81,7 @@ class _Variant:
         return self.interpret(self.optimized_graph, args)
 
     def native(self, *args):
-        if (result := self.dispatch(args, {}, self.program)) is NotImplemented:
-            raise _OtherVariant
-        return result
+        return self.binary(*args)
 
 
 def judge(path, engines=ENGINES):
