@@ -68,3 +68,12 @@ def scalar_types(x):
         (np.float16(x), np.float32(x), np.float64(x), np.longdouble(x)),
         (np.complex64(x), np.complex128(x), np.clongdouble(x)),
     )
+
+
+@case(sample(3, 4))
+def attributes_are_set(a):
+    z = np.zeros(a.shape, complex)
+    also = z
+    z.real, z.imag = a, 2
+    z.shape = -1
+    return also, z.shape

@@ -12,7 +12,18 @@ from headrace.expr import (
     subexpressions,
     substitute,
 )
-from headrace.ir import Block, For, Node, Operation, Tasklet, While, Window, computed, per_node
+from headrace.ir import (
+    Block,
+    For,
+    Node,
+    Operation,
+    Region,
+    Tasklet,
+    While,
+    Window,
+    computed,
+    per_node,
+)
 
 UNKNOWN_TRIPS = 32
 
@@ -26,6 +37,8 @@ def operation_cost(*roots: Expr) -> int:
 @per_node
 def work(node: Node) -> Expr:
     """An estimate of the node's cost, as a float in the symbols outside it."""
+    if isinstance(node, Region) and node.work is not None:
+        return node.work
     roots = computed(node)
     own = operation_cost(*roots) + sum(isinstance(x, Load) for x in subexpressions(*roots))
     if isinstance(node, For):

@@ -1,5 +1,6 @@
 """The road from a call of a Python function to a binary."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -74,6 +75,8 @@ class Job:
         """Turns the compiler's own failures into a `CompileError`."""
         limit, name = sys.getrecursionlimit(), self.function.__name__
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+        collects = gc.isenabled()
+        gc.disable()  # Its passes over a growing graph would make long functions compile slowly.
         try:
             yield
         except (CompileError, BadArgument):
@@ -89,6 +92,8 @@ class Job:
             ) from None
         finally:
             sys.setrecursionlimit(limit)
+            if collects:
+                gc.enable()
 
 
 def _written(translation: Translation) -> list[int]:

@@ -152,10 +152,8 @@ class Evaluator:
                 for part, item in zip(target.elts, items, strict=True):
                     self.assign(part.value if isinstance(part, ast.Starred) else part, item)
             else:
-                raise Unsupported(
-                    "compiled code cannot assign to an attribute",
-                    "Write into the array with [...] =, or return the new value.",
-                )
+                assert isinstance(target, ast.Attribute)
+                b.call(setattr, self.evaluate(target.value), target.attr, value)
 
     def bind(self, name: str, value: Value) -> None:
         if (variable := self.frame.variable(name)) is None:

@@ -269,6 +269,6 @@ class Join(Transfer):
         aliases = (x if isinstance(x, Buffer) else self._buffers.get(x) for x in self.aliases[path])
         reference = self._variable(path, layout.type, Storage.REFERENCE)
         buffer = self.b.declare_view(container, reference.at(), filter(None, aliases))
-        buffer.is_listed = path in self._listed
+        buffer.is_joined, buffer.is_listed = True, path in self._listed
         self._buffers[path] = buffer
         return Array(buffer, container.whole, layout.is_writable)

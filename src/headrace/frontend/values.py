@@ -61,6 +61,7 @@ class Buffer:
     epoch: int = -1
     last_written: int = -1  # An epoch.
     is_named: bool = False  # It may well be read again, so its formula is better not repeated.
+    is_joined: bool = False  # It stands for whichever array a loop or a branch left in a variable.
     is_listed: bool = False  # A growing list holds a copy of it, so it must not change.
 
     def may_alias(self, other: "Buffer") -> bool:

@@ -54,6 +54,8 @@ def computed(node: Node) -> list[Expr]:
             return [node.start, node.stop]
         case Branch():
             return [node.condition]
+        case Region() if node.work is not None:
+            return [node.work]
         case Check():
             return [node.condition, *node.values]
         case Alloc():

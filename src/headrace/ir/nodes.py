@@ -95,6 +95,7 @@ class For(Node):
 
 class Schedule(Enum):
     DEFAULT = "default"
+    ONE_THREAD = "one thread"
     VECTOR = "vector"
     THREADS = "threads"
     BALANCED_THREADS = "balanced threads"  # Iterations go to whichever thread is free.
@@ -208,6 +209,7 @@ class Region(Node):
 
     label: str
     body: Block
+    work: Expr | None = None  # For a block that lowering has made: the cost of what it stands for.
 
     BLOCKS = ("body",)
 

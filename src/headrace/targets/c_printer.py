@@ -21,7 +21,6 @@ from headrace.ir import (
     Block,
     Graph,
     Node,
-    Schedule,
     Storage,
     Window,
     containers,
@@ -36,7 +35,6 @@ from headrace.targets.c_expressions import ExpressionPrinter, Helpers, enclosed
 from headrace.targets.c_names import Identifiers
 
 _SHORT_WORK = 1e6  # Less than this ends too soon to need interrupting.
-THREADED = (Schedule.THREADS, Schedule.BALANCED_THREADS)
 
 
 def stored_type(type: Type) -> str:
@@ -294,6 +292,8 @@ class FunctionPrinter:
                 self.block(otherwise)
 
     def _region(self, node: nodes.Region) -> None:
+        if node.work is not None and self._breaks:  # Its loop may not know how large it is.
+            self._spend(self.expression(node.work))
         self._region_ending_in[node.body[-1]] = node.label
         self.block(node.body)
         if node.label in self._used_labels:
@@ -332,13 +332,15 @@ class FunctionPrinter:
         self._breaks.append(self._region_ending_in.get(node))
         with self.braces(head):
             if can_be_stopped:
-                self._spends = True
                 cost = apply("maximum", block_work(node.body), Const(1, FLOAT64))
-                is_heavy = any(map(_is_heavy, walk(node.body)))
-                spent = "2 * HR_FUEL" if is_heavy else self.expression(cost)
-                self.line(f"if (HR_SPEND({spent})) {self.stop()}")
+                calls_out = any(isinstance(x, nodes.Operation) for x in walk(node.body))
+                self._spend("2 * HR_FUEL" if calls_out else self.expression(cost))
             self.block(node.body)
         self._breaks.pop()
+
+    def _spend(self, amount: str) -> None:
+        self._spends = True
+        self.line(f"if (HR_SPEND({amount})) {self.stop()}")
 
     # Functions
 
@@ -382,17 +384,11 @@ def _is_sum(text: str) -> bool:
     return True
 
 
-def _is_heavy(node: Node) -> bool:
-    """Whether it may take any time, and surely more than it takes to ask whether to stop."""
-    is_threaded = isinstance(node, nodes.Map) and node.schedule in THREADED
-    return is_threaded or isinstance(node, nodes.Operation)
-
-
 def _may_run_long(loop: nodes.For) -> bool:
     """A nest that visits each element of an array once ends too soon to need interrupting."""
     if isinstance(total := work(loop), Const):
         return bool(total.value > _SHORT_WORK)
-    if any(isinstance(node, nodes.While) or _is_heavy(node) for node in walk(loop.body)):
+    if any(isinstance(node, nodes.While | nodes.Operation) for node in walk(loop.body)):
         return True
     bounded: set[Symbol] = set()
     for memlet in memlets(loop):

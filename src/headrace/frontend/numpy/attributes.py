@@ -12,8 +12,11 @@ from headrace.frontend.builder import Builder
 from headrace.frontend.numbers import convert
 from headrace.frontend.numpy.arrays import as_array, as_axis, scalar_or_array
 from headrace.frontend.numpy.ufuncs import common_type, promotion_keys
+from headrace.frontend.signals import Unsupported
 from headrace.frontend.values import (
     Array,
+    Choice,
+    Mutable,
     Value,
     as_scalar,
     element_type,
@@ -21,6 +24,7 @@ from headrace.frontend.values import (
     kind_of,
     memory_order,
     number,
+    rebuild,
 )
 
 _BOTH = (np.ndarray, np.generic)
@@ -154,6 +158,37 @@ def tolist(a: Any) -> Any:
 @registry.method(np.ndarray, "fill")
 def fill(a: Any, value: Any) -> None:
     a[...] = value
+
+
+@registry.primitive(setattr)
+def set_attribute(b: Builder, owner: Value, name: Value, value: Value) -> None:
+    if not isinstance(owner, Array) or name not in ("shape", "real", "imag"):
+        raise Unsupported(
+            "compiled code cannot assign to an attribute",
+            "Write into the array with [...] =, or return the new value.",
+        )
+    if name != "shape":
+        owner.buffer.is_named = True
+        b.call(operator.setitem, _part(b, owner, name), ..., value)
+        return
+    if any(not x.born or x.is_joined for x in b.sharers(owner.buffer)):
+        raise Unsupported(
+            "the shape of an argument, or of an array that a loop or branch rebinds, cannot be set",
+            "Use reshape.",
+        )
+    reshaped = b.call(np.reshape, owner, value, copy=False)
+
+    def renewed(held: Value) -> Value:
+        """Every name for the array sees its new shape."""
+        if isinstance(held, Choice) and any(x is owner for x in held.options):
+            raise Unsupported("the shape of this array cannot be set", "Use reshape.")
+        if isinstance(held, tuple) and any(renewed(x) is not x for x in held):
+            return rebuild(type(held), [renewed(x) for x in held])
+        return reshaped if held is owner else held
+
+    variables = (x for x in b.state.values() if isinstance(x, Mutable))
+    state = {**{x: x.initial for x in variables}, **b.state}
+    b.state = {key: renewed(held) for key, held in state.items()}
 
 
 @registry.primitive(np.result_type)

@@ -1,5 +1,6 @@
 """The same elements in another shape: a view exactly when NumPy makes one."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,12 +10,16 @@ from typing import Any
 import numpy as np
 
 from headrace.expr import (
+    FLOAT64,
     ONE,
     ZERO,
+    Const,
     Expr,
     all_of,
     any_of,
+    apply,
     at_most,
+    cast,
     equal,
     floor_divide,
     less,
@@ -97,6 +102,12 @@ def _new_shape(b: Builder, a: Value, shape: Value) -> Value:
         missing = _quotient(b, array.size, known)
         extents = [b.pick(less(x, 0), missing, x) for x in extents]
     b.check(equal(product(extents), array.size), ValueError, message, array.size, *given)
+    if product(extents) is not array.size:  # It could have wrapped around.
+        estimate = functools.reduce(
+            functools.partial(apply, "multiply"), (cast(x, FLOAT64) for x in (ONE, *extents))
+        )
+        fits = apply("less", estimate, Const(2.0**63, FLOAT64))
+        b.check(fits, ValueError, message, array.size, *given)
     return tuple(map(number, extents))
 
 

@@ -6,7 +6,7 @@ from headrace.expr import Const, Op, Symbol, Type, identity
 from headrace.ir import Graph, Schedule, Storage, effects, nodes, walk
 from headrace.targets.c_expressions import literal
 from headrace.targets.c_names import identifier
-from headrace.targets.c_printer import THREADED, FunctionPrinter, Unit, stored_type
+from headrace.targets.c_printer import FunctionPrinter, Unit, stored_type
 from headrace.targets.cpu.threads import THREAD_COUNT
 
 _BUILT_IN_REDUCTIONS = {
@@ -24,7 +24,7 @@ class CpuFunction(FunctionPrinter):
 
     def _loop(self, node: nodes.For) -> None:
         schedule = getattr(node, "schedule", None)
-        if schedule in THREADED:
+        if schedule in (Schedule.THREADS, Schedule.BALANCED_THREADS):
             self._threads(node)
         elif self._is_entry and self._can_outline(node):
             self._outline(node, "loop")
@@ -36,7 +36,7 @@ class CpuFunction(FunctionPrinter):
     _map = _loop
 
     def _region(self, node: nodes.Region) -> None:
-        if self._is_entry and self._can_outline(node):
+        if self._is_entry and not self._breaks and self._can_outline(node):
             self._outline(node, "block")
         else:
             super()._region(node)

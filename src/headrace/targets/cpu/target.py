@@ -35,6 +35,8 @@ _FLAGS = (
 _GCC_FLAGS = (
     "-fno-tree-sink",  # It would move the sides of a `where` back under their condition.
     "-fno-split-paths",  # It turns conditional moves into branches on data.
+    # GCC's own addresses with a base of zero would pass for null, and their loops be dropped.
+    "-fno-delete-null-pointer-checks",
     "--param=vect-epilogues-nomask=0",  # Vector epilogues double the time to compile.
     # Otherwise a sine and a cosine become one `sincos`, which has no vector form.
     *(f"-fno-builtin-{name}" for name in ("sin", "cos", "sinf", "cosf")),

@@ -21,6 +21,7 @@ from headrace.expr import (
     apply,
     cast,
     floor_divide,
+    index,
     less,
     maximum,
     minimum,
@@ -39,6 +40,7 @@ from headrace.ir import (
     Node,
     Region,
     Schedule,
+    Storage,
     Tasklet,
     While,
     clone,
@@ -80,8 +82,14 @@ class Threading(Transformation):
             return
         if (value_of(work(loop)) or 2 * WORK_PER_PART) < 2 * WORK_PER_PART:
             raise Refusal("it has too little work")
-        label = context.names.fresh("threaded")
-        cursor.replace([Region(label, _Division(loop, context).nodes(), source=loop.source)])
+        label, total, source = context.names.fresh("threaded"), work(loop), loop.source
+        divided: Node = Region(label, _Division(loop, context).nodes(), total, source=source)
+        if sum(isinstance(x, For | While) for x in cursor.ancestors) > 1:
+            # Deep in a nest it is often short, and then even one part costs too much to set up.
+            (plain,) = clone((replace(loop, schedule=Schedule.ONE_THREAD),), context.names, {})
+            is_short = apply("less", total, Const(2 * WORK_PER_PART, FLOAT64))
+            divided = Branch(is_short, (plain,), (divided,), source=source)
+        cursor.replace([divided])
 
 
 class _Division:
@@ -132,11 +140,9 @@ class _Division:
             *self.after,
         )
         count = Let(self.parts, self._count(is_uneven), source=source)
-        if private or not copies:
+        if not copies:
             return count, *threaded
-        alone = Map(
-            names.symbol("part"), ZERO, ZERO + 1, clone((loop,), names, {}), schedule, source=source
-        )
+        (alone,) = clone((replace(loop, schedule=Schedule.ONE_THREAD),), names, {})
         return count, Branch(less(1, self.parts), threaded, (alone,), source=source)
 
     def _count(self, is_uneven: bool) -> Expr:
@@ -152,12 +158,16 @@ class _Division:
         else:
             wanted = THREAD_COUNT * (_PARTS_PER_THREAD_WHEN_UNEVEN if is_uneven else 1)
             wanted = minimum(wanted, worthwhile)
+        if self.scalars:
+            wanted = minimum(wanted, _MANY_PARTS)
         return maximum(minimum(wanted, self.loop.extent), 1)
 
     def _private_scalar(self, target: Load, op: Op) -> Load:
         names, source, type = self.context.names, self.source, accumulators.widened(op, target.type)
         own, total = (Container(names.fresh(target.container), type) for _ in range(2))
-        partial = Container(names.fresh("partial"), type, (self.parts,), (0,))
+        partial = Container(
+            names.fresh("partial"), type, (index(_MANY_PARTS),), (0,), storage=Storage.REGISTER
+        )
         self.before.append(Alloc(partial, source=source))
         for nodes, container in ((self.opening, own), (self.after, total)):
             nodes.append(Alloc(container, source=source))

@@ -92,7 +92,7 @@ class Vectorization(Transformation):
     def apply(self, cursor: Cursor) -> None:
         loop, context = cursor.node, cursor.context
         assert isinstance(loop, Map)
-        if loop.schedule is not Schedule.DEFAULT or any(
+        if loop.schedule not in (Schedule.DEFAULT, Schedule.ONE_THREAD) or any(
             isinstance(x, Map) for x in walk(loop.body)
         ):
             return

@@ -189,7 +189,8 @@ class _Sweep:
             rolled, margin, bodies = self._roll(container, bodies)
             allocations.append(Alloc(rolled, source=source))
             width = max(width, 2 * margin)
-        worthwhile = parts_worth(block_work(tuple(stage.loop for stage in self.stages)))
+        total = block_work(tuple(stage.loop for stage in self.stages))
+        worthwhile = parts_worth(total)
         count = minimum(minimum(THREAD_COUNT, worthwhile), floor_divide(whole.extent, width))
         # The outermost seams lie outside the range, so that they need no wedges.
         start, extent = whole.start - width, maximum(whole.extent, 0) + 2 * width
@@ -215,7 +216,7 @@ class _Sweep:
         phases = Loop(
             self.phase, ZERO, minimum(self.bands, 1 + has_wedges), (bands,), source=source
         )
-        threaded = Region(names.fresh("wavefront"), (phases,), source=source)
+        threaded = Region(names.fresh("wavefront"), (phases,), total, source=source)
         return Let(self.bands, maximum(count, 1), source=source), *allocations, threaded
 
     def _seam(self, number: Expr, start: Expr, extent: Expr) -> Expr:
