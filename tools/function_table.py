@@ -27,7 +27,7 @@ _MODULES = {
 _INTRODUCTION = """# Supported functions
 
 Generated from the registry by `python -m tools.function_table`. The tests compare each entry with
-NumPy or Python. A parameter that is not listed is refused. [python.md](python.md) has the operators.
+NumPy or Python. A parameter that is not listed is refused. Operators: [python.md](python.md).
 """
 
 

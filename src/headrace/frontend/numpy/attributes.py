@@ -187,7 +187,7 @@ def set_attribute(b: Builder, owner: Value, name: Value, value: Value) -> None:
         return reshaped if held is owner else held
 
     variables = (x for x in b.state.values() if isinstance(x, Mutable))
-    state = {**{x: x.initial for x in variables}, **b.state}
+    state: dict[Any, Value] = {**{x: x.initial for x in variables}, **b.state}
     b.state = {key: renewed(held) for key, held in state.items()}
 
 
