@@ -108,7 +108,8 @@ HR_OUTLINED bool hr_multiply_alone(hr_product p) {
     if (n > HR_BLAS_LIMIT && n > m) return hr_multiply_alone(hr_transposed_product(p));
     if (m > HR_BLAS_LIMIT || k > HR_BLAS_LIMIT) {
         int64_t count = m > k ? m : k;
-        hr_product (*part)(hr_product, int64_t, int64_t) = m > k ? hr_product_rows : hr_product_terms;
+        hr_product (*part)(hr_product, int64_t, int64_t) =
+            m > k ? hr_product_rows : hr_product_terms;
         hr_product rest = part(p, count / 2, count);
         rest.adds |= m <= k;
         return hr_multiply_alone(part(p, 0, count / 2)) && hr_multiply_alone(rest);
@@ -137,8 +138,8 @@ HR_OUTLINED bool hr_multiply_alone(hr_product p) {
 HR_OUTLINED void hr_mirror(
     const hr_field *field, hr_matrix x, int64_t top, int64_t bottom, int64_t left, int64_t right) {
     hr_matrix sides[] = {x, hr_transposed(x)};
-    for (int k = 0; k < 2; k++)
-        sides[k] = hr_columns(hr_rows(sides[k], left, right, field->size), top, bottom, field->size);
+    for (int k = 0, size = field->size; k < 2; k++)
+        sides[k] = hr_columns(hr_rows(sides[k], left, right, size), top, bottom, size);
     field->copy(sides[0], sides[1], HR_AS_IT_IS);
 }
 

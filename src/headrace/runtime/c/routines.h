@@ -30,7 +30,8 @@ HR_OUTLINED void hr_count_holders(int change) {
     if (!threads->holders && (threads->saved = threads->get()) > 1) threads->set(1);
     threads->holders += change;
     /* If it is no longer 1, the user has made a new setting meanwhile. */
-    if (!threads->holders && threads->saved > 1 && threads->get() == 1) threads->set(threads->saved);
+    if (!threads->holders && threads->saved > 1 && threads->get() == 1)
+        threads->set(threads->saved);
     __atomic_clear(&threads->lock, __ATOMIC_RELEASE);
 }
 
