@@ -3,13 +3,13 @@
 map k in 0:2: c[i, k] = a[i, k]     ->     c[i, 0] = a[i, 0];  c[i, 1] = a[i, 1]
 """
 
-from headrace.analysis.strides import FAR, stride_cost
+from headrace.analysis.strides import stride_cost
 from headrace.expr import value_of
 from headrace.ir import For, block_memlets, clone, effects, walk
 from headrace.transforms.base import Cursor, Refusal, Transformation
-from headrace.transforms.interchange import SHORT, SHORT_IF_STRIDED
+from headrace.transforms.interchange import is_short
 
-_LARGEST_RESULT = 128
+_LARGEST_RESULT = 64
 
 
 class Unroll(Transformation):
@@ -20,11 +20,12 @@ class Unroll(Transformation):
         loop, context = cursor.node, cursor.context
         assert isinstance(loop, For)
         count = value_of(loop.extent)
-        if count is None or count > SHORT_IF_STRIDED:
+        if count is None:
             return
-        cost = stride_cost(set(block_memlets(loop.body)), loop.symbol, context.containers)
-        if count > SHORT and cost < FAR:
+        accesses = set(block_memlets(loop.body))
+        if not is_short(loop, accesses, context.containers):
             raise Refusal("it is better as a loop")
+        cost = stride_cost(accesses, loop.symbol, context.containers)
         if not cost and any(isinstance(node, For) for node in walk(loop.body)):
             raise Refusal("its iterations would not fuse")
         if count * effects(loop).size > _LARGEST_RESULT:
