@@ -1,6 +1,11 @@
+import itertools
+
 from hypothesis import HealthCheck, Phase, given, note, settings
 
-from tests.differential.programs import recipes, write_program
+from headrace.frontend.builder import Builder
+from tests.differential.engines import judge
+from tests.differential.programs import numbered_recipe, recipes, write_program
+from tests.differential.shrinking import shrink
 from tests.differential.worker import Worker
 
 
@@ -25,3 +30,18 @@ def test_random_programs_agree_with_numpy():
     with Worker() as worker:
         check()
     assert outcomes.count("agreed") >= 0.75 * len(outcomes)
+
+
+def test_a_planted_fault_is_found_and_cut_down(tmp_path, monkeypatch):
+    """Here the fault is to forget that an assignment's two sides may overlap."""
+    monkeypatch.setattr(Builder, "sharers", lambda *_: set())
+    head, keyword, _ = write_program(numbered_recipe(0, 0)).partition("def program")
+    body = "(a, b, c, k, s):\n    k += 1\n    a[:] = a[::-1] + a[::-1]\n    return k\n"
+    paths = (tmp_path / f"program_{number}.py" for number in itertools.count())
+
+    def fails(source):
+        (path := next(paths)).write_text(source)
+        return judge(path, ["unoptimized"]).outcome == "fault"
+
+    assert fails(head + keyword + body)
+    assert shrink(head + keyword + body, fails).endswith("s):\n    a[:] = a[::-1]\n")
