@@ -39,6 +39,11 @@ def coupled_fields(u):
     return h
 
 
+def few_long_rows(u):
+    u.T[:] *= 2
+    return np.ascontiguousarray(u.T) + 1
+
+
 def reductions(u):
     return u.sum(), u.sum(axis=0), u.max(), (u * u).sum(axis=1), (u > 0).any()
 
@@ -53,7 +58,8 @@ def scatter(u):
 
 @pytest.mark.parametrize("count", [1, 2, 3, 8])
 @pytest.mark.parametrize(
-    "function", [in_place_stencil, wide_lopsided_stencil, coupled_fields, reductions, scatter]
+    "function",
+    [in_place_stencil, wide_lopsided_stencil, coupled_fields, few_long_rows, reductions, scatter],
 )
 def test_parts_and_wavefronts_keep_the_result(function, count, monkeypatch):
     monkeypatch.setattr(threads, "WORK_PER_PART", 1)

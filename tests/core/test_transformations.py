@@ -228,3 +228,53 @@ def test_dead_code_goes_but_its_check_stays():
 
     result = Optimized(f, sample(7), np.array([2]))
     assert result.all(Check) and not result.nests
+
+
+def test_a_masked_update_and_a_masked_sum_need_no_list_of_positions():
+    def f(a, b):
+        a[a > 0] = np.log(a[a > 0]) + b[a > 0]
+        chosen = b < 0
+        b[chosen] *= 2
+        return a[chosen].mean(), b[~chosen].max()
+
+    result = Optimized(f, sample(4, 5), sample(4, 5, seed=1))
+    assert not result.all(Loop)
+
+
+def thomas(lower, rhs):
+    scratch = np.zeros(rhs.shape[0])
+    for j in range(rhs.shape[1]):
+        scratch[0] = lower[0, j]
+        for i in range(1, rhs.shape[0]):
+            scratch[i] = lower[i, j] - scratch[i - 1] / 4
+        carried = 0.0
+        for i in range(rhs.shape[0] - 1, -1, -1):
+            carried = rhs[i, j] - scratch[i] * carried
+            rhs[i, j] = carried
+
+
+def test_column_recurrences_get_private_scratch_and_run_side_by_side():
+    (nest,) = Optimized(thomas, sample(3, 130), sample(3, 130, seed=1)).nests
+    assert nest.symbol.name == "strip"
+    assert all(isinstance(x.body[-1], Map) for x in nest.body if isinstance(x, Loop))
+
+
+def test_scratch_that_carries_values_stays_shared():
+    def f(a):
+        previous = np.zeros(a.shape[1])
+        for i in range(a.shape[0]):
+            for j in range(1, a.shape[1]):
+                previous[j] = a[i, j] + previous[j - 1]
+            previous[0] = a[i, 0]
+            a[i] = previous
+
+    assert "what another left" in Optimized(f, sample(3, 4)).refusals("Privatization")
+
+
+def test_a_map_stays_outside_loops_of_its_own_length():
+    def f(a):
+        for j in range(a.shape[1]):
+            for i in range(1, j):
+                a[i, j] += a[i - 1, j]
+
+    assert "ranges of its loops differ" in Optimized(f, sample(4, 4)).refusals("MapIntoLoop")

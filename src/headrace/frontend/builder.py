@@ -208,6 +208,9 @@ class Builder:
         result: T = self._shared[key]
         return result
 
+    def recall(self, key: Hashable) -> Any:
+        return self._shared.get(key)
+
     def version(self, buffer: Buffer) -> tuple[int, int]:
         """Stays the same for as long as the buffer's contents certainly do."""
         return buffer.last_written, self.loop_started

@@ -94,6 +94,11 @@ class Export:
         return ["pick", self._cell(table, (*path, "_type"), INDEX), *options]
 
     def _option(self, table: lists.Growing, path: Path, key: Any, plan: Option) -> Template:
+        if getattr(plan, "kind", None) is lists.Growing:
+            raise Unsupported(
+                "lists of run-time length inside another cannot leave compiled code",
+                "Return np.array of it.",
+            )
         if isinstance(plan, Fixed):
             return self.template(plan.value)
         if isinstance(plan, Number):

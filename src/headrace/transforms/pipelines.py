@@ -14,7 +14,9 @@ from headrace.transforms.let_inlining import inline_lets
 from headrace.transforms.loop_into_map import LoopIntoMap
 from headrace.transforms.loop_to_map import LoopToMap
 from headrace.transforms.map_fusion import MapFusion
+from headrace.transforms.map_into_loop import MapIntoLoop
 from headrace.transforms.multiply_add import FuseMultiplyAdd
+from headrace.transforms.privatization import Privatization
 from headrace.transforms.producer_inlining import ProducerInlining
 from headrace.transforms.product_folding import ProductFolding
 from headrace.transforms.range_split import RangeSplit
@@ -35,6 +37,7 @@ OPTIMIZE: list[Pass] = [
     ExpandLibrary(),
     ProducerInlining(),
     *_TIDY,
+    Privatization(),
     LoopToMap(),
     MapInterchange(),
     Unroll(),
@@ -44,6 +47,7 @@ OPTIMIZE: list[Pass] = [
     LoopIntoMap(),
     *_FUSE,
     *_TIDY,
+    MapIntoLoop(),
 ]
 
 

@@ -39,6 +39,11 @@ from headrace.frontend.values import (
 )
 from headrace.ir import Tasklet
 
+_NARROWER_LIST = (
+    "in this call the list holds only its narrower type of numbers, so an array of it would change "
+    "its dtype; give all items one type, such as 0.0 in place of 0"
+)
+
 
 def is_sequence(value: Value) -> bool:
     return isinstance(value, tuple | range | Range) or kind_of(value) is list
@@ -89,15 +94,20 @@ def _survey(b: Builder, value: Value) -> tuple[Shape, list[np.dtype[np.generic]]
         if is_like_empty:
             return (count,), [np.dtype(np.float64)]
     inner, dtypes = _survey(b, items.at(ZERO))
+    if inner and len(set(dtypes)) > 1 and isinstance(value, Mutable):
+        wide = np.result_type(*dtypes)
+        b.call(_require_row_of, value, wide)
     return (count, *inner), dtypes
 
 
 def _require_one_of(items: Value, kinds: Value) -> None:
     if len(items) and not any(type(item) in kinds for item in items):
-        raise TypeError(
-            "in this call the list holds only its narrower type of numbers, so an array of it "
-            "would change its dtype; give all items one type, such as 0.0 in place of 0"
-        )
+        raise TypeError(_NARROWER_LIST)
+
+
+def _require_row_of(rows: Value, dtype: Value) -> None:
+    if not any(np.asarray(row).dtype == dtype for row in rows):
+        raise TypeError(_NARROWER_LIST)
 
 
 def _fill(b: Builder, target: Array, value: Value) -> None:

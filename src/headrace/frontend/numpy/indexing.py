@@ -26,17 +26,16 @@ from headrace.expr import (
     negate,
     where,
 )
-from headrace.frontend import registry
 from headrace.frontend.builder import Builder
 from headrace.frontend.layouts import same
 from headrace.frontend.numbers import as_index, convert
 from headrace.frontend.numpy.arrays import as_array, broadcast, broadcast_to, copy, is_sequence
+from headrace.frontend.numpy.masks import positions_in, uncompressed
 from headrace.frontend.signals import Raises
 from headrace.frontend.values import (
     Array,
     Shape,
     Value,
-    as_scalar,
     is_number,
     kind_of,
     memory_order,
@@ -200,7 +199,7 @@ def _select(b: Builder, view: Array, picked: dict[int, Array], parts: Sequence[V
     indices: list[Array] = []
     unchecked = []
     for axis, part in picked.items():
-        found = _positions_in(b, part) if _is_mask(part) else (part,)
+        found = positions_in(b, part).along if _is_mask(part) else (part,)
         unchecked += [] if _is_mask(part) else [(axis, part)]
         axes += range(axis, axis + len(found))
         indices += found
@@ -271,8 +270,20 @@ def set_item(b: Builder, array: Array, key: Value, value: Value) -> None:
         new = convert(b, value, view.type)
         chosen = slice(axis, axis + mask.ndim)
         b.store(view, lambda *at: where(b.read(mask, *at[chosen]), new, view.window.at(*at)))
-    else:
+    elif not _assign_in_place(b, view, picked, value):
         scatter(b, _select(b, view, picked, parts), value, lambda _, new: new)
+
+
+def _assign_in_place(b: Builder, view: Array, picked: dict[int, Array], value: Value) -> bool:
+    """`a[mask] = f(x[mask])` as one pass over `a`, if it has that form."""
+    mask = picked.get(0)
+    if mask is None or not _is_mask(mask) or mask.ndim != view.ndim or not isinstance(value, Array):
+        return False
+    if (found := uncompressed(b, value)) is None or found[0] is not positions_in(b, mask):
+        return False
+    new, old = found[1], view.window.at
+    b.store(view, lambda *at: where(b.read(mask, *at), cast(new(*at), view.type), old(*at)))
+    return True
 
 
 def _source(
@@ -307,31 +318,3 @@ def scatter(
     with b.each(chosen.shape, kind=Loop) as at:
         target = view.window.at(*chosen.source(b, *at))
         b.emit(Tasklet(target, cast(combine(target, new.window.at(*at)), view.type)))
-
-
-@registry.method(np.ndarray, "nonzero")
-@registry.primitive(np.nonzero)
-def nonzero(b: Builder, a: Value) -> tuple[Array, ...]:
-    mask = as_array(b, a, BOOL)
-    if not mask.ndim:
-        raise Raises(ValueError("Calling nonzero on 0d arrays is not allowed."))
-    return _positions(b, mask)
-
-
-def _positions_in(b: Builder, mask: Array) -> tuple[Array, ...]:
-    """As `nonzero`, but shared by every use of a mask that has not changed, lengths included."""
-    return b.shared((mask.window, b.version(mask.buffer)), lambda: _positions(b, mask))
-
-
-def _positions(b: Builder, mask: Array) -> tuple[Array, ...]:
-    count = b.bounded(cast(as_scalar(b.call(np.sum, mask)).expr, INDEX), ZERO, mask.size, "count")
-    # Every position is written and only the chosen are kept, so the loop has no branch.
-    found = [b.allocate((count + 1,), INT64) for _ in mask.shape]
-    cursor = b.allocate((), INDEX).window.at()
-    b.emit(Tasklet(cursor, ZERO))
-    with b.each(mask.shape, kind=Loop) as at:
-        place = b.let(cursor, "place")
-        for array, i in zip(found, at, strict=True):
-            b.emit(Tasklet(array.window.at(place), cast(i, INT64)))
-        b.emit(Tasklet(cursor, place + cast(mask.window.at(*at), INDEX)))
-    return tuple(array.viewed((count,), lambda i: (i,)) for array in found)

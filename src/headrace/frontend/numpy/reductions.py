@@ -30,6 +30,7 @@ from headrace.frontend.numpy.arrays import (
     copy,
     scalar_or_array,
 )
+from headrace.frontend.numpy.masks import uncompressed
 from headrace.frontend.numpy.ufuncs import as_mask
 from headrace.frontend.signals import Raises, Unsupported
 from headrace.frontend.values import (
@@ -99,11 +100,18 @@ def reduce(
         options = {"axis": axes, "out": result, "initial": given, "where": where}
         call_python(b, reduce_in_numpy, op.name, source, writes=[result], **options)
     else:
-        terms = _terms(b, source, where, Const(neutral, type))
+        if where is True and axes and (selection := uncompressed(b, source)):
+            where, axes = selection[0].mask, tuple(range(selection[0].mask.ndim))
+            order = memory_order(where)
+            terms = _terms(
+                b, b.tabulate(where.shape, selection[1], order), where, Const(neutral, type)
+            )
+        else:
+            terms = _terms(b, source, where, Const(neutral, type))
         inputs = terms.window, Const(neutral, type) if start is None else start
         b.emit(Reduce(inputs, (result.window,), op, tuple(sorted(axes)), order))
     if constant_flag(b, keepdims, "keepdims"):
-        shape = [ONE if d in axes else n for d, n in enumerate(source.shape)]
+        shape = [ONE if d not in kept else n for d, n in enumerate(source.shape)]
         result = result.viewed(shape, lambda *at: [at[d] for d in kept])
     return scalar_or_array(b, result) if out is None else store_result(b, result, out)
 

@@ -151,7 +151,9 @@ def call_ufunc(
     dtype: Value = None,
     casting: Value = "same_kind",
     order: Value = "K",
+    is_update: bool = False,
 ) -> Value:
+    """With `is_update` the caller goes on with the result in place of `out`, as `+=` does."""
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise Raises(TypeError(f"{ufunc.__name__}() takes {ufunc.nin} arguments"))
     given = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
@@ -182,6 +184,8 @@ def call_ufunc(
         for x in (*operands, *(mask or (None,)))
     )
     readers = _readers(b, ufunc, operands, [element_type(x) for x in dtypes])
+    if is_update and _is_unseen(b, out):  # As in `a[index] += x`: the result can stay a formula.
+        return _tabulated(b, [out], lambda *at: cast(readers[0](*at), out.type))
     if ufunc.nout == 1 and outputs[0] is not None:
         return _store(b, outputs[0], readers[0], chosen)
     like = [*operands, chosen, *outputs]
@@ -192,6 +196,12 @@ def call_ufunc(
                 b, output, functools.partial(b.read, as_array(b, results[k])), chosen
             )
     return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+def _is_unseen(b: Builder, array: Array) -> bool:
+    buffer = array.buffer
+    is_temporary = buffer.formula is not None and not buffer.is_named and array.ndim > 0
+    return is_temporary and array.is_writable and b.sharers(buffer) == {buffer}
 
 
 def _check_output(b: Builder, output: Array, shape: Sequence[Expr]) -> None:

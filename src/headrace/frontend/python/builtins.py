@@ -91,11 +91,9 @@ def partial(function: Any, /, *first: Any, **preset: Any) -> Any:
 
 @registry.primitive(len)
 def length(b: Builder, value: Value) -> Value:
-    if (
-        is_number(value)
-        or isinstance(value, Iterator)
-        or (isinstance(value, Array) and not value.ndim)
-    ):
+    if isinstance(value, Iterator):
+        raise Unsupported("the length of an iterator or a view is not known", "Make a list of it.")
+    if is_number(value) or (isinstance(value, Array) and not value.ndim):
         raise Raises(TypeError(f"object of type '{describe(value)}' has no len()"))
     return number(b.oracle.normal(b.at_least(iteration.counted(b, value).count, ZERO)))
 

@@ -89,7 +89,7 @@ def _register(name: str, ufunc: np.ufunc) -> None:
     def in_place(b: Builder, target: Value, value: Value) -> Value:
         target = target if is_number(target) else b.definite(target)
         if isinstance(target, Array):
-            return call_ufunc(b, ufunc, target, value, out=target)
+            return call_ufunc(b, ufunc, target, value, out=target, is_update=True)
         if isinstance(target, Mutable):
             return sequences.updated(b, target, ufunc, value)
         return b.call(function, target, value)

@@ -25,6 +25,7 @@ from headrace.expr import (
     less,
     maximum,
     minimum,
+    remainder,
     value_of,
     where,
 )
@@ -106,6 +107,15 @@ class _Division:
             if len(ops) > 1 or (op := ops.pop()) is None:
                 raise Refusal(f"its iterations use {name} for more than one reduction")
             self.arrays.append((context.containers[name], op))
+        first, *others = loop.body
+        is_plain = not (others or effects(loop).resolves_conflicts or effects(loop).errors)
+        self.inner: Map | None = None  # The next dimension, if it can be divided too.
+        if (
+            is_plain
+            and isinstance(first, Map)
+            and loop.symbol not in first.extent.symbols | first.start.symbols
+        ):
+            self.inner = first
         # The nodes before the threads, at the start and end of each part, and after the threads.
         self.before: list[Node] = []
         self.opening: list[Node] = []
@@ -124,13 +134,7 @@ class _Division:
                 else private.get(old)
             )
 
-        ends = names.symbol("first"), names.symbol("last")
-        for k, end in enumerate(ends):
-            value = loop.start + floor_divide(loop.extent * (self.part + k), self.parts)
-            self.opening.append(Let(end, value, source=source))
-        own = replace(
-            loop, start=ends[0], stop=ends[1], body=accumulators.retargeted(loop.body, target)
-        )
+        own = self._own_share(replace(loop, body=accumulators.retargeted(loop.body, target)))
         is_uneven = _is_uneven(loop)
         schedule = Schedule.BALANCED_THREADS if is_uneven else Schedule.THREADS
         body = (*self.opening, own, *self.closing)
@@ -139,13 +143,13 @@ class _Division:
             Map(self.part, ZERO, self.parts, body, schedule, source=source),
             *self.after,
         )
-        count = Let(self.parts, self._count(is_uneven), source=source)
+        count = self._count(is_uneven)
         if not copies:
             return count, *threaded
         (alone,) = clone((replace(loop, schedule=Schedule.ONE_THREAD),), names, {})
         return count, Branch(less(1, self.parts), threaded, (alone,), source=source)
 
-    def _count(self, is_uneven: bool) -> Expr:
+    def _count(self, is_uneven: bool) -> Let:
         worthwhile = parts_worth(work(self.loop))
         for array, _ in self.arrays:
             copying = cast(array.size * _WORK_PER_PRIVATE_ELEMENT + 1, FLOAT64)
@@ -160,7 +164,25 @@ class _Division:
             wanted = minimum(wanted, worthwhile)
         if self.scalars:
             wanted = minimum(wanted, _MANY_PARTS)
-        return maximum(minimum(wanted, self.loop.extent), 1)
+        most = self.loop.extent if self.inner is None else self.loop.extent * self.inner.extent
+        return Let(self.parts, maximum(minimum(wanted, most), 1), source=self.source)
+
+    def _own_share(self, loop: Map) -> Map:
+        """The part's iterations. With more parts than rows, it gets a piece of one row."""
+        if self.inner is None:
+            return self._piece(loop, self.part, self.parts)
+        rows = maximum(minimum(self.parts, loop.extent), 1)
+        row, piece = remainder(self.part, rows), floor_divide(self.part, rows)
+        pieces = floor_divide(self.parts - row - 1, rows) + 1
+        inner = self._piece(self.inner, piece, pieces)
+        return self._piece(replace(loop, body=(inner,)), row, rows)
+
+    def _piece(self, loop: Map, number: Expr, count: Expr) -> Map:
+        ends = self.context.names.symbol("first"), self.context.names.symbol("last")
+        for k, end in enumerate(ends):
+            value = loop.start + floor_divide(loop.extent * (number + k), count)
+            self.opening.append(Let(end, value, source=self.source))
+        return replace(loop, start=ends[0], stop=ends[1])
 
     def _private_scalar(self, target: Load, op: Op) -> Load:
         names, source, type = self.context.names, self.source, accumulators.widened(op, target.type)

@@ -1,0 +1,83 @@
+"""Masks: the positions that one selects, and how to do without them.
+
+`a[mask]` is a formula over the list of positions. Where it goes straight into a reduction, or into
+an assignment under the same mask, the formula is computed in place for the whole array instead, and
+the list becomes dead code.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from headrace.expr import BOOL, INDEX, INT64, ZERO, Expr, bottom_up, cast, is_op, substitute
+from headrace.frontend import registry
+from headrace.frontend.builder import Builder
+from headrace.frontend.numpy.arrays import as_array
+from headrace.frontend.signals import Raises
+from headrace.frontend.values import Array, Value, as_scalar
+from headrace.ir import Loop, Tasklet, position
+
+
+class Positions(NamedTuple):
+    mask: Array
+    version: tuple[int, int]
+    along: tuple[Array, ...]  # One array per axis of the mask.
+
+
+@registry.method(np.ndarray, "nonzero")
+@registry.primitive(np.nonzero)
+def nonzero(b: Builder, a: Value) -> tuple[Array, ...]:
+    mask = as_array(b, a, BOOL)
+    if not mask.ndim:
+        raise Raises(ValueError("Calling nonzero on 0d arrays is not allowed."))
+    count = b.bounded(cast(as_scalar(b.call(np.sum, mask)).expr, INDEX), ZERO, mask.size, "count")
+    # Every position is written and only the chosen are kept, so the loop has no branch.
+    found = [b.allocate((count + 1,), INT64) for _ in mask.shape]
+    cursor = b.allocate((), INDEX).window.at()
+    b.emit(Tasklet(cursor, ZERO))
+    with b.each(mask.shape, kind=Loop) as at:
+        place = b.let(cursor, "place")
+        for array, i in zip(found, at, strict=True):
+            b.emit(Tasklet(array.window.at(place), cast(i, INT64)))
+        b.emit(Tasklet(cursor, place + cast(mask.window.at(*at), INDEX)))
+    return tuple(array.viewed((count,), lambda i: (i,)) for array in found)
+
+
+def positions_in(b: Builder, mask: Array) -> Positions:
+    """As `nonzero`, but shared by every use of a mask that has not changed, lengths included."""
+
+    def find() -> Positions:
+        found = Positions(mask, b.version(mask.buffer), nonzero(b, mask))
+        for array in found.along:
+            b.shared(array.window.container, lambda: found)
+        return found
+
+    formula = b.read(mask, *map(position, range(mask.ndim)))
+    if formula.loads == (formula,) and formula.loads[0].container == mask.window.container:
+        return b.shared((mask.window, b.version(mask.buffer)), find)
+    return b.shared((formula, mask.shape, b.epoch), find)
+
+
+def uncompressed(b: Builder, array: Array) -> tuple[Positions, Callable[..., Expr]] | None:
+    """For a formula over what a mask selects: that mask, and the formula at each position."""
+    buffer = array.buffer
+    if array.ndim != 1 or buffer.formula is None or buffer.epoch != b.epoch:
+        return None
+    candidates = (b.recall(load.container) for load in buffer.formula.loads)
+    found: Positions | None = next(filter(None, candidates), None)
+    if (
+        found is None
+        or array.window != buffer.container.whole
+        or array.shape != found.along[0].shape
+    ):
+        return None
+    # Positions past the first stand for the mask's own.
+    axes: dict[Expr, Expr] = {
+        cast(x.window.at(position(0)), INDEX): position(k + 1) for k, x in enumerate(found.along)
+    }
+    direct = bottom_up(lambda x: axes.get(x.operands[0], x) if is_op(x, "wrap_index") else x)
+    formula = direct(buffer.formula)
+    if position(0) in formula.symbols or b.version(found.mask.buffer) != found.version:
+        return None
+    return found, lambda *at: substitute(formula, {position(k + 1): i for k, i in enumerate(at)})
