@@ -6,22 +6,26 @@ from dataclasses import dataclass, replace
 from headrace.expr import (
     FLOAT64,
     INDEX,
+    TRUE,
     ZERO,
     Const,
     Expr,
     Load,
+    Symbol,
     apply,
     at_most,
+    bottom_up,
     cast,
     equal,
+    index,
     less,
     value_of,
     where,
 )
-from headrace.ir import Alloc, Block, Container, Let, Library, Loop, Node, Tasklet
-from headrace.library.expansions import EXPANSIONS, Surroundings, Unsuitable, expansion
+from headrace.ir import Alloc, Block, Branch, Container, Let, Library, Loop, Node, Tasklet
+from headrace.library.expansions import Surroundings, Unsuitable, expansion
 
-_LARGEST_SMALL_ORDER = 12
+_LARGEST_UNROLLED = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +37,10 @@ class Factorization(Library):
 
 
 class Solve(Factorization):
-    """`(sides) -> (a, x, pivots, info)`: LU with row pivots, counted from 1, and `x = a \\ x`."""
+    """`(sides) -> (a, x, pivots, info)`, which solves for `x` in place.
+
+    It leaves U of the LU factors in the upper triangle, and the pivot rows counted from 1.
+    """
 
 
 class Cholesky(Factorization):
@@ -81,10 +88,17 @@ class _Steps:
         return container.at()
 
     def loop(self, start: Expr, stop: Expr, body: Callable[[Expr], None]) -> None:
-        (symbol,), outer, self.nodes = self.names.indices(1), self.nodes, []
-        body(symbol)
+        (symbol,) = self.names.indices(1)
+        self.add(Loop(symbol, start, stop, self._block(lambda: body(symbol))))
+
+    def when(self, condition: Expr, body: Callable[[], None]) -> None:
+        self.add(Branch(condition, self._block(body)))
+
+    def _block(self, body: Callable[[], None]) -> Block:
+        outer, self.nodes = self.nodes, []
+        body()
         inner, self.nodes = tuple(self.nodes), outer
-        self.add(Loop(symbol, start, stop, inner))
+        return inner
 
     def scale(self, target: Load, factor: Expr) -> None:
         self.set(target, apply("multiply", target, cast(factor, target.type)))
@@ -93,9 +107,45 @@ class _Steps:
         self.set(target, apply("subtract", target, apply("multiply", x, y)))
 
     def swap(self, x: Load, y: Load) -> None:
-        first, second = self.let("first", x), self.let("second", y)
-        self.set(x, second)
+        first = self.let("first", x)
+        self.set(x, y)
         self.set(y, first)
+
+    def finish(self) -> Block:
+        return tuple(self.nodes)
+
+
+class _StraightSteps(_Steps):
+    """Unrolls every loop and holds every element in a symbol, without a branch."""
+
+    def __init__(self, node: Factorization, at: Surroundings) -> None:
+        super().__init__(node, at)
+        self.outputs = {window.container for window in node.outputs}
+        self.held: dict[Expr, Expr] = {}
+        self.condition = TRUE
+
+    def set(self, target: Load, value: Expr) -> None:
+        new = where(self.condition, cast(value, target.type), target)
+        self.held[target] = self.let("item", new)
+
+    def when(self, condition: Expr, body: Callable[[], None]) -> None:
+        self.condition = self.let("condition", condition)
+        body()
+        self.condition = TRUE
+
+    def let(self, name: str, value: Expr) -> Expr:
+        value = bottom_up(lambda x: self.held.get(x, x))(value)
+        return value if isinstance(value, Const | Symbol) else super().let(name, value)
+
+    def loop(self, start: Expr, stop: Expr, body: Callable[[Expr], None]) -> None:
+        for k in range(value_of(start), value_of(stop)):
+            body(index(k))
+
+    def finish(self) -> Block:
+        for target, value in self.held.items():
+            if isinstance(target, Load) and target.container in self.outputs:
+                super().set(target, value)
+        return super().finish()
 
 
 def _magnitude(x: Expr) -> Expr:
@@ -105,9 +155,8 @@ def _magnitude(x: Expr) -> Expr:
     return apply("add", *(apply("absolute", apply(part, x)) for part in ("real", "imag")))
 
 
-@expansion(Solve, "portable")
-def _eliminate(node: Solve, at: Surroundings) -> Block:
-    (a, x, pivots, info), do = node.outputs, _Steps(node, at)
+def _eliminate(node: Factorization, do: _Steps) -> Block:
+    a, x, pivots, info = node.outputs
     n, sides = x.shape
 
     def choose_pivot(k: Expr) -> Expr:
@@ -125,19 +174,22 @@ def _eliminate(node: Solve, at: Surroundings) -> Block:
     def clear_column(k: Expr) -> None:
         pivot = choose_pivot(k)
         do.set(pivots.at(k), pivot + 1)
-        do.loop(ZERO, n, lambda j: do.swap(a.at(k, j), a.at(pivot, j)))
-        do.loop(ZERO, sides, lambda j: do.swap(x.at(k, j), x.at(pivot, j)))
+
+        def swap_rows(i: Expr) -> None:
+            do.loop(k, n, lambda j: do.swap(a.at(k, j), a.at(i, j)))
+            do.loop(ZERO, sides, lambda j: do.swap(x.at(k, j), x.at(i, j)))
+
+        do.loop(k + 1, n, lambda i: do.when(equal(i, pivot), lambda: swap_rows(i)))
         inverse = do.let("inverse", apply("reciprocal", a.at(k, k)))
 
         def clear(i: Expr) -> None:
-            do.scale(a.at(i, k), inverse)
-            factor = do.let("factor", a.at(i, k))
+            factor = do.let("factor", apply("multiply", a.at(i, k), inverse))
             do.loop(k + 1, n, lambda j: do.deduct(a.at(i, j), factor, a.at(k, j)))
             do.loop(ZERO, sides, lambda j: do.deduct(x.at(i, j), factor, x.at(k, j)))
 
         do.loop(k + 1, n, clear)
 
-    def substitute(k: Expr) -> None:
+    def back_substitute(k: Expr) -> None:
         inverse = do.let("inverse", apply("reciprocal", a.at(k, k)))
         do.loop(ZERO, sides, lambda j: do.scale(x.at(k, j), inverse))
         do.loop(
@@ -148,13 +200,12 @@ def _eliminate(node: Solve, at: Surroundings) -> Block:
 
     do.set(info.at(), ZERO)
     do.loop(ZERO, n, clear_column)
-    do.loop(ZERO, n, lambda done: substitute(n - 1 - done))
-    return tuple(do.nodes)
+    do.loop(ZERO, n, lambda done: back_substitute(n - 1 - done))
+    return do.finish()
 
 
-@expansion(Cholesky, "portable")
-def _take_roots(node: Cholesky, at: Surroundings) -> Block:
-    (a, info), do = node.outputs, _Steps(node, at)
+def _take_roots(node: Factorization, do: _Steps) -> Block:
+    a, info = node.outputs
     n = a.shape[0]
 
     def finish_column(k: Expr) -> None:
@@ -173,16 +224,23 @@ def _take_roots(node: Cholesky, at: Surroundings) -> Block:
 
     do.set(info.at(), ZERO)
     do.loop(ZERO, n, finish_column)
-    return tuple(do.nodes)
+    return do.finish()
 
 
-@expansion(Factorization, "fusible")
-def _if_small(node: Factorization, at: Surroundings) -> Block:
-    """Loops in place of a call, where the call would cost more than the work."""
-    extents = [value_of(n) for window in node.outputs for n in window.shape]
-    loops = EXPANSIONS.get(type(node), {}).get("portable")
-    if loops is None or at.strict:
-        raise Unsuitable("only LAPACK computes this as NumPy does")
-    if not all(n is not None and n <= _LARGEST_SMALL_ORDER for n in extents):
-        raise Unsuitable("the matrix is not known to be small")
-    return loops(node, at)
+def _register(kind: type[Factorization], steps: Callable[[Factorization, _Steps], Block]) -> None:
+    @expansion(kind, "portable")
+    def in_loops(node: Factorization, at: Surroundings) -> Block:
+        return steps(node, _Steps(node, at))
+
+    @expansion(kind, "fusible")
+    def unrolled(node: Factorization, at: Surroundings) -> Block:
+        extents = [value_of(n) for window in node.outputs for n in window.shape]
+        if at.strict:
+            raise Unsuitable("a strict program calls what NumPy would")
+        if not all(n is not None and n <= _LARGEST_UNROLLED for n in extents):
+            raise Unsuitable("the matrix is not known to be small")
+        return steps(node, _StraightSteps(node, at))
+
+
+_register(Solve, _eliminate)
+_register(Cholesky, _take_roots)

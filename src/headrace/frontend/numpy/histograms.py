@@ -29,6 +29,8 @@ from headrace.frontend.signals import Unsupported
 from headrace.frontend.values import Array, Value, element_type
 from headrace.ir import Loop, Tasklet
 
+_TOO_MANY_BINS = 2**60  # Their size in bytes would not fit in an index.
+
 
 @registry.intrinsic
 def _tally(b: Builder, count: Value, bins: Array, weights: Array | None, dtype: Value) -> Array:
@@ -60,7 +62,10 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
         return np.zeros(least, np.intp)
     if bins.min(initial=0) < 0:
         raise ValueError("'list' argument must have no negative elements")
-    count = max(int(bins.max(initial=0)) + min(bins.size, 1), least)
+    largest = int(bins.max(initial=0))
+    if max(largest, least) >= _TOO_MANY_BINS:
+        raise ValueError("array is too big")
+    count = max(largest + min(bins.size, 1), least)
     if weights is None:
         return _tally(count, bins, None, np.intp)
     terms = as_doubles(weights)
@@ -200,7 +205,10 @@ def histogram2d(
         raise ValueError("The weights and list don't have the same length.")
     dtype = np.result_type(np.asarray(x), np.asarray(y))
     xs, ys = np.asarray(x, dtype), np.asarray(y, dtype)
-    x_bins, y_bins = (bins, bins) if np.isscalar(bins) or len(bins) != 2 else bins
+    if np.isscalar(bins) or len(bins) == 2:
+        x_bins, y_bins = (bins, bins) if np.isscalar(bins) else bins
+    else:
+        x_bins = y_bins = np.asarray(bins)
     x_limits, y_limits = (None, None) if range is None else range
     x_edges, y_edges = _edges_of_axis(xs, x_bins, x_limits), _edges_of_axis(ys, y_bins, y_limits)
     rows, columns = x_edges.size + 1, y_edges.size + 1

@@ -49,6 +49,10 @@ HR_OUTLINED int hr_factor_lu(int64_t threads, bool z, int m, void *a, int *pivot
     return failed;
 }
 
+HR_OUTLINED void hr_substitute(bool z, int m, void *a, int *pivots, void *x, int first, int last) {
+    HR_TYPED(getrs)("N", &m, HR_INT(last - first), a, &m, pivots, HR_AT(x, 0, first), &m, HR_INT(0));
+}
+
 HR_DRIVER hr_solve(hr_call *call, bool z, int64_t m, int64_t n, int64_t sides,
                    void *a, void *x, int *pivots, int *info) {
     if (!hr_fit_ints(m, sides)) return false;
@@ -56,11 +60,11 @@ HR_DRIVER hr_solve(hr_call *call, bool z, int64_t m, int64_t n, int64_t sides,
     hr_hold_blas();
     *info = hr_factor_lu(threads, z, m, a, pivots);
     int64_t parts = *info || !m ? 0 : hr_least(threads, (sides + 15) / 16);
-#pragma omp parallel for if (parts > 1)
-    for (int64_t part = 0; part < parts; part++) {
-        int64_t first = sides * part / parts, count = sides * (part + 1) / parts - first;
-        HR_TYPED(getrs)("N", HR_INT(n), HR_INT(count), a, HR_INT(m), pivots, HR_AT(x, 0, first),
-                        HR_INT(m), HR_INT(0));
+    if (parts == 1) hr_substitute(z, m, a, pivots, x, 0, sides);
+    else if (parts) {
+#pragma omp parallel for
+        for (int64_t k = 0; k < parts; k++)
+            hr_substitute(z, m, a, pivots, x, sides * k / parts, sides * (k + 1) / parts);
     }
     hr_release_blas();
     return true;

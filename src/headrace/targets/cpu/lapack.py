@@ -1,11 +1,12 @@
 """Expands a factorization into a call of `runtime/c/lapack.h`."""
 
-from headrace.expr import BOOL, Const, Expr
-from headrace.ir import Block, Call, Window
-from headrace.library import Surroundings, expansion
+from headrace.expr import BOOL, Const, Expr, at_most
+from headrace.ir import Block, Branch, Call, Window
+from headrace.library import EXPANSIONS, Surroundings, expansion
 from headrace.library.factorizations import Factorization
 
 LAPACK = "lapack"
+_LARGEST_IN_LOOPS = 8  # In a stack of matrices up to this order, calls cost more than the work.
 
 
 @expansion(Factorization, LAPACK)
@@ -13,4 +14,9 @@ def lapack(node: Factorization, at: Surroundings) -> Block:
     matrix, function = node.outputs[0], f"hr_{type(node).__name__.lower()}"
     is_complex = Const(matrix.type.kind == "c", BOOL)
     inputs: tuple[Window | Expr, ...] = (is_complex, *matrix.shape, *node.inputs)
-    return (Call(inputs, node.outputs, "lapack.h", function, source=node.source),)
+    call = (Call(inputs, node.outputs, "lapack.h", function, source=node.source),)
+    loops = EXPANSIONS.get(type(node), {}).get("portable")
+    if loops is None or at.strict or not at.is_in_map:
+        return call
+    is_small = at_most(matrix.shape[0], _LARGEST_IN_LOOPS)
+    return (Branch(is_small, loops(node, at), call, source=node.source),)
