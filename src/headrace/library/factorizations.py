@@ -6,15 +6,12 @@ from dataclasses import dataclass, replace
 from headrace.expr import (
     FLOAT64,
     INDEX,
-    TRUE,
     ZERO,
     Const,
     Expr,
     Load,
-    Symbol,
     apply,
     at_most,
-    bottom_up,
     cast,
     equal,
     index,
@@ -22,7 +19,7 @@ from headrace.expr import (
     value_of,
     where,
 )
-from headrace.ir import Alloc, Block, Branch, Container, Let, Library, Loop, Node, Tasklet
+from headrace.ir import Alloc, Block, Container, Let, Library, Loop, Node, Tasklet
 from headrace.library.expansions import Surroundings, Unsuitable, expansion
 
 _LARGEST_UNROLLED = 6
@@ -88,17 +85,10 @@ class _Steps:
         return container.at()
 
     def loop(self, start: Expr, stop: Expr, body: Callable[[Expr], None]) -> None:
-        (symbol,) = self.names.indices(1)
-        self.add(Loop(symbol, start, stop, self._block(lambda: body(symbol))))
-
-    def when(self, condition: Expr, body: Callable[[], None]) -> None:
-        self.add(Branch(condition, self._block(body)))
-
-    def _block(self, body: Callable[[], None]) -> Block:
-        outer, self.nodes = self.nodes, []
-        body()
+        (symbol,), outer, self.nodes = self.names.indices(1), self.nodes, []
+        body(symbol)
         inner, self.nodes = tuple(self.nodes), outer
-        return inner
+        self.add(Loop(symbol, start, stop, inner))
 
     def scale(self, target: Load, factor: Expr) -> None:
         self.set(target, apply("multiply", target, cast(factor, target.type)))
@@ -107,45 +97,15 @@ class _Steps:
         self.set(target, apply("subtract", target, apply("multiply", x, y)))
 
     def swap(self, x: Load, y: Load) -> None:
-        first = self.let("first", x)
-        self.set(x, y)
+        first, second = self.let("first", x), self.let("second", y)
+        self.set(x, second)
         self.set(y, first)
 
-    def finish(self) -> Block:
-        return tuple(self.nodes)
 
-
-class _StraightSteps(_Steps):
-    """Unrolls every loop and holds every element in a symbol, without a branch."""
-
-    def __init__(self, node: Factorization, at: Surroundings) -> None:
-        super().__init__(node, at)
-        self.outputs = {window.container for window in node.outputs}
-        self.held: dict[Expr, Expr] = {}
-        self.condition = TRUE
-
-    def set(self, target: Load, value: Expr) -> None:
-        new = where(self.condition, cast(value, target.type), target)
-        self.held[target] = self.let("item", new)
-
-    def when(self, condition: Expr, body: Callable[[], None]) -> None:
-        self.condition = self.let("condition", condition)
-        body()
-        self.condition = TRUE
-
-    def let(self, name: str, value: Expr) -> Expr:
-        value = bottom_up(lambda x: self.held.get(x, x))(value)
-        return value if isinstance(value, Const | Symbol) else super().let(name, value)
-
+class _UnrolledSteps(_Steps):
     def loop(self, start: Expr, stop: Expr, body: Callable[[Expr], None]) -> None:
         for k in range(value_of(start), value_of(stop)):
             body(index(k))
-
-    def finish(self) -> Block:
-        for target, value in self.held.items():
-            if isinstance(target, Load) and target.container in self.outputs:
-                super().set(target, value)
-        return super().finish()
 
 
 def _magnitude(x: Expr) -> Expr:
@@ -174,12 +134,8 @@ def _eliminate(node: Factorization, do: _Steps) -> Block:
     def clear_column(k: Expr) -> None:
         pivot = choose_pivot(k)
         do.set(pivots.at(k), pivot + 1)
-
-        def swap_rows(i: Expr) -> None:
-            do.loop(k, n, lambda j: do.swap(a.at(k, j), a.at(i, j)))
-            do.loop(ZERO, sides, lambda j: do.swap(x.at(k, j), x.at(i, j)))
-
-        do.loop(k + 1, n, lambda i: do.when(equal(i, pivot), lambda: swap_rows(i)))
+        do.loop(k, n, lambda j: do.swap(a.at(k, j), a.at(pivot, j)))
+        do.loop(ZERO, sides, lambda j: do.swap(x.at(k, j), x.at(pivot, j)))
         inverse = do.let("inverse", apply("reciprocal", a.at(k, k)))
 
         def clear(i: Expr) -> None:
@@ -201,7 +157,7 @@ def _eliminate(node: Factorization, do: _Steps) -> Block:
     do.set(info.at(), ZERO)
     do.loop(ZERO, n, clear_column)
     do.loop(ZERO, n, lambda done: back_substitute(n - 1 - done))
-    return do.finish()
+    return tuple(do.nodes)
 
 
 def _take_roots(node: Factorization, do: _Steps) -> Block:
@@ -224,7 +180,7 @@ def _take_roots(node: Factorization, do: _Steps) -> Block:
 
     do.set(info.at(), ZERO)
     do.loop(ZERO, n, finish_column)
-    return do.finish()
+    return tuple(do.nodes)
 
 
 def _register(kind: type[Factorization], steps: Callable[[Factorization, _Steps], Block]) -> None:
@@ -239,7 +195,7 @@ def _register(kind: type[Factorization], steps: Callable[[Factorization, _Steps]
             raise Unsuitable("a strict program calls what NumPy would")
         if not all(n is not None and n <= _LARGEST_UNROLLED for n in extents):
             raise Unsuitable("the matrix is not known to be small")
-        return steps(node, _StraightSteps(node, at))
+        return steps(node, _UnrolledSteps(node, at))
 
 
 _register(Solve, _eliminate)
