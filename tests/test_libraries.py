@@ -214,3 +214,16 @@ def test_scipy_loads_only_for_programs_that_call_it(tmp_path):
     (script := tmp_path / "loading.py").write_text(LOADING)
     done = subprocess.run([sys.executable, script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def factorized(a):
+    return np.linalg.inv(a), np.linalg.det(a), np.linalg.cholesky(a @ a.mT.conj())
+
+
+@pytest.mark.parametrize("name", ["portable", "lapack"])
+def test_factorizations_agree_on_a_stack_of_open_size(name):
+    function = hr.jit(factorized, libraries={"Solve": name, "Cholesky": name})
+    for order in (12, 5):
+        a = sample(40, order, order, dtype=np.complex128)
+        agree(factorized, a, using=function, tolerance=1e-9)
+    assert ("hr_solve(" in function.source(a)) == (name == "lapack")
