@@ -92,3 +92,11 @@ def test_long_sums_are_as_accurate_as_pairwise_ones(dtype):
         return a.sum()
 
     agree(total, np.full(5_000_000, 0.1, dtype), tolerance=64 * np.finfo(dtype).eps)
+
+
+def test_elementwise_arithmetic_rounds_exactly_as_numpys():
+    def step(n):
+        x = -1 + np.arange(n) * 0.1
+        return x, np.sign(x), x * x - 0.3 * x + x / 7
+
+    agree(step, 21, tolerance=0)

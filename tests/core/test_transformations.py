@@ -278,3 +278,37 @@ def test_a_map_stays_outside_loops_of_its_own_length():
                 a[i, j] += a[i - 1, j]
 
     assert "ranges of its loops differ" in Optimized(f, sample(4, 4)).refusals("MapIntoLoop")
+
+
+def test_a_running_maximum_is_a_reduction():
+    def f(a):
+        largest = 0.0
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                largest = max(largest, abs(a[i, j]))
+        return largest
+
+    assert not Optimized(f, sample(3, 4)).all(Loop)
+    assert not Optimized(f, np.full((2, 2), np.nan)).all(Loop)
+
+
+def test_periodic_indices_need_no_checks_or_divisions():
+    def f(a, out):
+        n = len(a)
+        for i in range(n):
+            out[i] = a[i - 1] + a[(i + 1) % n]
+
+    result = Optimized(f, sample(5), sample(5, seed=1))
+    assert not result.all(Check)
+    assert not any("%" in str(x.value) or "where" in str(x.value) for x in result.all(Tasklet))
+
+
+def test_clocks_and_products_keep_their_order():
+    def f(a, dt):
+        time, product = 0.0, 1e-300
+        for x in a:
+            time += dt
+            product *= x
+        return time, product, (a * 1e200).prod()
+
+    assert len(Optimized(f, np.array([1e100, 1e-300] * 9), 0.1).all(Loop)) == 2

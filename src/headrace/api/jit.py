@@ -75,10 +75,9 @@ class JitFunction(Generic[P, R]):
             return self._job(*foreign.as_native(args, kwargs)).program().source
 
     def _job(self, args: Sequence[Any], kwargs: Mapping[str, Any], misses: int = 0) -> "Job":
+        variants = max(len(self._loaded), sum(1 for _ in cache.entries(self._key())))
         driver = importlib.import_module("headrace.api.driver")
-        job: Job = driver.Job(
-            self.__wrapped__, args, kwargs, self._options, misses, len(self._loaded)
-        )
+        job: Job = driver.Job(self.__wrapped__, args, kwargs, self._options, misses, variants)
         return job
 
     def _call_slowly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

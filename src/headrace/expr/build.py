@@ -97,6 +97,10 @@ def _pick(op: Op, condition: Expr, yes: Expr, no: Expr) -> Expr:
         return yes
     if condition is FALSE:
         return no
+    if op.name == "select" and is_op(condition, "select") and is_op(no, "select"):
+        outer, if_so, _ = condition.operands
+        if no.operands[0] is outer and if_so is FALSE and no.operands[2] is yes:
+            return no  # Where the condition holds, `no` is `yes` as well.
     if isinstance(yes, Const) and isinstance(no, Const) and yes.type is BOOL:
         return condition if yes is TRUE else negate(condition)
     if yes.type is BOOL and not (yes.loads or no.loads or yes.may_overflow or no.may_overflow):

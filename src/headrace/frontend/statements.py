@@ -20,7 +20,17 @@ from headrace.frontend.inputs import is_trusted_module
 from headrace.frontend.layouts import same
 from headrace.frontend.liveness import Live, liveness_of
 from headrace.frontend.signals import PathEnds, Raises, Unsupported
-from headrace.frontend.values import UNBOUND, Choice, Hosted, Value, as_scalar, is_number, kind_of
+from headrace.frontend.values import (
+    UNBOUND,
+    Array,
+    Choice,
+    Hosted,
+    Mutable,
+    Value,
+    as_scalar,
+    is_number,
+    kind_of,
+)
 from headrace.ir import State
 from headrace.runtime.templates import throw
 
@@ -103,7 +113,10 @@ class Executor(Evaluator):
         if isinstance(target, ast.Subscript):
             owner, key = self.evaluate(target.value), self.evaluate(target.slice)
             old = b.call(operator.getitem, owner, key)
-            b.call(operator.setitem, owner, key, b.call(update, old, self.evaluate(node.value)))
+            new = b.call(update, old, self.evaluate(node.value))
+            is_in_place = isinstance(owner, Mutable) and isinstance(old, Array) and same(old, new)
+            if not (is_in_place and same(b.call(operator.getitem, owner, key), new)):
+                b.call(operator.setitem, owner, key, new)
             return
         old = self.evaluate(target)
         new = b.call(update, old, self.evaluate(node.value))

@@ -5,8 +5,20 @@ import itertools
 import math
 from dataclasses import dataclass
 
-from headrace.expr import FLOAT16, FLOAT32, Const, Expr, Op, apply, cast, identity, index, value_of
-from headrace.ir import Alloc, Block, Container, Library, Tasklet, Window, clone, nest
+from headrace.expr import (
+    FLOAT16,
+    FLOAT32,
+    Const,
+    Expr,
+    Load,
+    Op,
+    apply,
+    cast,
+    identity,
+    index,
+    value_of,
+)
+from headrace.ir import Alloc, Block, Container, Library, Loop, Map, Tasklet, Window, clone, nest
 from headrace.library.expansions import Surroundings, expansion
 
 _MAX_UNROLLED = 12
@@ -45,15 +57,24 @@ def portable(node: Reduce, at: Surroundings) -> Block:
         value = functools.reduce(functools.partial(apply, node.op), wide)
         return over(kept, (Tasklet(target, cast(value, data.type), source=source),))
     term = cast(data.at(*symbols), type)
+    # In another order, a product could overflow on the way to a result that fits.
+    is_ordered = node.op.name == "multiply" and type.is_inexact
+
+    def update(axes: list[int], total: Load) -> Block:
+        step = Tasklet(total, term, node.op, source=source)
+        if is_ordered:
+            step = Tasklet(total, apply(node.op, total, term), source=source)
+        return nest(symbols, data.shape, [step], source, axes, Loop if is_ordered else Map)
+
     if list(node.order) != kept + reduced and type is data.type:
         return (
             *clone(over(kept, (Tasklet(target, start, source=source),)), at.names, {}),
-            *over(list(node.order), (Tasklet(target, term, node.op, source=source),)),
+            *update(list(node.order), target),
         )
     total = Container(at.names.fresh("total"), type)
     return over(
         kept,
         (Alloc(total, source=source), Tasklet(total.at(), cast(start, type), source=source)),
-        over(reduced, (Tasklet(total.at(), term, node.op, source=source),)),
+        update(reduced, total.at()),
         (Tasklet(target, cast(total.at(), data.type), source=source),),
     )

@@ -16,6 +16,7 @@ from headrace.expr import (
     Expr,
     Load,
     Op,
+    Symbol,
     apply,
     identity,
     is_op,
@@ -52,7 +53,7 @@ class LoopToMap(Transformation):
             raise Refusal("the loop calls into Python")
         last = _last_values(loop, context)
         body = tuple(node for node in loop.body if node not in last)
-        reductions, conflicted = _reductions(body, context), set()
+        reductions, conflicted = _reductions(body, effects(loop).symbols, context), set()
         for dependence in context.dependences.carried(replace(loop, body=body)):
             if dependence.first.container not in reductions:
                 raise Refusal(f"it carries a {dependence}")
@@ -85,12 +86,15 @@ def _last_values(loop: Loop, context: Context) -> list[Node]:
     return list(found)
 
 
-def _reductions(body: Block, context: Context) -> dict[str, dict[Node, Tasklet]]:
+def _reductions(
+    body: Block, outside: frozenset[Symbol], context: Context
+) -> dict[str, dict[Node, Tasklet]]:
     """The containers that are only ever updated by one operation, and those updates as such."""
     updates: dict[str, dict[Node, Tasklet]] = {}
     excluded: set[str] = set()
+    strict = context.settings.strict
     for node in walk(body):
-        if isinstance(node, Tasklet) and (update := _as_update(node, context.settings.strict)):
+        if isinstance(node, Tasklet) and (update := _as_update(node, outside, strict)):
             updates.setdefault(node.target.container, {})[node] = update
             excluded |= effects(update).reads
         elif node.BLOCKS:
@@ -106,16 +110,21 @@ def _reductions(body: Block, context: Context) -> dict[str, dict[Node, Tasklet]]
     }
 
 
-def _as_update(node: Tasklet, strict: bool) -> Tasklet | None:
+def _as_update(node: Tasklet, outside: frozenset[Symbol], strict: bool) -> Tasklet | None:
     if node.wcr:
         return node
     type = node.target.type
     if node.target not in node.value.loads or type is FLOAT16:
         return None
     found = _split(node.value, node.target)
-    if found is None or (strict and type.is_inexact and found[0].name in ("add", "multiply")):
+    if found is None:
         return None
-    return replace(node, wcr=found[0], value=found[1])
+    op, term = found
+    # A reordered product could overflow, and a sum of equal steps is a clock that gets compared.
+    is_clock = not (term.loads or node.target.operands) and term.symbols <= outside
+    if type.is_inexact and (op.name == "multiply" or (op.name == "add" and (strict or is_clock))):
+        return None
+    return replace(node, wcr=op, value=term)
 
 
 def _split(value: Expr, old: Load) -> tuple[Op, Expr] | None:

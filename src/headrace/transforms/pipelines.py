@@ -15,11 +15,11 @@ from headrace.transforms.loop_into_map import LoopIntoMap
 from headrace.transforms.loop_to_map import LoopToMap
 from headrace.transforms.map_fusion import MapFusion
 from headrace.transforms.map_into_loop import MapIntoLoop
-from headrace.transforms.multiply_add import FuseMultiplyAdd
 from headrace.transforms.privatization import Privatization
 from headrace.transforms.producer_inlining import ProducerInlining
 from headrace.transforms.product_folding import ProductFolding
 from headrace.transforms.range_split import RangeSplit
+from headrace.transforms.running_extreme import RunningExtreme
 from headrace.transforms.state_fusion import StateFusion
 from headrace.transforms.unroll import Unroll
 
@@ -33,11 +33,12 @@ OPTIMIZE: list[Pass] = [
     *SIMPLIFY,
     ProductFolding(),
     remove_dead_code,
-    FuseMultiplyAdd(),
     ExpandLibrary(),
     ProducerInlining(),
     *_TIDY,
     Privatization(),
+    RunningExtreme(),
+    inline_lets,
     LoopToMap(),
     MapInterchange(),
     Unroll(),

@@ -57,15 +57,35 @@ def as_array(b: Builder, value: Value, type: Type | None = None) -> Array:
         return value if type is None or type is value.type else copy(b, value, type)
     shape, dtypes = _survey(b, value)
     if type is None:
-        if isinstance(value, Choice) and len(set(dtypes)) > 1:
-            return as_array(b, b.definite(value))
         type = element_type(np.result_type(*dtypes) if dtypes else np.float64)
+        if (settled := _settled(b, value, type)) is not value:
+            return as_array(b, settled)
     if is_number(value):
         element = convert(b, value, type)
         return b.tabulate((), lambda: element)
     array = b.allocate(shape, type)
     _fill(b, array, value)
     return array
+
+
+def _settled(b: Builder, value: Value, widest: Type) -> Value:
+    """`value` with no choice of numbers left whose outcome decides whether it is of `widest`."""
+
+    def items_of(value: Value) -> Value:
+        held = lists.contents(b, value) if isinstance(value, Mutable) else value
+        return held if isinstance(held, tuple) and not isinstance(held, lists.Growing) else None
+
+    def leaves(value: Value) -> list[Value]:
+        items = items_of(value)
+        return [value] if items is None else [leaf for item in items for leaf in leaves(item)]
+
+    def decided(value: Value) -> Value:
+        items = items_of(value)
+        return b.definite(value) if items is None else tuple(map(decided, items))
+
+    kinds = [set(_survey(b, x)[1]) for x in leaves(value) if is_number(x)]
+    is_open = any(len(options) > 1 for options in kinds) and {widest.dtype} not in kinds
+    return decided(value) if is_open else value
 
 
 def _survey(b: Builder, value: Value) -> tuple[Shape, list[np.dtype[np.generic]]]:

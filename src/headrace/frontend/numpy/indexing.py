@@ -50,6 +50,8 @@ def checked_index(b: Builder, i: Expr, extent: Expr, message: str) -> Expr:
     """`i` counted from the start, which is then known to be in range."""
     place = b.pick(at_most(0, i), i, i + extent)
     if place is not i and place is not i + extent:
+        if b.oracle.holds(at_most(-extent, i)) and b.oracle.holds(less(i, extent)):
+            return place  # Not named, so that a loop can be split where it wraps.
         place = b.let(place, "index")
     if not (b.oracle.holds(at_most(0, place)) and b.oracle.holds(less(place, extent))):
         b.check(apply("in_range", place, extent), IndexError, message, i, extent)

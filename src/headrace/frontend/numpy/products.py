@@ -114,7 +114,9 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 
 @registry.composite(np.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Any:
-    return np.multiply(np.ravel(a)[:, None], np.ravel(b)[None, :], out=out)
+    left = np.asarray(a) if np.ndim(a) == 1 else np.ravel(a)  # A ravel would copy a column.
+    right = np.asarray(b) if np.ndim(b) == 1 else np.ravel(b)
+    return np.multiply(left[:, None], right[None, :], out=out)
 
 
 @registry.composite(np.linalg.outer)

@@ -26,7 +26,7 @@ LOWER: list[Pass] = [
 _FLAGS = (
     "-O3",
     "-fwrapv",  # NumPy's integers wrap.
-    "-ffp-contract=off",  # Which products fuse is decided in the graph.
+    "-ffp-contract=off",  # Products round as they do in NumPy.
     "-fno-math-errno",
     "-fno-trapping-math",  # Nothing reads the status flags, so both sides of a `where` may run.
     "-fno-strict-aliasing",  # A complex array and its real part are the same memory.
