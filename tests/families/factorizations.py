@@ -10,42 +10,42 @@ def definite(*shape, dtype=np.float64):
     return a @ a.conj().mT + np.eye(shape[-1], dtype=dtype)
 
 
+@case(np.ones((2000, 3, 3)), sample(3, 2), raises=LinAlgError)
+@case(np.ones((20, 20)), sample(20, 40), raises=LinAlgError)
+@case(sample(20, 21), sample(20, 40), raises=LinAlgError)
+@case(sample(20, 20), sample(21, 40), raises=ValueError)
 @case(sample(2000, 3, 3), sample(3, 2), tolerance=1e-9)
 @case(sample(6, 6, dtype=np.complex64), sample(2, 6, 1, dtype=np.float32))
 @case(sample(530, 530), sample(530, 40), tolerance=1e-9)
 @case(sample(400, 400, dtype=np.complex128), sample(400, dtype=np.int8), tolerance=1e-9)
 @case(np.zeros((0, 0)), np.zeros((0, 40)))
-@case(np.ones((2000, 3, 3)), sample(3, 2), raises=LinAlgError)
-@case(np.ones((20, 20)), sample(20, 40), raises=LinAlgError)
-@case(sample(20, 21), sample(20, 40), raises=LinAlgError)
-@case(sample(20, 20), sample(21, 40), raises=ValueError)
 def linear_systems(a, b):
     return np.linalg.solve(a, b), np.linalg.inv(a)
 
 
+@case(sample(2, 2, dtype=np.float16), raises=TypeError)
 @case(np.stack([sample(3, 3), np.ones((3, 3)), np.eye(3)[::-1]]))
 @case(sample(20, 20, dtype=np.complex64))
 @case(sample(20, 20, dtype=np.int32))
 @case(np.ones((20, 20), np.int32))
-@case(sample(2, 2, dtype=np.float16), raises=TypeError)
 def determinants(a):
     return np.linalg.det(a), np.linalg.slogdet(a)
 
 
+@case(-definite(50, 4, 4, dtype=np.complex128), raises=LinAlgError)
+@case(-definite(20, 20), raises=LinAlgError)
 @case(definite(50, 4, 4, dtype=np.complex128))
 @case(definite(530, 530) + np.triu(sample(530, 530), 1) / 999, tolerance=1e-9)
 @case(definite(400, 400, dtype=np.complex128), tolerance=1e-9)
-@case(-definite(50, 4, 4, dtype=np.complex128), raises=LinAlgError)
-@case(-definite(20, 20), raises=LinAlgError)
 def cholesky_factors(a):
     return np.linalg.cholesky(a), np.linalg.cholesky(a, upper=True)
 
 
+@case(np.full((14, 11), np.nan), raises=LinAlgError)
 @case(sample(14, 11), tolerance=1e-10)
 @case(sample(11, 14), tolerance=1e-10)
 @case(sample(30, 4, 3, dtype=np.complex64))
 @case(np.zeros((0, 11)))
-@case(np.full((14, 11), np.nan), raises=LinAlgError)
 def orthogonal_factors(a):
     return (
         np.linalg.qr(a), np.linalg.qr(a, "complete"), np.linalg.qr(a, "r"),
@@ -60,12 +60,12 @@ def eigenpairs(a):
     return np.linalg.eigh(a), np.linalg.eigh(a, "U").eigenvectors, np.linalg.eigvalsh(a)
 
 
+@case(sample(30, 11), sample(31, 12), raises=LinAlgError)
 @case(sample(30, 11), sample(30, 12))
 @case(sample(11, 30), sample(11, 12))
 @case(np.ones((30, 11)), sample(30, 12))
 @case(sample(30, 11), sample(30, 0))
 @case(sample(30, 3, dtype=np.complex64), sample(30, dtype=np.float32))
-@case(sample(30, 11), sample(31, 12), raises=LinAlgError)
 def least_squares(a, b):
     return np.linalg.lstsq(a, b)
 

@@ -4,10 +4,10 @@ from tests.families import case
 from tests.support import sample
 
 
-@case(sample(10, 11), 7)
-@case(sample(10, 11, dtype=np.float32).T, 16)
 @case(sample(10, 11), 0, raises=ValueError)
 @case(sample(10, dtype=np.complex128), 4, raises=TypeError)
+@case(sample(10, 11), 7)
+@case(sample(10, 11, dtype=np.float32).T, 16)
 def one_axis(a, n):
     return (
         np.fft.fft(a), np.fft.ifft(a, n, 0, "ortho"), np.fft.rfft(a, n), np.fft.irfft(a),
@@ -24,8 +24,8 @@ def several_axes(a):
     )  # fmt: skip
 
 
+@case(sample(10, 11), 0, raises=ZeroDivisionError)
 @case(sample(10, 11), 6)
 @case(sample(11, 12), 7)
-@case(sample(10, 11), 0, raises=ZeroDivisionError)
 def frequencies(a, n):
     return np.fft.fftfreq(n, 0.1), np.fft.rfftfreq(n), np.fft.fftshift(a), np.fft.ifftshift(a, 1)

@@ -10,10 +10,10 @@ def indices(*shape):
     return sample(*shape, dtype=np.int64)
 
 
+@case(CUBE, 10, 0, raises=IndexError)
 @case(CUBE, 2, 7)
 @case(CUBE, -3, 40)
 @case(CUBE.T, 9, -40)
-@case(CUBE, 10, 0, raises=IndexError)
 def basic_reads(a, i, j):
     return a[i], a[i, 1, -1], a[i, 1, -1, ...], a[None, ..., i:j], a[j:i:-2, None, i], a[()]
 
@@ -28,12 +28,12 @@ def basic_writes(a, i, j):
     a[1, :, 0] = a[None, None, 2, :, 1]
 
 
-@case(CUBE, indices(13), indices(14, 1))
-@case(CUBE, indices(0), indices(14, 1))
-@case(CUBE.T, indices(13).astype(np.int8), indices(14, 13).astype(np.uint8) % 10)
 @case(CUBE, indices(13) + 10, indices(14, 1), raises=IndexError)
 @case(CUBE, indices(13), indices(14, 12), raises=IndexError)
 @case(CUBE, sample(13), indices(14, 1), raises=IndexError)
+@case(CUBE, indices(13), indices(14, 1))
+@case(CUBE, indices(0), indices(14, 1))
+@case(CUBE.T, indices(13).astype(np.int8), indices(14, 13).astype(np.uint8) % 10)
 def gathers(a, i, j):
     return (
         a[i], a[:, i, j], a[i, :, j], a[0, :, i], a[:, 0, i], a[None, i, ..., j], a[:, i, ..., j],
@@ -41,8 +41,8 @@ def gathers(a, i, j):
     )  # fmt: skip
 
 
-@case(CUBE, indices(0))
 @case(CUBE, indices(1), raises=IndexError)
+@case(CUBE, indices(0))
 def indices_that_are_never_used(a, i):
     return a[[99], i]
 
@@ -54,9 +54,9 @@ def layouts_of_gathers(a, i):
     return [x.ravel("K") for x in results]
 
 
+@case(CUBE, indices(13) - 10, indices(14, 1), raises=IndexError)
 @case(CUBE, indices(13), indices(14, 1))
 @case(CUBE, indices(0), indices(14, 1))
-@case(CUBE, indices(13) - 10, indices(14, 1), raises=IndexError)
 def scatters(a, i, j):
     a[i] = a[i[::-1]]
     a[:, i, j] += 1
@@ -70,9 +70,9 @@ def scatter_by_itself(a):
     a[a[:3]] = 0
 
 
+@case(CUBE, CUBE[1:] > 0, raises=IndexError)
 @case(CUBE, CUBE > 0)
 @case(CUBE, CUBE > 9)
-@case(CUBE, CUBE[1:] > 0, raises=IndexError)
 def masked_reads(a, m):
     return (
         a[m],

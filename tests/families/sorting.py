@@ -17,8 +17,8 @@ def sorted_copies(a):
     )  # fmt: skip
 
 
-@case(sample(12, 10), 2)
 @case(sample(12, 10), 20, raises=ValueError)
+@case(sample(12, 10), 2)
 def sorted_in_place(a, k):
     before = a * 2
     a[::2].sort(0)
