@@ -77,3 +77,8 @@ def attributes_are_set(a):
     z.real, z.imag = a, 2
     z.shape = -1
     return also, z.shape
+
+
+@case(sample(4, 3), 2)
+def index_expressions(a, k):
+    return a[np.s_[k:, 0]], a[np.index_exp[::k]]
