@@ -37,6 +37,8 @@ def test_each_entry_has_a_case(monkeypatch):
 
     monkeypatch.setattr(Calls, "call", recording)
     for function in FUNCTIONS:
-        first = next(case for case in families.CASES if case.function is function)
-        translate(function, *foreign.as_native(first.args, {}))
-    assert [entry.name for entry in function_table.entries() if entry.key not in called] == []
+        cases = [case for case in families.CASES if case.function is function]
+        for case in [case for case in cases if not case.raises][-2:] or cases:
+            translate(function, *foreign.as_native(case.args, {}))
+    missing = [entry.name for entry in function_table.entries() if entry.key not in called]
+    assert not missing, " ".join(missing)

@@ -194,3 +194,49 @@ def item_functions(a):
     operator.delitem(items, 1)
     print(end="")
     return items
+
+
+@case(sample(5))
+def more_iterators(a):
+    pairs = [x * y for x, y in itertools.combinations(a, 2)]
+    steps = [y - x for x, y in itertools.pairwise(a)]
+    return pairs, steps, sum(itertools.chain(a, (1.0, 2.0))), len(a) in {4, 5}
+
+
+def chunks(a, size):
+    for start in range(0, len(a), size):
+        if a[start] > 1:
+            return
+        yield a[start : start + size]
+
+
+@case(sample(11), 3)
+def generator_helpers(a, size):
+    total = 0.0
+    for outer in chunks(a, size):
+        for inner in chunks(outer, 2):
+            inner *= 2
+            total += inner.sum()
+        if total > 2:
+            break
+    return total
+
+
+@case(50, 2**61 - 1)
+def hashes_wider_than_64_bits_on_the_way(n, prime):
+    fnv, state, rolling = 2166136261, 12345, 0
+    for k in range(n):
+        fnv *= 0x9E3779B97F4A7C1
+        fnv = (fnv ^ k) & 0xFFFFFFFF
+        state = (state * 6364136223846793005 + 1442695040888963407) % 2**48
+        rolling = (k + rolling * 1_000_000_007) % prime
+    return fnv, state, rolling
+
+
+@case(sample(4))
+def less_common_builtins(a):
+    options = {"scale": 2}
+    options.update(shift=a[0])
+    affine = functools.partial(lambda x, scale, shift: scale * x + shift, **options)
+    first = next(x for x in a if x < 9)
+    return affine(a), sorted([a[0], a[1], a[2]]), first, hasattr(a, "shape"), pow(len(a), 77, 1009)

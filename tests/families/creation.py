@@ -64,3 +64,10 @@ def copies_or_views(a):
 @case(1, 5, 0, raises=ZeroDivisionError)
 def ranges(start, stop, step):
     return np.arange(stop), np.arange(start, stop), np.arange(start, stop, step, dtype=np.float32)
+
+
+@case(sample(3, 4))
+def views_and_iterators(a):
+    bits = a.T.view(np.int64)
+    bits[0] ^= 1
+    return bits, a.view(), np.fromiter((x for x in a[0]), np.float32), a[np.s_[1:]], a[0, 0].copy()

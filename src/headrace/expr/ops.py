@@ -1,6 +1,6 @@
 """The table of scalar operations: what each computes, how C spells it, and what it costs.
 
-A spelling is a C expression or function body over the operands `a`, `b` and `c`, keyed by the
+A spelling is a C expression or function body over the operands `a` to `d`, keyed by the
 dtype kinds of the first operand that it serves. `$T` is that operand's C type, `$R` its real type,
 `$f` its suffix in the math library, and `$bits` its width. `@name` calls another operation on the
 same type. Every operation is total: none traps, whatever its operands.
@@ -331,6 +331,16 @@ _define(
         if (b > 1) a = @checked_multiply(a, a);
     }
     return product;""",
+)
+
+_define(
+    "multiply_add_modulo",
+    lambda a, b, c, d: (a * b + c) % d if d else 0,
+    DIVISION,
+    i="""$T sum;
+    if (!__builtin_mul_overflow(a, b, &sum) && !__builtin_add_overflow(sum, c, &sum))
+        return @remainder(sum, d);
+    return d ? @remainder(((__int128)a * b + c) % d, d) : 0;""",
 )
 
 # An index as NumPy reads it, counted from the end if negative. Out of range it gives 0, so that a

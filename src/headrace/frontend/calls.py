@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 import sys
 import sysconfig
 import warnings
@@ -29,12 +30,14 @@ from headrace.frontend.values import (
     describe,
     is_number,
     is_static,
+    is_wide_integer,
     kind_of,
 )
 from headrace.runtime.probes import Access, qualified_name
 
 Keywords = Mapping[str, Value]
 _STDLIB = (sysconfig.get_path("stdlib"), "<frozen")
+_RING = (operator.add, operator.sub, operator.mul)
 _IMMUTABLE = (str, bytes, tuple, range, slice, int, float, complex, np.generic, np.dtype)
 
 
@@ -58,7 +61,13 @@ class Calls:
         if callee is getattr and len(args) == 2 and isinstance(args[1], str):
             return self._attribute(b.definite(args[0]), args[1])
         if _is_pure(callee) and is_static((*args, *keywords.values())):
-            return self._fold(callee, args, keywords)
+            result = self._fold(callee, args, keywords)
+            # A loop's first constants are variables later, so they must behave as those do.
+            outgrows = (
+                callee in _RING and is_wide_integer(result) and not any(map(is_wide_integer, args))
+            )
+            if not (outgrows and b.loop_started):
+                return result
         found = registry.implementation_of(callee) or callee
         if found is callee and _is_pure(callee) and any(isinstance(x, Choice) for x in args):
             return self._call(callee, [*map(b.definite, args)], keywords)

@@ -215,7 +215,10 @@ class Evaluator:
         operands = [self.evaluate(node.left)]
 
         def link(k: int) -> Value:
-            operands[k + 1 :] = [self.evaluate(node.comparators[k])]
+            right = node.comparators[k]
+            if isinstance(right, ast.Set) and isinstance(node.ops[k], ast.In | ast.NotIn):
+                right = ast.copy_location(ast.Tuple(right.elts, ast.Load()), right)
+            operands[k + 1 :] = [self.evaluate(right)]
             return self._operate(node.ops[k], *operands[k:])
 
         return self._short_circuit([partial(link, k) for k in range(len(node.ops))], True)

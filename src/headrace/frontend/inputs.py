@@ -23,6 +23,7 @@ from headrace.frontend.values import (
     Scalar,
     Value,
     element_type,
+    is_wide_integer,
     rebuild,
     scalar_type,
 )
@@ -178,7 +179,7 @@ class Inputs:
             raise BadArgument(
                 TypeError(f"{name} has the dtype {found.dtype}, which is not numeric")
             )
-        if type(found) is int and not -(2**63) <= found < 2**63:
+        if is_wide_integer(found):
             raise BadArgument(OverflowError(f"{name} does not fit in 64 bits: {found}"))
         symbol = self.b.names.symbol(name, scalar_type(type(found)))
         self.b.oracle.example[symbol] = found if symbol.type.is_inexact else int(found)

@@ -36,6 +36,7 @@ from headrace.frontend.values import (
     as_scalar,
     describe,
     is_number,
+    is_wide_integer,
     kind_of,
     memory_order,
     number,
@@ -120,7 +121,7 @@ def category(value: Value) -> Any:
         return type(value), len(value)
     if isinstance(value, slice | Range | Mutable):
         return type(value), kind_of(value)
-    if is_number(value) and not (type(value) is int and not -(2**63) <= value < 2**63):
+    if is_number(value) and not is_wide_integer(value):
         return kind_of(value)
     return "fixed", type(value), value
 

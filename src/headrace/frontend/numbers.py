@@ -35,6 +35,7 @@ from headrace.frontend.values import (
     describe,
     is_number,
     is_static,
+    is_wide_integer,
     kind_of,
     options_of,
 )
@@ -86,7 +87,7 @@ def as_one_integer(value: Value) -> Expr | None:
         np.dtype(kind_of(x)) == np.uint64 for x in options
     ):
         return None
-    if any(type(x) is int and not INDEX.limits[0] <= x <= INDEX.limits[1] for x in options):
+    if any(map(is_wide_integer, options)):
         return None
     return for_options(value, lambda x, _: cast(as_scalar(x).expr, INDEX))
 

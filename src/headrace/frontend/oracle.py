@@ -36,6 +36,7 @@ class Oracle(Facts):
         self.example: dict[Symbol, Any] = {}
         self.entry_guards: list[Expr] = []
         self.guards: list[Expr] = []
+        self.unchecked: dict[Expr, Expr] = {}  # The symbols that name checked operations.
         self._entry_values: dict[Symbol, Expr] = {}
         self._equal_to: dict[Symbol, Expr] = {}
         self._of_arguments: dict[Symbol, Expr] = {}
@@ -52,6 +53,8 @@ class Oracle(Facts):
 
     def define(self, symbol: Symbol, value: Expr) -> None:
         super().define(symbol, value)
+        if value.may_overflow:
+            self.unchecked[symbol] = value
         value = substitute(value, self._of_arguments)
         if self.value_in_example(value) is not None:
             self._of_arguments[symbol] = value

@@ -1,5 +1,6 @@
 """Translates one call of a Python function into a graph."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,6 +13,9 @@ from headrace.frontend.control import operate, region
 from headrace.frontend.exports import emit_return
 from headrace.frontend.functions import Function, positional_names, user_function
 from headrace.frontend.inputs import Inputs, Specialization
+from headrace.frontend.iteration import Body, Iterator
+from headrace.frontend.layouts import named
+from headrace.frontend.liveness import liveness_of
 from headrace.frontend.oracle import Oracle
 from headrace.frontend.signals import PathEnds, Raises, Unsupported
 from headrace.frontend.statements import Executor
@@ -73,10 +77,12 @@ class _Translator:
             inputs.read(args, Access.ITEM, k, names[k] if k < len(names) else "arg", True)
             for k in range(len(inputs.found[args]))
         ]
-        named = {x: inputs.read(keywords, Access.ITEM, x, x, True) for x in inputs.found[keywords]}
+        by_name = {
+            x: inputs.read(keywords, Access.ITEM, x, x, True) for x in inputs.found[keywords]
+        }
         self._stack.append(function)
         with suppress(PathEnds):
-            Executor(b, function, self._return).run(function.bind(b, given, named))
+            Executor(b, function, self._return).run(function.bind(b, given, by_name))
         graph = self._graph(function.name)
         return Translation(graph, inputs.probes, inputs.found, inputs.arguments, inputs.overlapping)
 
@@ -89,7 +95,26 @@ class _Translator:
         raise PathEnds
 
     def _inline(self, function: Function, arguments: dict[str, Value]) -> Value:
-        b, source = self.b, self.b.source
+        if not liveness_of(function.definition).is_generator:
+            return self._run(function, arguments)
+        named_arguments = {name: named(self.b, x, name) for name, x in arguments.items()}
+        run = functools.partial(self._run, function, named_arguments)
+        return Iterator(run=run, born=self.b.oracle.tick())
+
+    def _run(
+        self, function: Function, arguments: dict[str, Value], body: Body | None = None
+    ) -> Value:
+        b, source, callers = self.b, self.b.source, self._stack
+
+        def consume(item: Value) -> None:
+            """The loop over a generator is its caller's code, and may call it again."""
+            assert body is not None
+            inner, self._stack = self._stack, callers
+            try:
+                body(item)
+            finally:
+                self._stack = inner
+
         is_recursive = function.file and any(
             function.definition is x.definition for x in self._stack
         )
@@ -100,12 +125,18 @@ class _Translator:
                 else f"calls may be nested at most {_MAX_DEPTH} deep",
                 "Write it as a loop.",
             )
-        self._stack.append(function)
+        self._stack = [*callers, function]
         try:
             label = function.name.strip("<>") + "_end"
-            return region(b, label, lambda exit: Executor(b, function, exit.jump).run(arguments))
+            return region(
+                b,
+                label,
+                lambda exit: Executor(b, function, exit.jump, consume if body else None).run(
+                    arguments
+                ),
+            )
         finally:
-            self._stack.pop()
+            self._stack = callers
             b.source = source
 
     def _graph(self, name: str) -> Graph:

@@ -36,20 +36,26 @@ from headrace.runtime.templates import throw
 
 
 class Executor(Evaluator):
-    """Runs one call of a function. `finish` takes each value that it returns."""
+    """Runs one call of a function. `finish` takes what it returns, `consume` what it yields."""
 
-    def __init__(self, b: Builder, function: Function, finish: Callable[[Value], NoReturn]) -> None:
+    def __init__(
+        self,
+        b: Builder,
+        function: Function,
+        finish: Callable[[Value], NoReturn],
+        consume: iteration.Body | None = None,
+    ) -> None:
         self._liveness = liveness_of(function.definition)
         frame = Frame(b.oracle.tick(), frozenset(self._liveness.locals), function.parent)
         super().__init__(b, function, frame)
-        self._finish = finish
+        self._finish, self._consume = finish, consume
         self._loops: list[tuple[ast.stmt, Exit, Exit]] = []
 
     def run(self, arguments: dict[str, Value]) -> NoReturn:
         definition = self.function.definition
-        if self._liveness.is_generator:
+        if self._liveness.is_generator and self._consume is None:
             with self.at(definition):
-                raise Unsupported("generator functions are not supported", "Return a list.")
+                raise Unsupported("a generator cannot leave compiled code", "Return a list.")
         for name, value in arguments.items():
             self.bind(name, value)
         if isinstance(definition, ast.Lambda):
@@ -75,6 +81,15 @@ class Executor(Evaluator):
     def _return(self, value: Value) -> NoReturn:
         self._keep(frozenset())
         self._finish(value)
+
+    def _eval_yield(self, node: ast.Yield) -> None:
+        assert self._consume is not None
+        self._consume(node.value and self.evaluate(node.value))
+
+    def _eval_yieldfrom(self, node: ast.YieldFrom) -> None:
+        consume, items = self._consume, self.evaluate(node.value)
+        assert consume is not None
+        operate(self.b, lambda: iteration.for_each(self.b, items, consume))
 
     # Simple statements
 

@@ -197,6 +197,11 @@ def is_number(value: Value) -> bool:
     return isinstance(value, Scalar | np.number | np.bool_) or type(value) in PYTHON_TYPES
 
 
+def is_wide_integer(value: Value) -> bool:
+    """Whether it is a constant that compiled code cannot hold as a Python integer."""
+    return type(value) is int and not -(2**63) <= value < 2**63
+
+
 def options_of(value: Value) -> tuple[Value, ...]:
     return value.options if isinstance(value, Choice) else (value,)
 
@@ -243,7 +248,7 @@ def as_scalar(value: Value) -> Scalar:
         return value
     if not is_number(value) or isinstance(value, Choice):
         raise Unsupported(f"a number is needed here, not {describe(value)}")
-    if type(value) is int and not -(2**63) <= value < 2**63:
+    if is_wide_integer(value):
         raise Unsupported(
             f"the Python integer {value} does not fit in 64 bits",
             "Use np.uint64, which wraps around, or a float.",

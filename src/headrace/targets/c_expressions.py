@@ -70,7 +70,7 @@ class Helpers:
             body = re.sub(r"@(\w+)\(", inner, self.spelling(op, types[0]))
             body = body if "return" in body else f"return {body};"
             parameters = ["hr_call *call"] * takes_call
-            parameters += (f"{type.c} {x}" for type, x in zip(types, "abc", strict=False))
+            parameters += (f"{type.c} {x}" for type, x in zip(types, "abcd", strict=False))
             # A loop stays a vector loop around a call that the compiler repeats for each lane.
             linkage = (
                 "HR_LANEWISE"

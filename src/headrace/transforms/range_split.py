@@ -4,6 +4,7 @@ map i in 0:n:                                map i in 0:s: b[i] = a[i - s + n]
   b[i] = a[where(i < s, i - s + n, i - s)]  ->  map i in s:n: b[i] = a[i - s]
 """
 
+import functools
 from dataclasses import replace
 
 from headrace.analysis import Facts
@@ -23,7 +24,7 @@ from headrace.expr import (
     value_of,
     where,
 )
-from headrace.ir import Let, Map, Node, Tasklet, clone, computed, effects, rewrite_block
+from headrace.ir import For, Let, Map, Node, Tasklet, clone, computed, effects, rewrite_block
 from headrace.transforms.base import Cursor, Refusal, Transformation
 
 _MOST_CUTS = 2
@@ -39,7 +40,7 @@ class RangeSplit(Transformation):
             return
         facts = cursor.context.facts
         facts.enter(loop)
-        unwrap = bottom_up(lambda x: _unwrapped(x, loop, facts))
+        unwrap = bottom_up(functools.partial(_unwrapped, loop=loop, facts=facts))
         loop = replace(loop, body=rewrite_block(loop.body, unwrap))
         values = [x for node in loop.body for x in computed(node)]
         cuts = {x: cut for x in subexpressions(*values) if (cut := _cut(x, loop))}
@@ -63,7 +64,7 @@ class RangeSplit(Transformation):
         cursor.replace(nodes, revisit=True)
 
 
-def _unwrapped(x: Expr, loop: Map, facts: Facts) -> Expr:
+def _unwrapped(x: Expr, loop: For, facts: Facts) -> Expr:
     """`(i + k) % n` as a comparison, if it wraps at most once."""
     if x.type is not INDEX or not is_op(x, "remainder"):
         return x
@@ -77,7 +78,7 @@ def _unwrapped(x: Expr, loop: Map, facts: Facts) -> Expr:
     return x
 
 
-def _cut(x: Expr, loop: Map) -> tuple[Expr, bool] | None:
+def _cut(x: Expr, loop: For) -> tuple[Expr, bool] | None:
     """The first iteration with the comparison's other outcome, and its outcome before that."""
     if not is_op(x, "less", "less_equal") or x.operands[0].type is not INDEX or x.loads:
         return None

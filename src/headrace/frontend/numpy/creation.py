@@ -1,6 +1,7 @@
 """New arrays: from a shape, from a sequence, from a range, or as copies."""
 
 import operator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ from headrace.frontend.numbers import (
 from headrace.frontend.numpy import arrays
 from headrace.frontend.numpy.arrays import as_array, as_order, as_shape, broadcast_to, copy
 from headrace.frontend.signals import Raises, Unsupported
-from headrace.frontend.values import Array, Value, element_type, is_number, kind_of
+from headrace.frontend.values import Array, Value, element_type, is_number, kind_of, memory_order
 from headrace.ir import dense_strides
 
 
@@ -146,6 +147,28 @@ def is_contiguous(b: Builder, array: Array, order: tuple[int, ...]) -> bool:
 @registry.composite(np.asarray, np.asanyarray)
 def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
     return np.array(a, dtype, copy=copy, order=order)
+
+
+@registry.composite(np.fromiter)
+def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
+    items = np.array(list(iter), dtype)
+    if len(items) < count:
+        raise ValueError("iterator too short")
+    return items[: len(items) if count < 0 else count]
+
+
+@registry.method(np.ndarray, "view")
+@registry.intrinsic
+def view(b: Builder, a: Array, dtype: Value = None) -> Array:
+    type = _type(dtype, a.type)
+    if type is a.type:
+        return replace(a)
+    if type.size != a.type.size or type.kind == "b":
+        raise Unsupported(
+            "a view must keep the size of the items, and not be boolean", "Use astype."
+        )
+    container = b.container(a.shape, type, memory_order(a))
+    return b.reinterpret(a, replace(container, given_strides=a.strides))
 
 
 @registry.composite(np.ascontiguousarray)

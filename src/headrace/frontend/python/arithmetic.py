@@ -6,7 +6,10 @@ from headrace.expr import (
     COMPLEX128,
     FLOAT64,
     INDEX,
+    INT64,
     ONE,
+    ZERO,
+    Apply,
     Const,
     Expr,
     all_of,
@@ -15,6 +18,7 @@ from headrace.expr import (
     at_most,
     cast,
     equal,
+    is_op,
     negate,
     type_of,
     value_of,
@@ -28,6 +32,7 @@ from headrace.frontend.values import PYTHON_TYPES, Value, as_scalar, kind_of, nu
 _SWAPPED = {"greater": "less", "greater_equal": "less_equal"}
 _ORDERINGS = ("less", "less_equal")
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
+_RING = ("add", "subtract", "multiply", *_BITWISE)
 _SAFE_MAGNITUDE = 2.0**62
 _MAX_TERMS = 24
 
@@ -92,6 +97,8 @@ def _power(b: Builder, base: Expr, exponent: Expr) -> Expr:
 
 
 def _integer(b: Builder, name: str, x: Expr, y: Expr = ONE) -> Value:
+    if (reduced := _modular(b, name, x, y)) is not None:
+        return number(reduced)
     match name:
         case "add" | "subtract" | "multiply":
             return number(exact(b, name, x, y))
@@ -120,6 +127,33 @@ def _integer(b: Builder, name: str, x: Expr, y: Expr = ONE) -> Value:
                 return _inexact(b, name, cast(x, FLOAT64), cast(y, FLOAT64))
             return number(_integer_power(b, x, y))
     return number(apply(name, x, y))
+
+
+def _modular(b: Builder, name: str, x: Expr, y: Expr) -> Expr | None:
+    """`x % y` or `x & y` where `x` may exceed 64 bits, as in hashes and random generators."""
+    if name == "bitwise_and" and value_of(x) is not None:
+        x, y = y, x
+    x, modulus = b.oracle.unchecked.get(x, x), value_of(y)
+    if name not in ("remainder", "bitwise_and") or not x.may_overflow:
+        return None
+    if name == "remainder" and modulus is not None and modulus > 0 and modulus.bit_count() == 1:
+        name, y = "bitwise_and", y - 1
+    if name == "bitwise_and":
+        return apply(name, _low_bits(b, x), y) if b.oracle.proves(at_most(0, y)) else None
+    term, added = x.operands if is_op(x, "checked_add") else (x, ZERO)
+    term, added = (added, term) if is_op(added, "checked_multiply") else (term, added)
+    if not is_op(term := b.oracle.unchecked.get(term, term), "checked_multiply"):
+        return None
+    b.check(is_nonzero(y), ZeroDivisionError, "integer modulo by zero")
+    return apply("multiply_add_modulo", *term.operands, added, y)
+
+
+def _low_bits(b: Builder, x: Expr) -> Expr:
+    """The lowest 64 bits of `x`, which wrapping arithmetic gets right."""
+    x = b.oracle.unchecked.get(x, x)
+    if not isinstance(x, Apply) or (name := x.op.name.removeprefix("checked_")) not in _RING:
+        return x
+    return cast(apply(name, *(cast(_low_bits(b, y), INT64) for y in x.operands)), INDEX)
 
 
 def _integer_power(b: Builder, base: Expr, exponent: Expr) -> Expr:

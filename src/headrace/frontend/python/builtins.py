@@ -13,7 +13,7 @@ from headrace.frontend.builder import Builder
 from headrace.frontend.exports import call_python
 from headrace.frontend.iteration import Counted, Iterator
 from headrace.frontend.layouts import choose, named
-from headrace.frontend.numbers import as_index, as_one_integer, convert, scalar_of
+from headrace.frontend.numbers import as_index, as_one_integer, constant_index, convert, scalar_of
 from headrace.frontend.signals import Raises, Unsupported
 from headrace.frontend.values import (
     Array,
@@ -182,6 +182,40 @@ def product(*iterables: Any, repeat: Any = 1) -> Any:
     return ((*head, x) for head in product(*factors[:-1]) for x in factors[-1])
 
 
+@registry.composite(itertools.combinations)
+def combinations(iterable: Any, r: Any) -> Any:
+    items = iterable if isinstance(iterable, (range, np.ndarray)) else list(iterable)
+    return (tuple(items[k] for k in places) for places in _rising(len(items), r))
+
+
+def _rising(count: Any, r: Any) -> Any:
+    if _constant(r) == 1:
+        return ((k,) for k in range(count))
+    return ((*head, k) for head in _rising(count, r - 1) for k in range(head[-1] + 1, count))
+
+
+@registry.intrinsic
+def _constant(b: Builder, r: Value) -> int:
+    if (known := constant_index(b, r, "the length of a combination")) < 1:
+        raise Unsupported("a combination needs at least one item")
+    return known
+
+
+@registry.composite(itertools.pairwise)
+def pairwise(iterable: Any) -> Any:
+    previous: Any = ()
+    for item in iterable:
+        if previous:
+            yield previous[0], item
+        previous = (item,)
+
+
+@registry.composite(itertools.chain)
+def chain(*iterables: Any) -> Any:
+    for iterable in iterables:
+        yield from iterable
+
+
 # Folds
 
 
@@ -246,7 +280,10 @@ def _register_extreme(function: Any, beats: Any, name: str) -> None:
                 )
             else:
                 wins = b.let(as_scalar(b.call(bool, b.call(beats, item, best))).expr, "wins")
-                chosen, integers = choose(wins, item, best), [*map(as_one_integer, (best, item))]
+                chosen, integers = (
+                    choose(wins, item, best),
+                    [*map(as_one_integer, (best, item))],
+                )
                 if isinstance(chosen, Choice) and None not in integers:
                     # Only the type depends on which one wins, and it is rarely needed.
                     value = b.let(apply(name, *(x for x in integers if x is not None)))
