@@ -36,9 +36,9 @@ def test_each_entry_has_a_case(monkeypatch):
         return call(self, callee, *args, **keywords)
 
     monkeypatch.setattr(Calls, "call", recording)
-    for function in FUNCTIONS:
-        cases = [case for case in families.CASES if case.function is function]
-        for case in [case for case in cases if not case.raises][-2:] or cases:
-            translate(function, *foreign.as_native(case.args, {}))
+    assert FUNCTIONS  # Importing them has registered their cases.
+    for case in families.CASES:
+        if not case.raises:
+            translate(case.function, *foreign.as_native(case.args, {}))
     missing = [entry.name for entry in function_table.entries() if entry.key not in called]
     assert not missing, " ".join(missing)

@@ -82,3 +82,12 @@ def attributes_are_set(a):
 @case(sample(4, 3), 2)
 def index_expressions(a, k):
     return a[np.s_[k:, 0]], a[np.index_exp[::k]]
+
+
+@case(np.float32(1.25))
+def a_scalar_has_an_arrays_attributes(x):
+    facts = x.shape, x.ndim, x.size, x.dtype, x.itemsize, x.nbytes
+    reduced = x.sum(), x.prod(), x.max(), x.min(), x.any(), x.all(), x.var(), x.std()
+    shaped = x.T, x.transpose(), x.squeeze(), x.flatten(), x.repeat(2), x.conj()
+    others = x.round(1), x.argmax(), x.argmin(), x.cumsum(), x.cumprod()
+    return facts, reduced, shaped, others, x.astype(int).choose([5, 6])

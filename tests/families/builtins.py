@@ -233,6 +233,18 @@ def hashes_wider_than_64_bits_on_the_way(n, prime):
     return fnv, state, rolling
 
 
+@case(sample(40))
+def a_long_list_changes_anywhere(a):
+    times, now = [], 0.0
+    for x in a:
+        times.append(now)
+        now += x
+    times.reverse()
+    times.insert(1, a[0])
+    times[3] = a[1]
+    return times.pop(0), times.pop(-3), np.array(times)
+
+
 @case(sample(4))
 def less_common_builtins(a):
     options = {"scale": 2}

@@ -57,3 +57,8 @@ def selections(a):
 @case(np.array([2, 0, 3, 1]), sample(3, 4), raises=ValueError)
 def choices(k, a):
     return np.choose(k, a), k.choose([a[0], 1], mode="wrap"), np.choose(k[0], (1, 2), mode="clip")
+
+
+@case(sample(3, 4), sample(4, dtype=np.float32))
+def picking_and_clipping(a, b):
+    return np.where(a > 0, b, 0.5), np.where(a > 0), a.clip(-0.5, b), a[0, 0].clip(0, 0.1)

@@ -118,7 +118,8 @@ def category(value: Value) -> Any:
     if isinstance(value, Array):
         return value.type, value.ndim, value.is_writable
     if isinstance(value, tuple):
-        return type(value), len(value)
+        # The tables of a growing list share storage only if they have the same columns.
+        return type(value), len(value), tuple(x for x in value[:1] if hasattr(x, "pools"))
     if isinstance(value, slice | Range | Mutable):
         return type(value), kind_of(value)
     if is_number(value) and not is_wide_integer(value):

@@ -104,7 +104,8 @@ def _survey(b: Builder, value: Value) -> tuple[Shape, list[np.dtype[np.generic]]
         return (items.count, *inner), dtypes
     count = b.at_least(items.count, ZERO)
     if isinstance(value, Mutable):
-        kinds = [kind_of(x) for x, _ in lists.contents(b, value).schema.samples if is_number(x)]
+        samples = lists.contents(b, value).schema.samples
+        kinds = [kind_of(x) for item, _ in samples for x in options_of(item) if is_number(x)]
         widest = tuple(dict.fromkeys(x for x in kinds if np.dtype(x) == np.result_type(*kinds)))
         if len({np.dtype(kind) for kind in kinds}) > 1:
             b.call(_require_one_of, value, widest or tuple(dict.fromkeys(kinds)))

@@ -20,6 +20,7 @@ from headrace.expr import (
     equal,
     is_op,
     negate,
+    select,
     type_of,
     value_of,
 )
@@ -121,6 +122,7 @@ def _integer(b: Builder, name: str, x: Expr, y: Expr = ONE) -> Value:
         case "left_shift" | "right_shift":
             b.check(at_most(0, y), ValueError, "negative shift count")
             if name == "left_shift":
+                y = select(equal(x, 0), 0, y) if b.oracle.interval(y)[1] > 62 else y
                 return number(exact(b, "multiply", x, _integer_power(b, ONE + 1, y)))
         case "power":
             if not b.fork(at_most(0, y)):
@@ -134,7 +136,8 @@ def _modular(b: Builder, name: str, x: Expr, y: Expr) -> Expr | None:
     if name == "bitwise_and" and value_of(x) is not None:
         x, y = y, x
     x, modulus = b.oracle.unchecked.get(x, x), value_of(y)
-    if name not in ("remainder", "bitwise_and") or not x.may_overflow:
+    is_wide = x.may_overflow or not b.oracle.unchecked.keys().isdisjoint(x.symbols)
+    if name not in ("remainder", "bitwise_and") or not is_wide:
         return None
     if name == "remainder" and modulus is not None and modulus > 0 and modulus.bit_count() == 1:
         name, y = "bitwise_and", y - 1

@@ -2,6 +2,7 @@
 
 import cmath
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -193,11 +194,12 @@ def comb(n: Any, k: Any) -> Any:
         raise ValueError("n and k must be non-negative integers")
     result = int(k <= n)
     for i in range(min(k, n - k)):
-        result = result * (int(n) - i) // (i + 1)
+        common = math.gcd(result, i + 1)  # Divided first, so that no step exceeds the result.
+        result = result // common * ((int(n) - i) // ((i + 1) // common))
     return result
 
 
 @registry.composite(math.isqrt)
 def isqrt(n: Any) -> Any:
-    root = int(math.sqrt(n))
+    root = int(math.sqrt(operator.index(n)))
     return root - 1 if root > 0 and root > int(n) // root else root

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.expr import FALSE, TRUE, ZERO, Expr, all_of, any_of, equal, index, value_of
+from headrace.expr import FALSE, TRUE, ZERO, Expr, all_of, any_of, equal, index, less, value_of
 from headrace.frontend import iteration, lists, registry
 from headrace.frontend.builder import Builder
 from headrace.frontend.numbers import as_index, constant_index
@@ -88,6 +88,9 @@ def set_item(b: Builder, owner: Mutable, key: Value, value: Value) -> None:
         row = checked_index(b, as_index(b, key), count, "list assignment index out of range")
         lists.overwrite(b, owner, row, value)
         return
+    if isinstance(held, lists.Growing) and isinstance(key, slice) and key.step is None:
+        lists.change(b, owner, lists.contents(b, b.call(_spliced, owner, key, value)))
+        return
     items = _known_items(b, owner)
     if owner.kind is dict:
         items = list((dict(items) | {lists.as_key(b, key): value}).items())
@@ -98,6 +101,12 @@ def set_item(b: Builder, owner: Mutable, key: Value, value: Value) -> None:
     lists.change(b, owner, items)
 
 
+def _spliced(items: Any, key: Any, new: Any) -> Any:
+    head = items[: 0 if key.start is None else key.start]
+    replaced = len(range(len(items))[key])
+    return head + list(new) + items[len(head) + replaced :]
+
+
 @registry.method((list, dict), "pop")
 @registry.primitive(operator.delitem)
 def pop(b: Builder, owner: Value, key: Value = -1) -> Value:
@@ -106,6 +115,11 @@ def pop(b: Builder, owner: Value, key: Value = -1) -> Value:
     removed, held = get_item(b, owner, key), lists.contents(b, owner)
     if isinstance(held, lists.Growing) and key == -1:
         lists.change(b, owner, held._replace(length=number(as_scalar(held.length).expr - 1)))
+        return removed
+    if isinstance(held, lists.Growing):
+        place = as_index(b, key)
+        place = b.pick(less(place, 0), place + as_scalar(held.length).expr, place)
+        set_item(b, owner, slice(number(place), number(place + 1)), ())
         return removed
     items = _known_items(b, owner)
     keys = [item[0] for item in items] if owner.kind is dict else None
