@@ -1,7 +1,7 @@
 """Runs a program under NumPy, to learn whether it has just one right answer.
 
-While every float is a small whole number, no operation rounds, so fused multiply-add and reordered
-sums change nothing and results can be compared exactly.
+While every float is a small whole number, no operation rounds, so reordered sums and vector math
+change nothing and results can be compared exactly.
 """
 
 import ast
@@ -56,6 +56,8 @@ def run_exactly(source, namespace):
         if isinstance(value, np.ndarray | np.generic):
             if value.dtype.kind in "fc" and not (abs(value) <= LARGEST).all():
                 raise Unsuitable
+            if value.dtype.kind in "fc" and (np.rint(value) != value).any():
+                raise Unsuitable  # Such as the magnitude of a complex number.
         elif isinstance(value, int | float | complex) and not abs(value) <= LARGEST:
             raise Unsuitable
         return value

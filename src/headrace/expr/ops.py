@@ -130,7 +130,19 @@ _ufunc(
     return RE(b) < 0 ? @divide(1, product) : product;""",
 )
 _ufunc(np.negative, iufc="-a")
-_ufunc(np.absolute, bu="+a", i="a < 0 ? -a : a", f="fabs$f(a)", c="hypot$f(RE(a), IM(a))")
+_ufunc(
+    np.absolute,
+    bu="+a",
+    i="a < 0 ? -a : a",
+    f="fabs$f(a)",
+    c="""if (sizeof a > 16) return hypot$f(RE(a), IM(a));
+    /* Scaled by a power of two, so that the squares stay in range. Unlike hypot, it vectorizes. */
+    double x = fabs(RE(a)), y = fabs(IM(a)), larger = x > y ? x : y;
+    double scale = larger > 1e150 ? 0x1p-600 : larger < 1e-150 ? 0x1p600 : 1;
+    double undo = larger > 1e150 ? 0x1p600 : larger < 1e-150 ? 0x1p-600 : 1;
+    double length = sqrt((x * scale) * (x * scale) + (y * scale) * (y * scale)) * undo;
+    return (x == INFINITY) | (y == INFINITY) ? INFINITY : length;""",
+)
 _ufunc(
     np.sign,
     iu="(a > 0) - (a < 0)",
