@@ -195,3 +195,13 @@ def test_a_compiler_without_openmp_warns_once(monkeypatch, compiler):
         assert hr.jit(total)(large) == large.size
         assert (hr.jit(double)(large) == 2).all()
     assert ["has no OpenMP" in str(warning.message) for warning in caught] == [True]
+
+
+def test_a_rank_that_keeps_growing_is_refused():
+    def f(a, n):
+        for _ in range(n):
+            a = a - a[:, None]
+        return a
+
+    with pytest.raises(hr.CompileError, match="more than 4 ranks or dtypes"):
+        hr.jit(f)(np.ones(2), 2)

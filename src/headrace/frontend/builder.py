@@ -45,6 +45,8 @@ from headrace.ir import (
 )
 from headrace.runtime.probes import MAX_RANK, qualified_name
 
+MAX_SPLITS = 1000
+
 T = TypeVar("T")
 Drafts: TypeAlias = "list[Node | Nested | Tabulation | Drafts]"
 State: TypeAlias = Mapping[Hashable, Value]
@@ -98,7 +100,7 @@ class Builder:
         self.loop_variables: Mapping[Hashable, Container] = {}
         self.loop_started = 0
         self.unrollable: frozenset[Symbol] = frozenset()
-        self.unrolled = 0
+        self.unrolled = self._splits = 0
         self._shared: dict[Hashable, Any] = {}
 
     # Blocks
@@ -262,6 +264,12 @@ class Builder:
             return value
         for k, option in enumerate(value.options[:-1]):
             if (known := self.oracle.decide(equal(value.tag, k))) is None:
+                self._splits += any(isinstance(x, Array) for x in value.options)
+                if self._splits > MAX_SPLITS:
+                    raise Unsupported(
+                        "too many operations depend on which rank or dtype an array has",
+                        "Keep each variable to one rank and dtype.",
+                    )
                 raise Split(equal(value.tag, k))
             if known:
                 return option

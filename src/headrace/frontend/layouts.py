@@ -20,6 +20,7 @@ from headrace.expr import (
     value_of,
 )
 from headrace.frontend.builder import Builder, State
+from headrace.frontend.signals import Unsupported
 from headrace.frontend.values import (
     Abstract,
     Array,
@@ -45,6 +46,8 @@ from headrace.frontend.values import (
     scalar_type,
 )
 from headrace.ir import dense_strides
+
+MAX_ARRAY_TYPES = 4
 
 Sample = tuple[Value, State]
 
@@ -166,6 +169,11 @@ def layout_of(b: Builder, samples: Sequence[Sample], time: int) -> Layout:
     for value, state in samples:
         for option in options_of(value):
             groups.setdefault(category(option), []).append((option, state))
+    if sum(isinstance(group[0][0], Array) for group in groups.values()) > MAX_ARRAY_TYPES:
+        raise Unsupported(
+            f"a variable holds arrays of more than {MAX_ARRAY_TYPES} ranks or dtypes here",
+            "Keep each variable to one rank and dtype.",
+        )
     numbers = [
         as_scalar(x) for key, group in groups.items() if isinstance(key, type) for x, _ in group
     ]
