@@ -4,7 +4,19 @@ import numpy as np
 import pytest
 
 from headrace.frontend import translate
-from headrace.ir import Alloc, Branch, Check, Loop, Map, Region, State, Tasklet, unnest, walk
+from headrace.ir import (
+    Alloc,
+    Branch,
+    Check,
+    Loop,
+    Map,
+    Region,
+    State,
+    Tasklet,
+    memlets,
+    unnest,
+    walk,
+)
 from headrace.transforms import pipelines
 from headrace.transforms.base import Settings
 from tests.support import agree, interpreted, sample
@@ -312,3 +324,31 @@ def test_clocks_and_products_keep_their_order():
         return time, product, (a * 1e200).prod()
 
     assert len(Optimized(f, np.array([1e100, 1e-300] * 9), 0.1).all(Loop)) == 2
+
+
+def test_a_loop_splits_around_its_pivot():
+    def f(a, k):
+        for j in range(len(a)):
+            if a[j] < 1:
+                a[j] = a[j] / a[k]
+
+    for k in (0, 2, 4):
+        result = Optimized(f, sample(5), k)
+        assert len(result.all(Map)) == 2 and not result.all(Loop)
+        reads = {x.indices for nest in result.all(Map) for x in memlets(nest)}
+        assert len(reads) == 2, "the pivot is read before each map"
+
+
+def test_a_pivot_does_not_excuse_another_dependence():
+    def f(a, k):
+        for j in range(1, len(a)):
+            a[j] = a[k] + a[j - 1]
+
+    assert "would still carry" in Optimized(f, sample(5), 2).refusals("PivotSplit")
+
+
+def test_a_recurrence_stays_in_a_scalar():
+    (loop,) = Optimized(running_sum, sample(6)).all(Loop)
+    reads = [x for x in memlets(loop) if x.container == "a" and not x.is_write]
+    assert [x.indices for x in reads] == [(loop.symbol,)]
+    Optimized(running_sum, sample(0))

@@ -394,9 +394,10 @@ def _may_run_long(loop: nodes.For) -> bool:
     for memlet in memlets(loop):
         symbols = [axis.symbol for axis in memlet.axes]
         indices = [index for index in memlet.indices or () if index is not None]
-        if len(indices) >= len(symbols) and all(
-            any((x,) in i.terms for i in indices) for x in symbols
-        ):
+        moving = {x for index in indices for x in index.symbols if (x,) in index.terms}
+        if len(indices) >= len(symbols) and moving.issuperset(symbols):
             bounded.update(symbols)
-    loops = (node for node in walk((loop,)) if isinstance(node, nodes.For))
+    # A region with a known cost spends it by itself.
+    nest = walk((loop,), lambda node: getattr(node, "work", None) is None)
+    loops = (node for node in nest if isinstance(node, nodes.For))
     return not all(x.symbol in bounded or 0 < (value_of(x.extent) or 0) < 100 for x in loops)

@@ -4,17 +4,20 @@ from collections.abc import Callable, Sequence
 
 from headrace.ir import Graph
 from headrace.transforms.base import Settings
+from headrace.transforms.carried_values import CarriedValues
 from headrace.transforms.contraction import Contraction
 from headrace.transforms.dead_code import remove_dead_code
 from headrace.transforms.expand_library import ExpandLibrary
 from headrace.transforms.fold import Fold
 from headrace.transforms.forwarding import forward_values
 from headrace.transforms.interchange import MapInterchange
+from headrace.transforms.invariant_reads import InvariantReads
 from headrace.transforms.let_inlining import inline_lets
 from headrace.transforms.loop_into_map import LoopIntoMap
 from headrace.transforms.loop_to_map import LoopToMap
 from headrace.transforms.map_fusion import MapFusion
 from headrace.transforms.map_into_loop import MapIntoLoop
+from headrace.transforms.pivot_split import PivotSplit
 from headrace.transforms.privatization import Privatization
 from headrace.transforms.producer_inlining import ProducerInlining
 from headrace.transforms.product_folding import ProductFolding
@@ -39,6 +42,7 @@ OPTIMIZE: list[Pass] = [
     Privatization(),
     RunningExtreme(),
     inline_lets,
+    PivotSplit(),
     LoopToMap(),
     MapInterchange(),
     Unroll(),
@@ -49,6 +53,8 @@ OPTIMIZE: list[Pass] = [
     *_FUSE,
     *_TIDY,
     MapIntoLoop(),
+    InvariantReads(),
+    CarriedValues(),
 ]
 
 
