@@ -26,6 +26,7 @@ from headrace.ir import (
 )
 
 UNKNOWN_TRIPS = 32
+_BYTES_FILLED_PER_OPERATION = 32
 
 
 def operation_cost(*roots: Expr) -> int:
@@ -47,6 +48,8 @@ def work(node: Node) -> Expr:
         return _times(cast(node.extent, FLOAT64), each)
     if isinstance(node, While):
         return apply("multiply", _number(UNKNOWN_TRIPS), block_work(node.body))
+    if isinstance(node, Tasklet) and not own:  # Filling memory is quicker than anything else.
+        return _number(node.target.type.size / _BYTES_FILLED_PER_OPERATION)
     total = _number(own + isinstance(node, Tasklet))
     if isinstance(node, Operation):
         for window in node.inputs + node.outputs:
