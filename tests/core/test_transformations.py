@@ -352,3 +352,17 @@ def test_a_recurrence_stays_in_a_scalar():
     reads = [x for x in memlets(loop) if x.container == "a" and not x.is_write]
     assert [x.indices for x in reads] == [(loop.symbol,)]
     Optimized(running_sum, sample(0))
+
+
+def add_rows(out, rows, a):
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            out[rows[i], j] += a[i, j]
+
+
+def test_a_check_that_does_not_change_leaves_the_inner_loop():
+    result = Optimized(add_rows, sample(2, 4), np.array([1, -2, 1]), sample(3, 4))
+    assert not any(isinstance(x, Check) for x in walk(result.all(Map)[-1].body))
+    Optimized(add_rows, sample(2, 0), np.array([9, 9, 9]), sample(3, 0))
+    optimized = interpreted(add_rows, pipelines.OPTIMIZE)
+    agree(add_rows, sample(2, 4), np.array([2]), sample(1, 4), raises=IndexError, using=optimized)

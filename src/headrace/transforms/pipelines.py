@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from headrace.ir import Graph
 from headrace.transforms.base import Settings
 from headrace.transforms.carried_values import CarriedValues
+from headrace.transforms.check_hoisting import CheckHoisting
 from headrace.transforms.contraction import Contraction
 from headrace.transforms.dead_code import remove_dead_code
 from headrace.transforms.expand_library import ExpandLibrary
@@ -39,6 +40,7 @@ OPTIMIZE: list[Pass] = [
     ExpandLibrary(),
     ProducerInlining(),
     *_TIDY,
+    CheckHoisting(),
     Privatization(),
     RunningExtreme(),
     inline_lets,
