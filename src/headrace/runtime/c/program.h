@@ -80,8 +80,7 @@ HR_OUTLINED void *hr_allocate(hr_pool *pool, hr_buffer **owner, int64_t bytes) {
         if (!(buffer = __builtin_malloc(sizeof *buffer))) return NULL;
         *buffer = (hr_buffer){.capacity = bytes};
         bool huge = bytes >= 2 * HR_HUGE_PAGE;
-        /* Large buffers start on a huge page only by chance: arrays that all did would contend
-         * for the same cache sets. */
+        /* Not aligned to a huge page: arrays that all were would contend for the same cache sets. */
         if (posix_memalign(&buffer->data, 64, bytes ? bytes : 1)) {
             __builtin_free(buffer);
             return NULL;
