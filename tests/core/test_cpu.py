@@ -100,3 +100,15 @@ def test_elementwise_arithmetic_rounds_exactly_as_numpys():
         return x, np.sign(x), x * x - 0.3 * x + x / 7
 
     agree(step, 21, tolerance=0)
+
+
+def test_a_conditional_count_is_a_vector_reduction():
+    def positives(a):
+        count = 0
+        for x in a:
+            if x > 0:
+                count += 1
+        return count
+
+    assert "omp simd reduction(+" in hr.jit(positives).source(sample(9))
+    agree(positives, sample(100_000))

@@ -366,3 +366,14 @@ def test_a_check_that_does_not_change_leaves_the_inner_loop():
     Optimized(add_rows, sample(2, 0), np.array([9, 9, 9]), sample(3, 0))
     optimized = interpreted(add_rows, pipelines.OPTIMIZE)
     agree(add_rows, sample(2, 4), np.array([2]), sample(1, 4), raises=IndexError, using=optimized)
+
+
+@pytest.mark.parametrize(("overhang", "is_parallel"), [(0, True), (1, False)])
+def test_flat_indices_are_rows_if_their_columns_fit(overhang, is_parallel):
+    def f(a, rows, width):
+        for i in range(rows):
+            for j in range(width + overhang):
+                a[i * width + j] = a[i * width + j] / 2 + i
+
+    (nest,) = Optimized(f, sample(13), 3, 4).nests
+    assert isinstance(nest, Map) == is_parallel

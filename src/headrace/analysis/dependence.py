@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from headrace.analysis import polyhedra
 from headrace.analysis.facts import Facts
 from headrace.analysis.footprints import index_range
-from headrace.expr import Expr, Symbol, linear_in, substitute, value_of
+from headrace.expr import ZERO, Expr, Symbol, linear_in, substitute, value_of
 from headrace.ir import Axis, Container, For, Memlet, Node, block_memlets, effects, memlets
 
 Distance = tuple[float, float]
@@ -117,6 +117,8 @@ class Dependences:
                         exact.add(gap // slope)
                 elif gap == 0 and loop is not None and self._is_injective(x, loop.symbol):
                     exact.add(0)
+            elif loop is not None and self._stays_in_row(x, first, y, second, loop):
+                exact.add(0)
         if exact:
             return None if len(exact) > 1 else (min(exact), max(exact))
         outer = tuple(Axis(x.symbol, x.start, x.stop) for x in filter(None, [loop]))
@@ -138,6 +140,19 @@ class Dependences:
             return False
         slope = substitute(x, {symbol: symbol + 1}) - x
         return any(self._facts.proves_nonnegative(side - 1) for side in (slope, -slope))
+
+    def _stays_in_row(self, x: Expr, first: Memlet, y: Expr, second: Memlet, loop: For) -> bool:
+        """Whether both are `i * width + column`, with columns less than `width` apart."""
+        one, other = linear_in(x, loop.symbol), linear_in(y, loop.symbol)
+        if one is None or other is None or one[0] is not other[0] or one[0] is ZERO:
+            return False
+        ends = [*index_range(one[1], first.axes), *index_range(other[1], second.axes)]
+        known = [end for end in ends if end is not None and loop.symbol not in end.symbols]
+        inner = {axis.symbol for axis in first.axes + second.axes}
+        if len(known) < len(ends) or not inner.isdisjoint(one[0].symbols):
+            return False
+        gaps = known[1] - known[2], known[3] - known[0]
+        return all(self._facts.proves_nonnegative(one[0] - 1 - gap) for gap in gaps)
 
     def _are_apart(
         self, x: Expr, x_axes: tuple[Axis, ...], y: Expr, y_axes: tuple[Axis, ...]

@@ -223,6 +223,8 @@ def kind_of(value: Value) -> type:
 
 
 def describe(value: Value) -> str:
+    if isinstance(value, Missing):
+        return "a function or an iterator whose type depends on the path taken"
     return " or ".join(dict.fromkeys(kind_of(option).__name__ for option in options_of(value)))
 
 

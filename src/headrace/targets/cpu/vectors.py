@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from headrace.expr import ZERO, Load, Op, floor_divide, is_op, minimum, value_of
+from headrace.expr import OPS, ZERO, Load, Op, floor_divide, is_op, minimum, value_of
 from headrace.ir import (
     Alloc,
+    Block,
     Branch,
     Container,
     Let,
@@ -14,11 +15,13 @@ from headrace.ir import (
     Tasklet,
     computed,
     walk,
+    with_blocks,
 )
 from headrace.targets.cpu import accumulators
 from headrace.transforms.base import Context, Cursor, Refusal, Transformation
 
 _SUM_BLOCK = 1024
+_LARGEST_COUNTING_STEP = 256
 
 
 def _is_straight(loop: Map) -> bool:
@@ -83,7 +86,34 @@ class LocalAccumulators(Transformation):
             after += accumulators.written_back(loop, target, own.at(), op)
         if private:
             body = accumulators.retargeted(loop.body, private.get)
+            body = (
+                _with_plain_counts(body, set(private.values()), context)
+                if _is_straight(loop)
+                else body
+            )
             cursor.replace([*before, replace(loop, body=body), *after])
+
+
+def _with_plain_counts(block: Block, own: set[Load], context: Context) -> Block:
+    """A Python integer that starts at zero and takes small steps cannot overflow in one loop."""
+    steps: dict[Load, list[Tasklet]] = {}
+    for node in walk(block):
+        if isinstance(node, Tasklet) and node.target in own and node.wcr is OPS["checked_add"]:
+            steps.setdefault(node.target, []).append(node)
+    counts = {
+        target
+        for target, nodes in steps.items()
+        if all(
+            max(map(abs, context.facts.interval(x.value))) <= _LARGEST_COUNTING_STEP for x in nodes
+        )
+    }
+
+    def visit(node: Node) -> Node:
+        if isinstance(node, Tasklet) and node.target in counts:
+            return replace(node, wcr=OPS["add"])
+        return with_blocks(node, (map(visit, inner) for inner in node.blocks))
+
+    return tuple(map(visit, block))
 
 
 class Vectorization(Transformation):
