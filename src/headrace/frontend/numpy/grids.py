@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from headrace.frontend import registry
-from headrace.frontend.numpy.spacing import unfused
 
 
 def _open(vectors: Any) -> Any:
@@ -84,7 +83,7 @@ def _points(start: Any, stop: Any, step: Any, dtype: Any) -> Any:
     count = _count(start, stop, step)
     if np.iscomplexobj(step):
         step = (stop - start) / float(max(count - 1, 1))
-    return (unfused(np.arange(count).astype(dtype) * step, step) + start).astype(dtype)
+    return (np.arange(count).astype(dtype) * step + start).astype(dtype)
 
 
 def _dtype(ranges: Any) -> Any:

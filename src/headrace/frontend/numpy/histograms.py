@@ -111,9 +111,8 @@ def _even_edges(low: Any, high: Any, bins: Any, dtype: Any) -> Any:
     first, last = low - margin, high + margin
     working = np.result_type(first, last, 1.0)
     start, stop = working.type(first), working.type(last)
-    # A sample may lie on an edge, so they must round as NumPy's do: `abs` keeps the product out of
-    # a fused multiply-add.
-    edges = np.abs(np.arange(bins + 1).astype(working) * ((stop - start) / int(bins))) + start
+    # A sample may lie on an edge, so they must round as NumPy's do.
+    edges = np.arange(bins + 1).astype(working) * ((stop - start) / int(bins)) + start
     edges[-1] = stop
     return np.asarray(edges, dtype)
 

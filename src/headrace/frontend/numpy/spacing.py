@@ -40,15 +40,7 @@ def linspace(
 def _offsets(places: Any, step: Any, span: Any, intervals: Any) -> Any:
     """Where a step underflows to zero, NumPy takes fractions of the span instead."""
     vanishes = step == 0 if span.ndim == 0 else (step == 0).any()
-    return unfused(np.where(vanishes, places / intervals * span, places * step), span)
-
-
-def unfused(product: Any, sign: Any) -> Any:
-    """`product`, which has this sign already, kept out of a fused multiply-add.
-
-    With one rounding in place of two, the middle of a symmetric range would not be zero.
-    """
-    return np.copysign(product, sign) if product.dtype.kind == "f" else product
+    return np.where(vanishes, places / intervals * span, places * step)
 
 
 @registry.composite(np.logspace)
