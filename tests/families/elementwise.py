@@ -62,3 +62,10 @@ def choices(k, a):
 @case(sample(3, 4), sample(4, dtype=np.float32))
 def picking_and_clipping(a, b):
     return np.where(a > 0, b, 0.5), np.where(a > 0), a.clip(-0.5, b), a[0, 0].clip(0, 0.1)
+
+
+@case(sample(4, dtype=np.float32), -9.0)
+@case(sample(4, dtype=np.float32), 9.0)
+def an_array_or_a_python_number(a, limit):
+    other = a[::-1] if a[0] > limit else 0.5
+    return np.minimum(a, other), np.where(a > 0, a, other), np.clip(a, other, 9), a * other

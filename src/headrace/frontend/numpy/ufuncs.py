@@ -73,6 +73,7 @@ UFUNCS: list[np.ufunc] = [
 
 def operand(b: Builder, value: Value) -> Value:
     """An array, or a number; a choice of numbers stays one."""
+    value = value if is_number(value) else b.definite(value)  # Its number must stay weak.
     return value if is_number(value) else as_array(b, value)
 
 
