@@ -128,3 +128,43 @@ def test_results_at_any_number_of_threads(run, threads):
             print(np.allclose(x, y, rtol=1e-12, atol=0))
     """
     assert run(program, OMP_NUM_THREADS=str(threads)).split() == ["True"] * 6
+
+
+CHANGED_MEANWHILE = """
+import threading
+
+GAIN, TABLE = np.ones(1), {"a": np.ones(1)}
+
+@hr.jit
+def scaled(x):
+    total = 0.0
+    for key in TABLE:
+        total += TABLE[key][0]
+    return abs(x) * GAIN[0] * total
+
+def change():
+    global GAIN
+    while not finished.is_set():
+        GAIN = np.ones(1)
+        TABLE["a"] = np.ones(1)
+
+def call():
+    found.extend({scaled(-2.0) for _ in range(100_000)})
+
+scaled(1.0)
+finished, found = threading.Event(), []
+(changer := threading.Thread(target=change)).start()
+callers = [threading.Thread(target=call) for _ in range(2)]
+for action in (threading.Thread.start, threading.Thread.join):
+    for caller in callers:
+        action(caller)
+finished.set()
+changer.join()
+print(*found)
+"""
+
+
+def test_globals_that_another_thread_replaces_during_calls(run):
+    """Without a GIL, an object that the binder only borrowed could be freed under it."""
+    prologue = "import sys; sys.setswitchinterval(1e-5)"
+    assert run(prologue + CHANGED_MEANWHILE) == "2.0 2.0"

@@ -1,7 +1,9 @@
 /* Calls compiled programs from Python: picks a variant, binds its arguments, wraps its results.
  *
  * It declares the little that it needs of Python's stable ABI and of NumPy 2's, so that it builds
- * where neither's headers are installed. `binder.py` mirrors `probe`, `site` and `variant`. */
+ * where neither's headers are installed. `binder.py` mirrors `probe`, `site` and `variant`.
+ *
+ * There may be no GIL, so it borrows no reference from anything that another thread can change. */
 #define _POSIX_C_SOURCE 200809L
 #include "call.h"
 #include <pthread.h>
@@ -39,6 +41,7 @@ void *PyCapsule_GetPointer(object *, const char *);
 object *PyObject_GetAttr(object *, object *), *PyObject_GetItem(object *, object *);
 object *PyDict_GetItem(object *, object *), *PyEval_GetBuiltins(void);
 object *PyTuple_New(intptr_t), *PyTuple_GetItem(object *, intptr_t);
+object *PySequence_GetItem(object *, intptr_t), *PyDict_Keys(object *);
 object *PyList_GetItem(object *, intptr_t), *PyObject_CallFunctionObjArgs(object *, ...);
 object *PyLong_FromLongLong(long long), *PyFloat_FromDouble(double), *PyBool_FromLong(long);
 object *PyComplex_FromDoubles(double, double), *PyErr_NoMemory(void);
@@ -47,7 +50,7 @@ object *PyCFunction_NewEx(method *, object *, object *);
 intptr_t PyObject_Size(object *), PyList_Size(object *);
 int PyTuple_SetItem(object *, intptr_t, object *), PyErr_CheckSignals(void);
 int PyObject_RichCompareBool(object *, object *, int);
-int PyDict_Next(object *, intptr_t *, object **, object **);
+__attribute__((weak)) int PyDict_GetItemRef(object *, object *, object **); /* From 3.13 on. */
 long long PyLong_AsLongLongAndOverflow(object *, int *);
 double PyFloat_AsDouble(object *), PyComplex_RealAsDouble(object *);
 double PyComplex_ImagAsDouble(object *);
@@ -98,13 +101,19 @@ typedef struct {
 
 /* Arguments */
 
+static object *look_up(object *dictionary, object *key) {
+    object *value;
+    if (PyDict_GetItemRef) PyDict_GetItemRef(dictionary, key, &value);
+    else Py_IncRef(value = PyDict_GetItem(dictionary, key)); /* Such a Python has a GIL. */
+    return value;
+}
+
 static object *follow(const probe *p, object **found, object **roots) {
     if (p->access == ATTRIBUTE) return PyObject_GetAttr(found[p->parent], p->key);
     if (p->access == ITEM) return PyObject_GetItem(found[p->parent], p->key);
-    object *value = p->access == ROOT ? roots[p->parent] : PyDict_GetItem(found[p->parent], p->key);
-    if (!value) value = PyDict_GetItem(PyEval_GetBuiltins(), p->key);
-    Py_IncRef(value);
-    return value;
+    if (p->access == ROOT) return Py_IncRef(roots[p->parent]), roots[p->parent];
+    object *value = look_up(found[p->parent], p->key);
+    return value ? value : look_up(PyEval_GetBuiltins(), p->key);
 }
 
 static bool bind_scalar(object *value, hr_value *out) {
@@ -155,14 +164,15 @@ static bool bind_array(const probe *p, array *a, hr_value *out) {
 }
 
 /* A loop over a dictionary is unrolled, so the order of its keys is compiled in. */
-static bool has_keys(object *dictionary, object *keys) {
-    object *key;
-    for (intptr_t position = 0, k = 0; PyDict_Next(dictionary, &position, &key, NULL); k++) {
-        object *expected = PyTuple_GetItem(keys, k);
-        if (key->type != expected->type || PyObject_RichCompareBool(key, expected, PY_EQ) != 1)
-            return false;
+static bool has_keys(object *dictionary, const probe *p) {
+    object *keys = PyDict_Keys(dictionary); /* A copy, which no other thread has. */
+    bool same = keys && PyList_Size(keys) == p->length;
+    for (int k = 0; same && k < p->length; k++) {
+        object *key = PyList_GetItem(keys, k), *expected = PyTuple_GetItem(p->keys, k);
+        same = key->type == expected->type && PyObject_RichCompareBool(key, expected, PY_EQ) == 1;
     }
-    return true;
+    Py_DecRef(keys);
+    return same;
 }
 
 static bool passes(const probe *p, object *value, hr_value **next) {
@@ -177,7 +187,7 @@ static bool passes(const probe *p, object *value, hr_value **next) {
     }
     if (value->type != p->expected) return false;
     if (p->test == LENGTH)
-        return PyObject_Size(value) == p->length && (!p->keys || has_keys(value, p->keys));
+        return PyObject_Size(value) == p->length && (!p->keys || !p->length || has_keys(value, p));
     if (p->test == SCALAR) return bind_scalar(value, (*next)++);
     return p->test == TYPE || bind_array(p, (array *)value, (*next)++);
 }
@@ -376,7 +386,9 @@ static object *run(const variant *v, object **found, hr_value *arguments) {
 /* `dispatch(args, kwargs, function, default)` runs the first of `variants` that fits, if any. */
 static object *dispatch(object *variants, object **roots, intptr_t _) {
     for (intptr_t n = 0; n < PyList_Size(variants); n++) {
-        const variant *v = PyLong_AsVoidPtr(PyList_GetItem(variants, n));
+        object *address = PySequence_GetItem(variants, n);
+        const variant *v = PyLong_AsVoidPtr(address);
+        Py_DecRef(address);
         object *found[v->probe_count], *result = NULL;
         hr_value arguments[v->parameter_count + 1], *next = arguments;
         int count = 0;
@@ -397,10 +409,10 @@ static object *dispatch(object *variants, object **roots, intptr_t _) {
 
 object *make_dispatcher(object *numpy_api, object *variants) {
     static method definition = {"dispatch", dispatch, FASTCALL, NULL};
-    if (!numpy) {
-        numpy = PyCapsule_GetPointer(numpy_api, NULL);
+    if (!__atomic_load_n(&numpy, __ATOMIC_ACQUIRE)) { /* Two threads may both do this. */
         memory_handler = PyCapsule_New(&allocator, "mem_handler", NULL);
         pthread_atfork(NULL, NULL, note_fork);
+        __atomic_store_n(&numpy, PyCapsule_GetPointer(numpy_api, NULL), __ATOMIC_RELEASE);
     }
     return PyCFunction_NewEx(&definition, variants, NULL);
 }
