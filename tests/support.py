@@ -8,11 +8,12 @@ import numpy as np
 
 import headrace as hr
 from headrace.frontend import translate
-from headrace.ir import validate
+from headrace.ir import Machine, validate
 from headrace.ir.interpreter import interpret
 from headrace.transforms import pipelines
 from headrace.transforms.base import Settings
 from headrace.transforms.expand_library import ExpandLibrary
+from tests import machines
 
 compiled = functools.cache(hr.jit)
 
@@ -22,7 +23,8 @@ def interpreted(function, passes=(), is_lowered=False):
 
     def run(*args, **keywords):
         translation = translate(function, args, keywords)
-        graph = pipelines.run([*passes, ExpandLibrary()], translation.graph, Settings())
+        settings = Settings(machines.changed(Machine()))
+        graph = pipelines.run([*passes, ExpandLibrary()], translation.graph, settings)
         validate(graph, is_lowered)
         return interpret(graph, translation.arguments, translation.found)
 

@@ -12,6 +12,7 @@ from headrace.runtime import toolchain
 from headrace.targets import cpu
 from headrace.targets.cpu import threads
 from headrace.transforms import pipelines
+from tests.machines import thresholds_with
 from tests.support import agree, interpreted, sample
 
 
@@ -63,10 +64,10 @@ def scatter(u):
     "function",
     [in_place_stencil, wide_lopsided_stencil, coupled_fields, few_long_rows, reductions, scatter],
 )
-def test_parts_and_wavefronts_keep_the_result(function, count, monkeypatch):
-    monkeypatch.setattr(threads, "WORK_PER_PART", 1)
+def test_parts_and_wavefronts_keep_the_result(function, count):
     for rows in (5, 47):
-        agree(function, sample(rows, 3), using=lowered(function, count))
+        with thresholds_with(work_per_part=1):
+            agree(function, sample(rows, 3), using=lowered(function, count))
 
 
 def test_an_in_place_stencil_keeps_only_a_few_rows():

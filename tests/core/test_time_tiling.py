@@ -15,10 +15,11 @@ from headrace.expr import index
 from headrace.ir import replace_symbols
 from headrace.runtime import toolchain
 from headrace.targets import cpu
-from headrace.targets.cpu import columns, threads
+from headrace.targets.cpu import threads
 from headrace.targets.cpu.sweeps import time_tiling
 from headrace.transforms import pipelines
 from tests.core import time_loops
+from tests.machines import thresholds_with
 from tests.support import agree, interpreted, sample
 from tests.sweeps import sampled
 
@@ -197,11 +198,12 @@ TILED += forced_and_renewed, renewed_beside_its_start
 
 
 @pytest.fixture
-def tiny_tiles(monkeypatch):
-    monkeypatch.setattr(threads, "WORK_PER_PART", 1)
-    monkeypatch.setattr(time_tiling, "CHUNKS_IN_CACHE", cpu.machine().cache_bytes // 200)
-    monkeypatch.setattr(time_tiling, "FEWEST_ROWS", 3)
-    monkeypatch.setattr(time_tiling, "MOST_ROWS", 3)
+def tiny_tiles():
+    chunks = cpu.machine().cache_bytes // 200
+    with thresholds_with(
+        work_per_part=1, chunks_in_cache=chunks, fewest_tile_rows=3, most_tile_rows=3
+    ):
+        yield
 
 
 def arguments(function, rows, steps):
@@ -243,11 +245,11 @@ def test_random_time_loops(seed, tiny_tiles, tmp_path):
 
 
 @pytest.mark.parametrize("seed", sampled(range(16), 5))
-def test_random_scans(seed, monkeypatch, tmp_path):
-    monkeypatch.setattr(columns, "WIDEST", 16)
+def test_random_scans(seed, tmp_path):
     program = defined(writer := time_loops.Scan(seed), tmp_path)
     given = time_loops.arguments(seed, (5, 35) if writer.rank == 2 else (4, 3, 19), 0)
-    agree(program, *given, using=on_threads(program, 2))
+    with thresholds_with(widest_column_block=16):
+        agree(program, *given, using=on_threads(program, 2))
 
 
 @pytest.mark.parametrize("function", sampled(TILED, 4))

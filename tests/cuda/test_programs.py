@@ -10,8 +10,9 @@ import headrace as hr
 from benchmarks import suite
 from headrace.expr import OPS, type_of
 from headrace.runtime.cuda import backends, libraries, nvrtc
-from headrace.targets.cuda import abilities, offloading
+from headrace.targets.cuda import abilities
 from headrace.targets.cuda.host_printer import HostUnit
+from tests.machines import thresholds_with
 from tests.support import agree, sample
 from tests.sweeps import sampled
 
@@ -80,13 +81,12 @@ def test_a_time_loop_of_small_maps_is_one_launch(target):
     assert counted(target, diffuse, sample(47, 53), 30) == [1, 1, 1, 3]
 
 
-def test_a_time_loop_of_large_maps_copies_nothing_and_never_waits(target, monkeypatch):
-    monkeypatch.setattr(offloading, "LAUNCH_BOUND_WIDTH", 100)
-
+def test_a_time_loop_of_large_maps_copies_nothing_and_never_waits(target):
     def large(u, steps):
         diffuse(u, steps)
 
-    copies_in, copies_out, launches, waits = counted(target, large, sample(47, 53), 30)
+    with thresholds_with(launch_bound_width=100):
+        copies_in, copies_out, launches, waits = counted(target, large, sample(47, 53), 30)
     assert (copies_in, copies_out, waits) == (1, 1, 3) and launches > 60
 
 

@@ -15,11 +15,11 @@ from headrace.frontend import Specialization
 from headrace.ir import validate
 from headrace.ir.interpreter import InterpreterError, interpret
 from headrace.runtime.probes import Test, replay
-from headrace.targets.cpu import threads
 from headrace.transforms import pipelines
 from headrace.transforms.base import Settings
 from headrace.transforms.expand_library import ExpandLibrary
 from tests.differential.exactness import Unsuitable, run_exactly
+from tests.machines import shrunk
 from tests.support import agree
 
 ENGINES = ("unoptimized", "optimized", "native")
@@ -102,10 +102,9 @@ def judge(path, engines=ENGINES):
         return Verdict("raised alike" if error else "agreed")
 
     specialization = _GENERAL if module["GENERAL"] else Specialization()
-    work = 1 if module["THREADS"] else threads.WORK_PER_PART
     with (
         mock.patch.object(driver, "_SPECIALIZATIONS", (specialization,)),
-        mock.patch.object(threads, "WORK_PER_PART", work),
+        shrunk() if module["SHRUNK"] else contextlib.nullcontext(),
     ):
         try:
             verdict = compare(first, engines)

@@ -24,7 +24,7 @@ import numpy as np
 
 from tests.differential.data import data
 
-THREADS, GENERAL = {threads}, {general}
+SHRUNK, GENERAL = {shrunk}, {general}
 CALLS = {calls}
 
 
@@ -68,7 +68,7 @@ def write_program(recipe):
     program = draft.text(draft.lines)
     helpers = [text for name, text in HELPERS.items() if f"{name}(" in program]
     return _FILE.format(
-        threads=rng.random() < 0.6,
+        shrunk=rng.random() < 0.6,
         general=rng.random() < 0.3,
         calls=calls,
         functions="\n\n\n".join([draft.arguments, *helpers, program]),

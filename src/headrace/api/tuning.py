@@ -57,15 +57,15 @@ def _key(graph: Graph, settings: Settings) -> str:
 
 def _candidates(settings: Settings) -> list[Settings]:
     """The first is the default."""
-    usual = settings.machine
+    usual, work = settings.machine, settings.machine.thresholds.work_per_part
     machines = [
         usual,
         replace(usual, cache_bytes=usual.cache_bytes // 2),
         replace(usual, cache_bytes=usual.cache_bytes * 2),
         replace(usual, outer_cache_bytes=0),
         replace(usual, outer_cache_bytes=usual.outer_cache_bytes * 3),
-        replace(usual, thread_cost=usual.thread_cost / 4),
-        replace(usual, thread_cost=usual.thread_cost * 4),
+        replace(usual, thresholds=replace(usual.thresholds, work_per_part=work / 4)),
+        replace(usual, thresholds=replace(usual.thresholds, work_per_part=work * 4)),
     ]
     return [replace(settings, machine=machine, notes=[]) for machine in machines]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from headrace.expr import Expr, Symbol, floor_divide, index, remainder
+from headrace.ir.thresholds import Thresholds
 from headrace.runtime.foreign import GPU_TARGETS
 
 
@@ -15,8 +16,8 @@ class Machine:
     threads: int = 1
     cache_bytes: int = 1 << 19  # The largest cache that a core has to itself.
     outer_cache_bytes: int = 1 << 21  # A thread's share of the cache beyond that.
-    thread_cost: float = 1.0  # Scales the least work for which a thread is started.
     target: str = "cpu"
+    thresholds: Thresholds = field(default_factory=Thresholds)
 
     @property
     def is_gpu(self) -> bool:

@@ -22,8 +22,6 @@ from headrace.expr import (
 from headrace.ir import Alloc, Block, Container, Let, Library, Loop, Node, Tasklet
 from headrace.library.expansions import Surroundings, Unsuitable, expansion
 
-_LARGEST_UNROLLED = 6
-
 
 @dataclass(frozen=True, eq=False)
 class Factorization(Library):
@@ -193,7 +191,8 @@ def _register(kind: type[Factorization], steps: Callable[[Factorization, _Steps]
         extents = [value_of(n) for window in node.outputs for n in window.shape]
         if at.strict:
             raise Unsuitable("a strict program calls what NumPy would")
-        if not all(n is not None and n <= _LARGEST_UNROLLED for n in extents):
+        largest = at.machine.thresholds.largest_unrolled_order
+        if not all(n is not None and n <= largest for n in extents):
             raise Unsuitable("the matrix is not known to be small")
         return steps(node, _UnrolledSteps(node, at))
 

@@ -39,12 +39,10 @@ from headrace.ir import (
     clone,
     nest,
 )
+from headrace.ir.thresholds import Thresholds
 from headrace.library.expansions import Surroundings, Unsuitable, expansion
 
 Labels: TypeAlias = tuple[int, ...]
-
-SMALL = 12  # Sums up to this length are unrolled.
-_FEW = 4  # With no more rows or terms than this, GEMM has too little to reuse.
 
 
 class Roles(NamedTuple):
@@ -104,17 +102,17 @@ class Product(Library):
                 (roles.rows if label in left else roles.columns).append(label)
         return roles
 
-    @property
-    def is_fusible(self) -> bool:
+    def is_fusible(self, thresholds: Thresholds) -> bool:
         """Whether it reuses too little data for a tuned kernel to beat plain maps."""
         if len(self.factors) != 2:
             return True
         m, n, k = (value_of(product(self.extents[x] for x in part)) for part in self.roles[1:])
-        is_narrow = any(extent is not None and extent <= SMALL for extent in (m, n))
-        if k == 1 or m == n == 1 or (is_narrow and k is not None and k <= SMALL):
+        small = thresholds.small_product
+        is_narrow = any(extent is not None and extent <= small for extent in (m, n))
+        if k == 1 or m == n == 1 or (is_narrow and k is not None and k <= small):
             return True
         # Maps multiply complex numbers too slowly to keep up with memory.
-        has_few_terms = k is not None and k <= _FEW
+        has_few_terms = k is not None and k <= thresholds.few_product_rows
         return (1 in (m, n) or has_few_terms) and self.scale.type.kind != "c"
 
     def elements(self, position: Mapping[int, Expr]) -> list[Load]:
@@ -147,7 +145,7 @@ def fusible(node: Product, at: Surroundings) -> Block:
     """The portable form, but only where it is as fast as any other."""
     if at.strict:
         raise Unsuitable("a strict program calls what NumPy would")
-    if not (node.is_fusible or _updates_few_rows(node, at)):
+    if not (node.is_fusible(at.machine.thresholds) or _updates_few_rows(node, at)):
         raise Unsuitable("it is a product of matrices that are not known to be small")
     return portable(node, at)
 
@@ -160,7 +158,8 @@ def _updates_few_rows(node: Product, at: Surroundings) -> bool:
         return {x for x, stride in zip(labels, strides, strict=True) if stride is ONE}
 
     def are_few(labels: list[int]) -> bool:
-        return (value_of(product(node.extents[x] for x in labels)) or SMALL) <= _FEW
+        few = at.machine.thresholds.few_product_rows
+        return (value_of(product(node.extents[x] for x in labels)) or few + 1) <= few
 
     _, rows, columns, terms = node.roles
     if len(terms) < 2 or node.scale.type not in (FLOAT32, FLOAT64):
@@ -197,7 +196,7 @@ class _Maps:
         kept = [x for x in order if x in node.labels[-1]]
         summed = [x for x in order if x not in kept]
         count = value_of(product(self.extents[x] for x in summed))
-        if count is not None and count <= SMALL:
+        if count is not None and count <= self.at.machine.thresholds.small_product:
             return self.over(kept, self.store(self.unrolled(summed)))
         term = functools.reduce(self.times, self.factors(self.symbols))
         if order[-1] in kept and self.type is target.type:

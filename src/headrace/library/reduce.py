@@ -20,8 +20,6 @@ from headrace.expr import (
 from headrace.ir import Alloc, Block, Container, Library, Loop, Map, Tasklet, Window, clone, nest
 from headrace.library.expansions import Surroundings, expansion
 
-_MAX_UNROLLED = 12
-
 
 @dataclass(frozen=True, eq=False)
 class Reduce(Library):
@@ -47,7 +45,10 @@ def portable(node: Reduce, at: Surroundings) -> Block:
         return nest(symbols, data.shape, itertools.chain(*body), source, axes)
 
     extents = [value_of(data.shape[axis]) for axis in reduced]
-    if None not in extents and math.prod(extents) <= _MAX_UNROLLED:
+    if (
+        None not in extents
+        and math.prod(extents) <= at.machine.thresholds.longest_unrolled_reduction
+    ):
         terms = [] if start is neutral(node.op, data.type) else [start]
         for point in itertools.product(*map(range, extents)):
             fixed = dict(zip(reduced, map(index, point), strict=True))

@@ -48,6 +48,7 @@ class Context:
 
     def __init__(self, graph: Graph, settings: Settings, is_requested: bool = False) -> None:
         self.graph, self.settings = graph, settings
+        self.thresholds = settings.machine.thresholds
         self.is_requested = is_requested  # By a user, and so only its legality counts.
         self.names = Names(graph)
         self.containers = containers(graph)

@@ -37,8 +37,6 @@ from headrace.ir import (
 )
 from headrace.transforms.base import Cursor, Refusal, Transformation
 
-_MOST_TURNS, _LARGEST_RESULT = 3, 300
-
 Arrays = dict[str, Container]  # By the name under which the loop's body knows each.
 
 
@@ -117,7 +115,8 @@ class _Rotation:
             raise Refusal("two of its variables start as one array")
         while (turn := {x: turns[-1][y] for x, y in self.heirs.items()}) != turns[0]:
             turns.append(turn)
-            if len(turns) > _MOST_TURNS or len(turns) * effects(loop).size > _LARGEST_RESULT:
+            size, thresholds = len(turns) * effects(loop).size, self.context.thresholds
+            if len(turns) > thresholds.most_turns or size > thresholds.largest_rotated_code:
                 raise Refusal("it would take too much code")
         number, period, body = names.symbol("turn"), len(turns), list[Node]()
         for k, arrays in enumerate(turns):

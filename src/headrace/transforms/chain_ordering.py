@@ -14,7 +14,6 @@ from typing import TypeAlias
 from headrace.expr import FLOAT64, ZERO, Const, Expr, all_of, apply, cast, product, value_of
 from headrace.ir import Alloc, Block, Branch, Container, Window
 from headrace.library import MatMul
-from headrace.library.products import SMALL
 from headrace.transforms.base import Cursor, Transformation
 from headrace.transforms.product_folding import changes, is_mild, users_of
 from headrace.transforms.product_sharing import is_large_product
@@ -32,11 +31,12 @@ class ChainOrdering(Transformation):
 
     def apply(self, cursor: Cursor) -> None:
         node = cursor.node
-        if not (isinstance(node, MatMul) and _is_link(node)) or _goes_on(node, cursor):
+        if not (isinstance(node, MatMul) and _is_link(node, cursor)) or _goes_on(node, cursor):
             return
         chain = _Chain(node, cursor)
         sizes = [chain.matrices[0].shape[0], *(x.shape[1] for x in chain.matrices)]
-        if any((value_of(n) or SMALL + 1) <= SMALL for n in (sizes[0], sizes[-1])):
+        small = cursor.context.thresholds.small_product
+        if any((value_of(n) or small + 1) <= small for n in (sizes[0], sizes[-1])):
             return  # `ProductFolding` has started from that end.
         distinct: dict[Expr, Order] = {}
         for order in (chain.order, *_orders(0, len(chain.matrices))):
@@ -58,14 +58,18 @@ class ChainOrdering(Transformation):
         cursor.replace(block)
 
 
-def _is_link(node: MatMul) -> bool:
-    return is_large_product(node) and len(node.outputs[0].shape) == 2
+def _is_link(node: MatMul, cursor: Cursor) -> bool:
+    return is_large_product(node, cursor.context.thresholds) and len(node.outputs[0].shape) == 2
 
 
 def _goes_on(node: MatMul, cursor: Cursor) -> bool:
     users = users_of(node.outputs[0].container, cursor)
     reader = cursor.nodes[users[1]] if users[:-1] == [cursor.index] else None
-    return isinstance(reader, MatMul) and _is_link(reader) and node.outputs[0] in reader.factors
+    return (
+        isinstance(reader, MatMul)
+        and _is_link(reader, cursor)
+        and node.outputs[0] in reader.factors
+    )
 
 
 def _orders(i: int, k: int) -> Iterator[Order]:
@@ -112,7 +116,7 @@ class _Chain:
         if users[1:] != [position] or len(self.positions) + 2 == _LONGEST:
             return None
         node = cursor.nodes[users[0]]
-        if not (isinstance(node, MatMul) and _is_link(node)) or node.outputs[0] != factor:
+        if not (isinstance(node, MatMul) and _is_link(node, cursor)) or node.outputs[0] != factor:
             return None
         if node.accumulates or len({x.container for x in reader.factors}) == 1:
             return None

@@ -5,14 +5,13 @@
 Maps of a few iterations go further in still: they are unrolled there, and leave nests that fuse.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from headrace.analysis.strides import FAR, stride_class, stride_cost
 from headrace.expr import value_of
 from headrace.ir import (
     Block,
-    Container,
     For,
     Map,
     Memlet,
@@ -23,18 +22,16 @@ from headrace.ir import (
     renest,
     unnest,
 )
-from headrace.transforms.base import Cursor, Refusal, Transformation
-
-_SHORT, _MOST_COPIES = 4, 12
+from headrace.transforms.base import Context, Cursor, Refusal, Transformation
 
 
-def is_short(loop: For, accesses: Iterable[Memlet], containers: Mapping[str, Container]) -> bool:
+def is_short(loop: For, accesses: Iterable[Memlet], context: Context) -> bool:
     """Whether it is better unrolled: it is shorter than a vector, or short and strided."""
-    count = value_of(loop.extent)
-    if count is None or count > _MOST_COPIES:
+    count, containers = value_of(loop.extent), context.containers
+    if count is None or count > context.thresholds.short_strided_loop:
         return False
     known = (x for x in accesses if x.container in containers)
-    return count <= _SHORT or any(
+    return count <= context.thresholds.short_loop or any(
         stride_class(x, loop.symbol, containers[x.container]) >= FAR for x in known
     )
 
@@ -61,7 +58,7 @@ class MapInterchange(Transformation):
                 return
             ordered = _by_name(loops, self.order)
         elif len(loops) > 1:
-            ordered = _by_stride(loops, body, cursor.context.containers)
+            ordered = _by_stride(loops, body, cursor.context)
         else:
             return
         if ordered != loops:
@@ -92,19 +89,19 @@ def _by_name(loops: list[For], order: tuple[str, ...]) -> list[For]:
     return [known[next(named) if name in order else name] for name in known]
 
 
-def _by_stride(loops: list[For], body: Block, containers: Mapping[str, Container]) -> list[For]:
+def _by_stride(loops: list[For], body: Block, context: Context) -> list[For]:
     if any(isinstance(node, For) for node in body):
         return loops  # The loops inside decide the stride.
     accesses = set(block_memlets(body))
 
     def place(loop: For) -> tuple[bool, int]:
-        cost = stride_cost(accesses, loop.symbol, containers)
+        cost = stride_cost(accesses, loop.symbol, context.containers)
         return cost > 0, -cost
 
     ordered = sorted(loops, key=place)
-    short, copies = list[For](), 1
+    short, copies, most = list[For](), 1, context.thresholds.short_strided_loop
     for loop in reversed([] if any(node.BLOCKS for node in body) else ordered):
-        if is_short(loop, accesses, containers) and copies * value_of(loop.extent) <= _MOST_COPIES:
+        if is_short(loop, accesses, context) and copies * value_of(loop.extent) <= most:
             short.insert(0, loop)
             copies *= value_of(loop.extent)
     return [loop for loop in ordered if loop not in short] + short

@@ -16,8 +16,6 @@ from headrace.ir import Block, Branch, For, Node, effects, renest, unnest, walk,
 from headrace.transforms.base import Context, Cursor, Refusal, Transformation
 from headrace.transforms.tables import Table, tabulated, values_of, with_values
 
-_FEWEST_REPEATS = 3
-
 
 class InvariantHoisting(Transformation):
     candidates = For
@@ -29,7 +27,8 @@ class InvariantHoisting(Transformation):
             return
         if effects(loop).calls_back:
             raise Refusal("it calls code that may change any array")
-        if (value_of(loop.extent) or _FEWEST_REPEATS) < _FEWEST_REPEATS:
+        fewest = context.thresholds.fewest_hoisted_repeats
+        if (value_of(loop.extent) or fewest) < fewest:
             context.advise_against("it has too few iterations")
         shifts, nests = Shifts(), list(_nests(loop.body))
         found = {nest: _invariants(nest, loop, shifts, context) for nest in nests}

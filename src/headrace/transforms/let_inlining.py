@@ -25,11 +25,10 @@ from headrace.ir import (
 )
 from headrace.transforms.base import Context, Settings
 
-_LARGEST_VALUE = 48
-
 
 def inline_lets(graph: Graph, settings: Settings) -> Graph:
     dependences = Context(graph, settings).dependences
+    largest = settings.machine.thresholds.largest_inlined_value
     uses = Counter(symbol for node in walk(graph.body) for symbol in _own_symbols(node))
 
     def visit(block: Block) -> Block:
@@ -56,7 +55,7 @@ def inline_lets(graph: Graph, settings: Settings) -> Graph:
                 for symbol in readers.pop(name, ()):
                     movable.pop(symbol, None)
             if isinstance(node, Let) and uses[node.symbol] == 1 and node.value.loads:
-                if len(subexpressions(node.value)) <= _LARGEST_VALUE:
+                if len(subexpressions(node.value)) <= largest:
                     movable[node.symbol] = len(result), node
                 for name in effects(node).reads:
                     readers.setdefault(name, []).append(node.symbol)

@@ -28,8 +28,6 @@ from headrace.transforms.base import Context, Cursor, Refusal, Transformation
 from headrace.transforms.options import first_possible, require_name
 from headrace.transforms.relocation import require_relocatable
 
-_LARGEST_CONSTANT_EXTENT = 1 << 16
-
 
 @dataclass(frozen=True)
 class Local:
@@ -99,10 +97,11 @@ class LocalStorage(Transformation):
         accesses = [memlet for memlet in memlets(loop) if memlet.container == name]
         _require_sole_access(loop, name, context)
         box, shape = hull(accesses, array, context.facts), []
+        largest = context.thresholds.largest_constant_local_extent
         for start, stop in box:
             most = max(constant_bound(stop - start, context.facts), 0)
             exact = context.facts.simplify(maximum(stop - start, 0))
-            shape.append(index(int(most)) if most <= _LARGEST_CONSTANT_EXTENT else exact)
+            shape.append(index(int(most)) if most <= largest else exact)
         fresh = context.names.fresh(f"{stem(name)}_local")
         new = Container(fresh, array.type, tuple(shape), self.order or array.order)
         local = Local(array, box, new, loop.source)

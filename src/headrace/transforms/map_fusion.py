@@ -38,8 +38,6 @@ from headrace.transforms.contraction import Contraction
 from headrace.transforms.options import require_name
 
 _SEARCH_DISTANCE = 96
-_LARGEST_MAP = 200
-_COST_OF_STORING = 8
 
 
 @dataclass(frozen=True)
@@ -183,12 +181,12 @@ def _fused(first: Map, second: Map, context: Context) -> Map:
         raise Refusal("their schedules differ")
     if effects(first).calls_back and effects(second).calls_back:
         raise Refusal("both run native code with hidden state, which must keep its order")
-    if effects(first).size + effects(second).size > _LARGEST_MAP:
+    if effects(first).size + effects(second).size > context.thresholds.largest_fused_map:
         context.advise_against("the map would be too large")
     errors = effects(first).errors, effects(second).errors
     if all(errors) and len(errors[0] | errors[1]) > 1:
         raise Refusal("another exception could be raised first")
-    if _loses_vectors(first, second) or _loses_vectors(second, first):
+    if _loses_vectors(first, second, context) or _loses_vectors(second, first, context):
         context.advise_against("only one of the two can run in vectors")
     body = replace_symbols(second.body, {second.symbol: first.symbol - first.start + second.start})
     accesses = block_memlets(first.body), block_memlets(body)
@@ -200,7 +198,7 @@ def _fused(first: Map, second: Map, context: Context) -> Map:
     return replace(first, body=first.body + body)
 
 
-def _loses_vectors(costly: Map, other: Map) -> bool:
+def _loses_vectors(costly: Map, other: Map, context: Context) -> bool:
     def is_plain(loop: Map) -> bool:
         return all(isinstance(node, Tasklet | Let | Alloc) for node in loop.body)
 
@@ -209,4 +207,4 @@ def _loses_vectors(costly: Map, other: Map) -> bool:
     parts = subexpressions(*(x for node in costly.body for x in computed(node)))
     cost = sum(x.op.cost for x in parts if isinstance(x, Apply) and x.operands[0].type.is_inexact)
     passed = effects(costly).writes & effects(other).reads
-    return cost - _COST_OF_STORING * max(len(passed) - 2, 0) >= LIBRARY_CALL
+    return cost - context.thresholds.cost_of_storing * max(len(passed) - 2, 0) >= LIBRARY_CALL

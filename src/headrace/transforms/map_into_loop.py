@@ -42,8 +42,6 @@ from headrace.ir import (
 )
 from headrace.transforms.base import Context, Cursor, Refusal, Transformation
 
-_STRIP = 128
-
 
 class MapIntoLoop(Transformation):
     candidates = Map
@@ -84,19 +82,19 @@ def _is_better_inside(loop: Map, leaf: For, context: Context) -> bool:
 class _Strips:
     def __init__(self, loop: Map, context: Context) -> None:
         self.loop, self.names, self.containers = loop, context.names, context.containers
-        self.strip = context.names.symbol("strip")
-        self.start = loop.start + self.strip * _STRIP
+        self.strip, self.width = context.names.symbol("strip"), context.thresholds.strip
+        self.start = loop.start + self.strip * self.width
         self.lane = loop.symbol - self.start
         self.widened: dict[str, Container] = {}
 
     def outer(self) -> Map:
-        count = floor_divide(self.loop.extent + _STRIP - 1, _STRIP)
+        count = floor_divide(self.loop.extent + self.width - 1, self.width)
         body = tuple(self._distributed(self.loop.body))
         return Map(self.strip, ZERO, count, body, source=self.loop.source)
 
     def _widen(self, old: Container) -> Container:
         """A copy of a private value for each lane."""
-        shape, order = (*old.shape, index(_STRIP)), (*old.order, len(old.shape))
+        shape, order = (*old.shape, index(self.width)), (*old.order, len(old.shape))
         new = Container(self.names.fresh(old.name), old.type, shape, order)
         self.widened[old.name] = self.containers[new.name] = new
         return new
@@ -129,7 +127,7 @@ class _Strips:
                     body.append(Tasklet(scalar.at(), node.value, source=node.source))
                 else:
                     body.append(node)
-            stop = minimum(self.start + _STRIP, self.loop.stop)
+            stop = minimum(self.start + self.width, self.loop.stop)
             lanes = replace(
                 self.loop,
                 start=self.start,

@@ -29,8 +29,6 @@ from headrace.ir import (
 from headrace.transforms.base import Context, Cursor, Transformation
 from headrace.transforms.invariant_reads import is_in_range
 
-_FEWEST_USES = 8
-
 
 class OperandPacking(Transformation):
     candidates = Map
@@ -39,7 +37,7 @@ class OperandPacking(Transformation):
     def apply(self, cursor: Cursor) -> None:
         loop = cursor.node
         assert isinstance(loop, Map)
-        if not _is_long(loop):
+        if not _is_long(loop, cursor.context):
             return
         packing = _Packing(loop, cursor.context)
         body = splice(loop.body, packing.repacked)
@@ -47,8 +45,9 @@ class OperandPacking(Transformation):
             cursor.replace([*packing.copies, replace(loop, body=body)])
 
 
-def _is_long(loop: Map) -> bool:
-    return (value_of(loop.extent) or _FEWEST_USES) >= _FEWEST_USES
+def _is_long(loop: Map, context: Context) -> bool:
+    fewest = context.thresholds.fewest_packed_uses
+    return (value_of(loop.extent) or fewest) >= fewest
 
 
 class _Packing:
@@ -59,7 +58,7 @@ class _Packing:
         self.position = context.names.symbol("k")
 
     def repacked(self, row: Node) -> Block:
-        if not (isinstance(row, Map) and is_straight(row) and _is_long(row)):
+        if not (isinstance(row, Map) and is_straight(row) and _is_long(row, self.context)):
             return (row,)
         if not (row.start.symbols | row.stop.symbols) <= self.seen.symbols:
             return (row,)

@@ -26,10 +26,8 @@ from headrace.ir import (
     unnest,
     walk,
 )
+from headrace.ir.thresholds import Thresholds
 from headrace.transforms.base import Cursor, Refusal, Transformation
-
-_RECOMPUTATION_BUDGET = 8  # About what a store and a load of the transient cost.
-_LARGEST_FORMULA = 160
 
 
 class ProducerInlining(Transformation):
@@ -66,7 +64,7 @@ class ProducerInlining(Transformation):
         for node in walk(readers, lambda node: name in effects(node).reads):
             if (operands(node) or isinstance(node, Bind | View)) and name in effects(node).reads:
                 raise Refusal(f"{name} is needed as an array")
-        if loss := _loss(name, formula, readers):
+        if loss := _loss(name, formula, readers, cursor.context.thresholds):
             cursor.context.advise_against(loss)
 
         def value(element: Load) -> Expr:
@@ -94,7 +92,7 @@ def _formula(node: Node, container: Container) -> tuple[list[Symbol], Expr]:
     raise Refusal(f"{container.name} is built in several steps")
 
 
-def _loss(name: str, formula: Expr, consumers: Block) -> str | None:
+def _loss(name: str, formula: Expr, consumers: Block, thresholds: Thresholds) -> str | None:
     """Why inlining would not pay, if so."""
     cost, loads = operation_cost(formula), len(formula.loads)
     if not loads and cost < DIVISION:
@@ -105,13 +103,14 @@ def _loss(name: str, formula: Expr, consumers: Block) -> str | None:
             return f"elements of {name} would be computed over and over"
         counts[tuple(i if i is None else value_of(i) for i in read.indices or ())] += count
     are_apart = len({tuple(i is None for i in key) for key in counts}) == 1
-    if ((max if are_apart else sum)(counts.values()) - 1) * (cost + loads) > _RECOMPUTATION_BUDGET:
+    repeats = (max if are_apart else sum)(counts.values()) - 1
+    if repeats * (cost + loads) > thresholds.cost_of_storing:
         return f"computing {name} for each of its reads costs more than storing it"
     if cost >= LIBRARY_CALL and not all(
         isinstance(x, Map) and effects(x).is_pure for x in consumers
     ):
         return f"{name} would no longer be computed in vectors"
-    if len(subexpressions(formula)) > _LARGEST_FORMULA:
+    if len(subexpressions(formula)) > thresholds.largest_inlined_formula:
         return f"the formula of {name} is too long"
     return None
 

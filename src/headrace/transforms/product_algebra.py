@@ -9,7 +9,8 @@ from headrace.transforms.product_sharing import is_large_product, share_products
 
 
 def regroup_products(graph: Graph, settings: Settings) -> Graph:
-    if settings.strict or not any(map(is_large_product, walk(graph.body))):
+    thresholds = settings.machine.thresholds
+    if settings.strict or not any(is_large_product(x, thresholds) for x in walk(graph.body)):
         return graph
     for step in (ProductDiagonal(), share_products, remove_dead_code, ChainOrdering()):
         graph = step(graph, settings)

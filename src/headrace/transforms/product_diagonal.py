@@ -20,7 +20,10 @@ class ProductDiagonal(Transformation):
         node, context = cursor.node, cursor.context
         assert isinstance(node, MatMul)
         (result,) = node.outputs
-        if node.is_fusible or result != context.containers[result.container].whole:
+        if (
+            node.is_fusible(context.thresholds)
+            or result != context.containers[result.container].whole
+        ):
             return
         others = (cursor.nodes[k] for k in users_of(result.container, cursor) if k != cursor.index)
         uses = (x for other in others for x in memlets(other) if x.container == result.container)

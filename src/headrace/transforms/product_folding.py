@@ -34,7 +34,6 @@ from headrace.expr import (
 )
 from headrace.ir import Alloc, Container, For, Node, Tasklet, Window, effects, renest, unnest
 from headrace.library import MatMul, Product
-from headrace.library.products import SMALL
 from headrace.transforms.base import Cursor, Refusal, Transformation
 
 _LARGEST_SCALE = 1024
@@ -50,7 +49,9 @@ class ProductFolding(Transformation):
             return
         if cursor.context.settings.strict:
             raise Refusal("it would round differently")
-        if any(_rotate_chain(node, k, cursor) for k in range(2)) or node.is_fusible:
+        if any(_rotate_chain(node, k, cursor) for k in range(2)) or node.is_fusible(
+            cursor.context.thresholds
+        ):
             return
         for k in range(len(node.factors)):
             if unscaled := _without_scaling(node, k, cursor):
@@ -217,10 +218,15 @@ def _rotate_chain(node: Product, k: int, cursor: Cursor) -> bool:
     matrix, thin, output = (x.transposed((k, 1 - k)) for x in windows)  # As if `k` were 0.
     context, users = cursor.context, users_of(matrix.container, cursor)
     width = value_of(thin.shape[1])
-    if width is None or width > SMALL or users[1:] != [cursor.index]:
+    small = cursor.context.thresholds.small_product
+    if width is None or width > small or users[1:] != [cursor.index]:
         return False
     first = cursor.nodes[users[0]]
-    if not isinstance(first, MatMul) or first.is_fusible or thin.container == matrix.container:
+    if (
+        not isinstance(first, MatMul)
+        or first.is_fusible(cursor.context.thresholds)
+        or thin.container == matrix.container
+    ):
         return False
     if first.outputs[0] == matrix:
         left, right = first.factors
@@ -228,7 +234,7 @@ def _rotate_chain(node: Product, k: int, cursor: Cursor) -> bool:
         right, left = (x.transposed((1, 0)) for x in first.factors)
     else:
         return False
-    if first.accumulates or any((value_of(n) or 2 * SMALL) <= width for n in matrix.shape):
+    if first.accumulates or any((value_of(n) or 2 * small) <= width for n in matrix.shape):
         return False
     name, shape = context.names.fresh(output.container), (right.shape[0], thin.shape[1])
     middle = context.containers[name] = Container(name, matrix.type, shape, (0, 1))

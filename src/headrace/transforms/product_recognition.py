@@ -68,13 +68,10 @@ from headrace.ir import (
 )
 from headrace.ir.edit import splice
 from headrace.library import Einsum
-from headrace.library.products import SMALL
 from headrace.transforms.base import Context, Cursor, Refusal, Settings, Transformation
 from headrace.transforms.dead_code import remove_dead_code
 from headrace.transforms.expand_library import ExpandLibrary
 
-_LEAST_EXTENT, _LEAST_WORK = 8, 1 << 12  # Below these, a call costs more than it saves.
-_LEAST_BLOCK, _BLOCK_ELEMENTS, _TRIANGLE_BLOCK = 256, 1 << 18, 128
 _ADD = OPS["add"]
 
 
@@ -94,7 +91,8 @@ class ProductRecognition(Transformation):
         loop, context = cursor.node, cursor.context
         assert isinstance(loop, For)
         block = Axis(loop.symbol, context.names.symbol("first"), context.names.symbol("last"))
-        if (value_of(loop.extent) or _LEAST_BLOCK) < _LEAST_BLOCK:
+        least = cursor.context.thresholds.least_product_block
+        if (value_of(loop.extent) or least) < least:
             block = Axis(loop.symbol, loop.start, loop.stop)
         found, reasons = list[_Hoisting](), list[Refusal]()
         for statement in _sums(loop):
@@ -282,11 +280,14 @@ class _Hoisting:
         sizes = [
             product(self.whole[x].extent for x in part) for part in (rows, columns, self.summed)
         ]
-        if any(value_of(n) is not None and value_of(n) <= SMALL for n in sizes):
+        thresholds = self.context.thresholds
+        if any(value_of(n) is not None and value_of(n) <= thresholds.small_product for n in sizes):
             raise Refusal("one of its matrices is known to be narrow")
         work = apply("multiply", *(cast(n, FLOAT64) for n in (sizes[0] * sizes[1], sizes[2])))
-        self.conditions += (at_most(index(_LEAST_EXTENT), n) for n in sizes)
-        self.conditions.append(apply("less_equal", Const(_LEAST_WORK, FLOAT64), work))
+        self.conditions += (at_most(index(thresholds.least_blas_extent), n) for n in sizes)
+        self.conditions.append(
+            apply("less_equal", Const(thresholds.least_blas_work, FLOAT64), work)
+        )
 
         kept.sort(key=lambda x: x not in both)
         axes = [[x for x in self.whole if x in factor.symbols] for factor in (left, right)]
@@ -358,12 +359,20 @@ def _in_blocks(loop: For, block: Axis, found: Sequence[_Hoisting], context: Cont
     assert isinstance(first, Symbol) and isinstance(last, Symbol)
     size, number = context.names.symbol("size"), context.names.symbol("block")
     width = maximum(sum((x.width for x in found), ZERO), ONE)
-    roomy = maximum(floor_divide(index(_BLOCK_ELEMENTS), width), _LEAST_BLOCK)
+    thresholds = context.thresholds
+    roomy = maximum(
+        floor_divide(index(thresholds.product_block_elements), width),
+        thresholds.least_product_block,
+    )
     bounds = (
         Let(first, loop.start + number * size, source=source),
         Let(last, minimum(first + size, loop.stop), source=source),
     )
     return (
-        Let(size, index(_TRIANGLE_BLOCK) if any(x.shifts for x in found) else roomy, source=source),
+        Let(
+            size,
+            index(thresholds.triangle_block) if any(x.shifts for x in found) else roomy,
+            source=source,
+        ),
         Loop(number, ZERO, floor_divide(loop.extent - 1, size) + 1, bounds + body, source=source),
     )

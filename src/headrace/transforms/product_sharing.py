@@ -24,6 +24,7 @@ from headrace.ir import (
     nest,
     with_blocks,
 )
+from headrace.ir.thresholds import Thresholds
 from headrace.library import MatMul
 from headrace.transforms.base import Context, Note, Settings
 from headrace.transforms.product_folding import is_mild, times
@@ -38,11 +39,12 @@ def share_products(graph: Graph, settings: Settings) -> Graph:
     return replace(graph, body=visit(graph.body))
 
 
-def is_large_product(node: Node) -> bool:
+def is_large_product(node: Node, thresholds: Thresholds) -> bool:
     """Whether it is a product of matrices that may be regrouped, and is worth it."""
     if not isinstance(node, MatMul) or any(x.loads for x in computed(node)):
         return False
-    return node.scale.type.is_inexact and node.scale.type is not FLOAT16 and not node.is_fusible
+    type = node.scale.type
+    return type.is_inexact and type is not FLOAT16 and not node.is_fusible(thresholds)
 
 
 @dataclass(eq=False)
@@ -75,7 +77,7 @@ class _Sharing:
         self.held: dict[Window, _Multiple] = {}
 
     def of(self, block: Block) -> Block:
-        if sum(map(is_large_product, block)) < 2:
+        if sum(is_large_product(x, self.context.thresholds) for x in block) < 2:
             return block
         results = [self._follow(node) for node in block]
         return tuple(x for pair in zip(block, results, strict=True) for x in self._rewritten(*pair))
@@ -83,7 +85,7 @@ class _Sharing:
     def _follow(self, node: Node) -> _Multiple | None:
         """What the node computes, if it is a product."""
         result = None
-        if isinstance(node, MatMul) and is_large_product(node):
+        if isinstance(node, MatMul) and is_large_product(node, self.context.thresholds):
             left, right = map(self._read, node.factors)
             scale = times(node.scale, times(left.scale, right.scale))
             result = _Multiple(scale, self._product(left.matrix, right.matrix, node))

@@ -27,8 +27,6 @@ from headrace.expr import (
 from headrace.ir import For, Let, Map, Node, Tasklet, clone, computed, effects, rewrite_block
 from headrace.transforms.base import Cursor, Refusal, Transformation
 
-_MOST_CUTS = 2
-
 
 class RangeSplit(Transformation):
     candidates = Map
@@ -46,7 +44,7 @@ class RangeSplit(Transformation):
         cuts = {x: cut for x in subexpressions(*values) if (cut := _cut(x, loop))}
         if not cuts:
             return
-        if len({place for place, _ in cuts.values()}) > _MOST_CUTS:
+        if len({place for place, _ in cuts.values()}) > cursor.context.thresholds.most_range_cuts:
             raise Refusal("it would fall into too many parts")
         place = next(iter(cuts.values()))[0]
         middle = names.symbol("cut")

@@ -27,15 +27,14 @@ from headrace.ir import (
     renest,
     unnest,
 )
+from headrace.ir.thresholds import Thresholds
 from headrace.transforms.base import Cursor, Refusal, Transformation
 
-PLANES = 2
-_COSTLIEST_TILE, _FEWEST_SHARED = 100, 6
 
-
-def is_light(body: Block) -> bool:
+def is_light(body: Block, thresholds: Thresholds) -> bool:
     is_plain = all(isinstance(x, Let) or (isinstance(x, Tasklet) and not x.wcr) for x in body)
-    return is_plain and operation_cost(*(x for y in body for x in computed(y))) <= _COSTLIEST_TILE
+    costliest = thresholds.costliest_register_tile
+    return is_plain and operation_cost(*(x for y in body for x in computed(y))) <= costliest
 
 
 def side_by_side(body: Block, symbol: Symbol, first: Expr, count: int, names: Names) -> Block:
@@ -59,20 +58,28 @@ class PlaneTiling(Transformation):
     def apply(self, cursor: Cursor) -> None:
         (loop, *inner), body = unnest(cursor.node)
         assert isinstance(loop, Map)
-        if len(inner) != 2 or loop.schedule is not Schedule.DEFAULT or not is_light(body):
+        thresholds, planes = cursor.context.thresholds, cursor.context.thresholds.tiled_planes
+        if (
+            len(inner) != 2
+            or loop.schedule is not Schedule.DEFAULT
+            or not is_light(body, thresholds)
+        ):
             return
         if any(loop.symbol in x.start.symbols | x.stop.symbols for x in inner):
             return
         loads = {x for node in body for y in computed(node) for x in y.loads}
         later = {substitute(x, {loop.symbol: loop.symbol + 1}) for x in loads}
         shared = [x for x in loads & later if loop.symbol in x.symbols]
-        if len(shared) < _FEWEST_SHARED or (value_of(loop.extent) or PLANES) < PLANES:
+        if (
+            len(shared) < thresholds.fewest_shared_loads
+            or (value_of(loop.extent) or planes) < planes
+        ):
             return
         if not effects(loop).is_pure:
             raise Refusal("its checks would fail in another order")
-        names, count = cursor.context.names, floor_divide(maximum(loop.extent, 0), PLANES)
+        names, count = cursor.context.names, floor_divide(maximum(loop.extent, 0), planes)
         tile = names.symbol("tile")
-        whole = side_by_side(body, loop.symbol, loop.start + tile * PLANES, PLANES, names)
+        whole = side_by_side(body, loop.symbol, loop.start + tile * planes, planes, names)
         whole = clone(renest(inner, whole), names, {})
         tiles = replace(loop, symbol=tile, start=ZERO, stop=count, body=whole)
-        cursor.replace([tiles, replace(loop, start=loop.start + count * PLANES)])
+        cursor.replace([tiles, replace(loop, start=loop.start + count * planes)])

@@ -37,8 +37,6 @@ from headrace.ir import (
 )
 from headrace.transforms.base import Cursor, Transformation
 
-_LARGEST_LOOP = 60
-
 
 class SettledTags(Transformation):
     candidates = Loop
@@ -47,7 +45,8 @@ class SettledTags(Transformation):
         loop, context = cursor.node, cursor.context
         assert isinstance(loop, Loop)
         seen, source = effects(loop), loop.source
-        if seen.size > _LARGEST_LOOP or any(isinstance(x, For) for x in walk(loop.body)):
+        is_large = seen.size > context.thresholds.largest_settled_loop
+        if is_large or any(isinstance(x, For) for x in walk(loop.body)):
             return
         written = (context.containers[name] for name in sorted(seen.writes))
         tags = (x.at() for x in written if x.type is INDEX and not x.shape)

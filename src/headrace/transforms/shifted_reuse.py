@@ -16,8 +16,6 @@ from headrace.ir import Axis, Let, Map, Memlet, effects, memlets, renest, unnest
 from headrace.transforms.base import Cursor, Refusal, Transformation
 from headrace.transforms.tables import tabulated, values_of, with_values
 
-_LEAST_SAVING = 20  # Well above what it costs to store a term and load it again.
-
 
 class ShiftedReuse(Transformation):
     candidates = Map
@@ -51,7 +49,7 @@ class ShiftedReuse(Transformation):
         writes = [memlet for memlet in memlets(nest) if memlet.is_write]
         axes = tuple(Axis(loop.symbol, loop.start, loop.stop) for loop in loops)
         for saving, uses in sorted(savings, key=lambda pair: -pair[0]):
-            if saving < _LEAST_SAVING:
+            if saving < context.thresholds.least_reuse_saving:
                 context.advise_against("too little is computed twice")
             reads = [replace(Memlet.of(load, False), axes=axes) for x in uses for load in x.loads]
             is_outside = all(read.container in effects(nest).reads for read in reads)

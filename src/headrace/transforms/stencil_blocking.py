@@ -56,8 +56,6 @@ from headrace.transforms.options import require_count
 Span = tuple[int, int]  # The least and the greatest offset.
 
 _USUAL_EXTENT, _LONGEST_EXTENT = 256, 1 << 30
-_FEWEST_ROWS = _FEWEST_PLANES = 32  # Below that, a block's edges cost more than the cache saves.
-_BLOCKS_PER_THREAD = 4
 
 
 @dataclass(frozen=True)
@@ -114,14 +112,16 @@ class StencilBlocking(Transformation):
 
     def _block_sizes(self, stages: Sequence[Stage], context: Context) -> list[int]:
         machine, extents = context.settings.machine, [_extent(x, context) for x in stages[-1].loops]
-        wanted = machine.threads * (_BLOCKS_PER_THREAD if machine.threads > 1 else 1)
-        sizes = []
+        wanted = machine.threads * (
+            context.thresholds.blocks_per_thread if machine.threads > 1 else 1
+        )
+        sizes, fewest = [], context.thresholds.fewest_block_rows
         if len(extents) == 3:
             row_bytes = extents[2] * _bytes_in_flight(stages, context)
-            rows = max(machine.cache_bytes // 2 // row_bytes - _spread(stages, 1), _FEWEST_ROWS)
+            rows = max(machine.cache_bytes // 2 // row_bytes - _spread(stages, 1), fewest)
             sizes.append(self.rows or _evenly(extents[1], rows, machine.threads))
             wanted = math.ceil(wanted / math.ceil(extents[1] / sizes[0]))
-        return [_evenly(extents[0], max(math.ceil(extents[0] / wanted), _FEWEST_PLANES)), *sizes]
+        return [_evenly(extents[0], max(math.ceil(extents[0] / wanted), fewest)), *sizes]
 
 
 def _extent(loop: For, context: Context) -> int:

@@ -28,7 +28,6 @@ from headrace.transforms.base import Context, Cursor, Refusal, Transformation
 from headrace.transforms.interchange import is_short
 from headrace.transforms.options import require_count
 
-_LARGEST_WORTHWHILE = 64
 _LARGEST_RESULT = 10_000  # In nodes. Beyond it, the C compiler takes minutes.
 
 
@@ -57,12 +56,12 @@ class LoopUnroll(Transformation):
 
 def _weigh(loop: For, count: int, context: Context) -> None:
     accesses = set(block_memlets(loop.body))
-    if not is_short(loop, accesses, context.containers):
+    if not is_short(loop, accesses, context):
         context.advise_against("it is better as a loop")
     cost = stride_cost(accesses, loop.symbol, context.containers)
     if not cost and any(isinstance(node, For) for node in walk(loop.body)):
         context.advise_against("its iterations would not fuse")
-    if count * effects(loop).size > _LARGEST_WORTHWHILE:
+    if count * effects(loop).size > context.thresholds.largest_unrolled_code:
         context.advise_against("the code would be too long")
 
 

@@ -13,8 +13,6 @@ hr_routine hr_sgemv, hr_dgemv, hr_cgemv, hr_zgemv, hr_sdot, hr_ddot, hr_cdotu, h
 #pragma GCC push_options
 #pragma GCC optimize("O1", "inline")
 
-enum { HR_PRODUCT_WORK_PER_PART = 1 << 17, HR_PRODUCT_GRAIN = 8, HR_SUM_PARTS = 8 };
-
 /* Element (i, j) is `i * down + j * across` elements after `data`. */
 typedef struct {
     char *data;
@@ -202,7 +200,7 @@ HR_OUTLINED bool hr_multiply(hr_call *call, hr_product p, bool keeps_sums_whole)
     if (threads > worthwhile && threads > 1) threads = worthwhile;
     /* A small result of long sums is split by terms, alike on any number of threads. */
     char *sums = NULL;
-    if (!keeps_sums_whole && worthwhile >= HR_SUM_PARTS && k >= 16 * HR_SUM_PARTS * m)
+    if (!keeps_sums_whole && worthwhile >= HR_SUM_PARTS && k >= HR_TERMS_PER_ROW * HR_SUM_PARTS * m)
         if (!(sums = __builtin_malloc(HR_SUM_PARTS * m * n * field->size))) return false;
     int64_t parts = sums ? HR_SUM_PARTS : threads;
     bool succeeded = true;

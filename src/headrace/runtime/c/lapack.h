@@ -17,7 +17,6 @@ hr_routine hr_dgesdd, hr_zgesdd, hr_dgelsd, hr_zgelsd;
 #define HR_LEADING(rows) HR_INT((rows) > 1 ? (rows) : 1)
 #define HR_AT(matrix, i, j) ((double *)(matrix) + (((int64_t)(j) * m + (i)) << z))
 
-enum { HR_PANEL = 128, HR_SLAB = 192, HR_LARGE_ORDER = 384 };
 static const double hr_plus[2] = {1, 0}, hr_minus[2] = {-1, 0};
 
 static inline int64_t hr_least(int64_t a, int64_t b) { return a < b ? a : b; }

@@ -1,5 +1,6 @@
 /* Support for generated programs: memory, failures and threads. */
 #include "call.h"
+#include "thresholds.h"
 #include <math.h>
 
 #define RE(z) (__real__(z))
@@ -19,7 +20,7 @@ int omp_get_max_threads(void);
 
 /* Buffers that a function has released, kept for its next allocation: loops then allocate only
  * in their first iteration, and pages are not faulted in again. */
-enum { HR_SPARES = 64, HR_SMALL = 1 << 16, HR_HUGE_PAGE = 1 << 21, HR_MADV_HUGEPAGE = 14 };
+enum { HR_SPARES = 64, HR_HUGE_PAGE = 1 << 21, HR_MADV_HUGEPAGE = 14 };
 typedef struct {
     int count;
     hr_buffer *spare[HR_SPARES];
@@ -71,7 +72,8 @@ HR_OUTLINED hr_buffer *hr_take_spare(hr_pool *pool, int64_t bytes, bool must_fit
     int best = -1;
     for (int k = 0; k < pool->count; k++) {
         int64_t capacity = pool->spare[k]->capacity;
-        if ((capacity < HR_SMALL) != (bytes < HR_SMALL) || (must_fit && capacity < bytes)) continue;
+        if ((capacity < HR_SMALL_BUFFER) != (bytes < HR_SMALL_BUFFER)) continue;
+        if (must_fit && capacity < bytes) continue;
         if (best < 0 || (capacity < pool->spare[best]->capacity) == must_fit) best = k;
     }
     if (best < 0) return NULL;
@@ -181,7 +183,6 @@ HR_OUTLINED __attribute__((cold)) void hr_fail(
 }
 
 /* Long loops count down their work, and now and then ask whether to stop. */
-enum { HR_FUEL = 1 << 22 };
 HR_OUTLINED __attribute__((cold)) bool hr_should_stop(hr_call *call, int64_t part) {
     bool outrun = __atomic_load_n(&call->failed, __ATOMIC_ACQUIRE) && call->failed_part < part;
     if (!outrun && !call->overflow && !call->should_stop(call)) return false;

@@ -37,8 +37,7 @@ from headrace.ir import (
 from headrace.targets.cpu.threads import THREAD_COUNT
 from headrace.transforms.base import Context, Cursor, Refusal, Transformation
 
-NARROWEST, WIDEST = 64, 512
-_LANES, _FARTHEST = 16, 64
+_FARTHEST = 64  # In nodes, before and after the scan.
 
 
 class ColumnBlocking(Transformation):
@@ -49,7 +48,8 @@ class ColumnBlocking(Transformation):
         row = next(filter(_is_row, walk((scan,), lambda x: not isinstance(x, Map))), None)
         if not isinstance(row, Map) or any(isinstance(x, Map) for x in cursor.ancestors):
             return
-        if (value_of(row.extent) or 2 * NARROWEST) < 2 * NARROWEST:
+        least = 2 * context.thresholds.narrowest_column_block
+        if (value_of(row.extent) or least) < least:
             return
         run = _Run(replace(row, symbol=context.names.symbol("j")), context)
         if not run.takes(scan):
@@ -150,7 +150,9 @@ class _Run:
             body = replace_elements(body, name, partial(_shifted, axis=d, by=first))
         fitting = floor_divide(context.settings.machine.cache_bytes, maximum(column_bytes, 1))
         share = floor_divide(row.extent + THREAD_COUNT - 1, THREAD_COUNT)
-        wanted = minimum(minimum(maximum(fitting, NARROWEST), WIDEST), maximum(share, 1))
+        thresholds, grain = context.thresholds, context.thresholds.column_grain
+        wanted = maximum(fitting, thresholds.narrowest_column_block)
+        wanted = minimum(minimum(wanted, thresholds.widest_column_block), maximum(share, 1))
         ends = (
             Let(first, row.start + block * width, source=source),
             Let(last, minimum(first + width, row.stop), source=source),
@@ -158,7 +160,7 @@ class _Run:
         count = floor_divide(row.extent + width - 1, width)
         return (
             *outside,
-            Let(width, floor_divide(wanted + _LANES - 1, _LANES) * _LANES, source=source),
+            Let(width, floor_divide(wanted + grain - 1, grain) * grain, source=source),
             Map(block, ZERO, count, (*ends, *body), source=source),
         )
 

@@ -27,33 +27,33 @@ from headrace.ir import (
 )
 from headrace.transforms.base import Cursor, Refusal, Transformation
 
-ROWS = 4
-_SHORT, _LARGEST_MAP, _MOST_OPERATIONS = 32, 20, 16
-
 
 class UnrollAndJam(Transformation):
     candidates = Map
 
     def apply(self, cursor: Cursor) -> None:
-        loop, names = cursor.node, cursor.context.names
+        loop, names, thresholds = cursor.node, cursor.context.names, cursor.context.thresholds
         assert isinstance(loop, Map)
         inner = [node for node in loop.body if isinstance(node, Map)]
         if not any(effects(x).resolves_conflicts and _shares_operand(x, loop) for x in inner):
             return
         leaves = [x for node in loop.body for x in (node.body if node in inner else [node])]
-        if not all(map(_is_scalar_work, leaves)) or not all(map(_is_long, (loop, *inner))):
+        are_long = all(_is_long(x, thresholds.shortest_jammed_loop) for x in (loop, *inner))
+        if not all(map(_is_scalar_work, leaves)) or not are_long:
             raise Refusal("it is more than long rows of arithmetic")
         if any(not (x.start.symbols | x.stop.symbols) <= effects(loop).symbols for x in inner):
             raise Refusal("its rows differ in length")
         cost = operation_cost(*(x for row in inner for node in row.body for x in computed(node)))
-        if effects(loop).size > _LARGEST_MAP or cost > _MOST_OPERATIONS:
+        is_large = effects(loop).size > thresholds.largest_jammed_map
+        if is_large or cost > thresholds.costliest_jammed_rows:
             raise Refusal("its arithmetic takes longer than its loads")
-        group, count = names.symbol("group"), floor_divide(maximum(loop.extent, 0), ROWS)
-        rows = (loop.start + group * ROWS + k for k in range(ROWS))
+        height = thresholds.jammed_rows
+        group, count = names.symbol("group"), floor_divide(maximum(loop.extent, 0), height)
+        rows = (loop.start + group * height + k for k in range(height))
         copies = [clone(loop.body, names, {loop.symbol: row}) for row in rows]
         body = tuple(x for twins in zip(*copies, strict=True) for x in _together(twins))
         groups = replace(loop, symbol=group, start=ZERO, stop=count, body=body)
-        cursor.replace([groups, replace(loop, start=loop.start + count * ROWS)])
+        cursor.replace([groups, replace(loop, start=loop.start + count * height)])
 
 
 def _shares_operand(row: Map, loop: Map) -> bool:
@@ -69,8 +69,8 @@ def _is_scalar_work(node: Node) -> bool:
     return isinstance(node, Tasklet | Let) or (isinstance(node, Alloc) and not node.container.shape)
 
 
-def _is_long(loop: Map) -> bool:
-    return loop.schedule is Schedule.DEFAULT and (value_of(loop.extent) or _SHORT) >= _SHORT
+def _is_long(loop: Map, least: int) -> bool:
+    return loop.schedule is Schedule.DEFAULT and (value_of(loop.extent) or least) >= least
 
 
 def _together(twins: tuple[Node, ...]) -> Block:

@@ -6,7 +6,6 @@ from headrace.library import EXPANSIONS, Surroundings, expansion
 from headrace.library.factorizations import Factorization, Solve
 
 LAPACK = "lapack"
-_LARGEST_IN_LOOPS = 8  # In a stack of matrices up to this order, calls cost more than the work.
 
 
 @expansion(Factorization, LAPACK)
@@ -19,5 +18,5 @@ def lapack(node: Factorization, at: Surroundings) -> Block:
     loops = EXPANSIONS.get(type(node), {}).get("portable")
     if loops is None or at.strict or not at.is_in_map:
         return call
-    is_small = at_most(matrix.shape[0], _LARGEST_IN_LOOPS)
+    is_small = at_most(matrix.shape[0], at.machine.thresholds.largest_order_in_loops)
     return (Branch(is_small, loops(node, at), call, source=node.source),)

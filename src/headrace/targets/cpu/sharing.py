@@ -23,11 +23,10 @@ from headrace.ir import (
 )
 from headrace.transforms.base import Context, Refusal
 
-_WORK_PER_ATOMIC = 100  # About what one costs when another core holds the cache line.
 _WIDEST_ATOMIC = 8
 
 
-def with_atomics(loop: Map, container: Container) -> Map:
+def with_atomics(loop: Map, container: Container, work_per_atomic: int) -> Map:
     """The map with each update of `container` made in one step, if that beats one thread."""
     name = container.name
     if not all(isinstance(x.wcr, Resolver) for x in memlets(loop) if x.container == name):
@@ -37,7 +36,7 @@ def with_atomics(loop: Map, container: Container) -> Map:
 
     def visit(node: Node, around: For) -> Node:
         if isinstance(node, Tasklet) and node.target.container == name:
-            if (value_of(block_work(around.body)) or _WORK_PER_ATOMIC) < _WORK_PER_ATOMIC:
+            if (value_of(block_work(around.body)) or work_per_atomic) < work_per_atomic:
                 raise Refusal(f"its threads would mostly wait for each other to update {name}")
             return AtomicUpdate(node.target, node.value, node.wcr, source=node.source)
         inner = node if isinstance(node, For) else around

@@ -24,11 +24,10 @@ from headrace.ir import (
 from headrace.transforms.base import Settings
 
 _THREADED = (Schedule.THREADS, Schedule.BALANCED_THREADS)
-_LARGEST_BYTES = 1024
 _MOST_BYTES = 1 << 17  # In all, since a thread's stack may be small.
 
 
-def assign_storage(graph: Graph, _: Settings) -> Graph:
+def assign_storage(graph: Graph, settings: Settings) -> Graph:
     escaping, declared = set[str](), containers(graph)
     for node in walk(graph.body):
         if isinstance(node, Bind | View):
@@ -53,7 +52,7 @@ def assign_storage(graph: Graph, _: Settings) -> Graph:
                 )
                 if (
                     size is not None
-                    and size <= min(_LARGEST_BYTES, room)
+                    and size <= min(settings.machine.thresholds.largest_stack_array, room)
                     and container.name not in escaping
                 ):
                     room -= size

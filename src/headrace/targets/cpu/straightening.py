@@ -36,8 +36,6 @@ from headrace.ir import (
 )
 from headrace.transforms.base import Cursor, Refusal, Transformation
 
-_LARGEST_COPY = 24
-
 
 class DeferredChecks(Transformation):
     """map i: check 0.0 <= a[i]   ->   map i: if a[i] < 0.0: failure <minimum>= i;  check none
@@ -96,7 +94,7 @@ class UnitPaces(Transformation):
     def apply(self, cursor: Cursor) -> None:
         loop, context = cursor.node, cursor.context
         assert isinstance(loop, Map)
-        if effects(loop).size > _LARGEST_COPY or not is_straight(loop):
+        if effects(loop).size > context.thresholds.largest_unit_pace_copy or not is_straight(loop):
             return
         loads = (load for node in walk(loop.body) for x in computed(node) for load in x.loads)
         products = (m for x in loads for i in x.operands for m in i.terms if loop.symbol in m)

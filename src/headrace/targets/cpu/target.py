@@ -1,7 +1,7 @@
 """The CPU's machine record, its lowering, and its compiler flags."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -129,6 +129,8 @@ def emit(graph: Graph, settings: Settings, unit: CpuUnit | None = None) -> Progr
     """The C for a lowered graph."""
     unit = unit or CpuUnit(graph)
     sections = print_unit(graph, unit, settings.strict)
+    definitions = dict.fromkeys(settings.machine.thresholds.runtime.definitions(), True)
+    sections = replace(sections, includes={**definitions, **sections.includes})
     links, has_user_code = unit.natives.links(), bool(unit.natives.prototypes())
     imports, listings = blas.imports(unit.headers), unit.listings
     if kernels := getattr(unit, "kernels", None):

@@ -21,8 +21,6 @@ from headrace.expr import (
 from headrace.ir import Block, Branch, Let, Loop, Map, Node, Tasklet
 from headrace.library import Product, Surroundings
 
-_MOST_ROWS, _TERMS_AT_ONCE, _COLUMNS_AT_ONCE = 12, 8, 1024
-
 
 def streamed_if_large(node: Product, at: Surroundings, otherwise: Block) -> Block:
     batch, rows, columns, terms = node.roles
@@ -31,7 +29,8 @@ def streamed_if_large(node: Product, at: Surroundings, otherwise: Block) -> Bloc
     (row,), (column,), (term,) = rows, columns, terms
     count, type = value_of(node.extents[row]), node.outputs[0].type
     is_real = all(x.type is type for x in node.factors) and type in (FLOAT32, FLOAT64)
-    if at.machine.is_gpu or not (is_real and at.machine.has_fma and 0 < (count or 0) <= _MOST_ROWS):
+    is_thin = 0 < (count or 0) <= at.machine.thresholds.most_thin_rows
+    if at.machine.is_gpu or not (is_real and at.machine.has_fma and is_thin):
         return otherwise
     for labels, window in zip(node.labels[1:], (node.factors[1], *node.outputs), strict=True):
         if window.strides(at.containers[window.container])[labels.index(column)] is not ONE:
@@ -47,19 +46,21 @@ class _Streaming:
         self.node, self.names, self.labels = node, at.names, (row, column, term)
         self.rows = [index(k) for k in range(value_of(node.extents[row]))]
         self.block = at.names.symbol("block")
+        self.depth = at.machine.thresholds.thin_terms
+        self.width = at.machine.thresholds.thin_columns
 
     def nodes(self) -> Block:
         (_, column, term), source = self.labels, self.node.source
         group, rest = self.names.symbol("group"), self.names.symbol("k")
         terms = self.node.extents[term]
-        groups = floor_divide(terms, _TERMS_AT_ONCE)
-        several = [group * _TERMS_AT_ONCE + k for k in range(_TERMS_AT_ONCE)]
+        groups = floor_divide(terms, self.depth)
+        several = [group * self.depth + k for k in range(self.depth)]
         body = (
             *([] if self.node.accumulates else [self._sweep([])]),
             Loop(group, ZERO, groups, (self._sweep(several),), source=source),
-            Loop(rest, groups * _TERMS_AT_ONCE, terms, (self._sweep([rest]),), source=source),
+            Loop(rest, groups * self.depth, terms, (self._sweep([rest]),), source=source),
         )
-        blocks = floor_divide(self.node.extents[column] + _COLUMNS_AT_ONCE - 1, _COLUMNS_AT_ONCE)
+        blocks = floor_divide(self.node.extents[column] + self.width - 1, self.width)
         return (Map(self.block, ZERO, blocks, body, source=source),)
 
     def _sweep(self, terms: list[Expr]) -> Node:
@@ -78,6 +79,6 @@ class _Streaming:
             total = apply("fma", cast(node.scale, target.type), total, target) if terms else total
             loads.append(Let(own := self.names.symbol("total", target.type), total, source=source))
             stores.append(Tasklet(target, own, source=source))
-        start = self.block * _COLUMNS_AT_ONCE
-        stop = minimum(start + _COLUMNS_AT_ONCE, node.extents[self.labels[1]])
+        start = self.block * self.width
+        stop = minimum(start + self.width, node.extents[self.labels[1]])
         return Map(j, start, stop, (*loads, *stores), source=source)

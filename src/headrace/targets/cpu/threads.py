@@ -56,25 +56,18 @@ from headrace.targets.cpu import accumulators, sharing
 from headrace.transforms.base import Context, Cursor, Refusal, Transformation
 
 THREAD_COUNT = Symbol("%threads")
-WORK_PER_PART = 30_000  # A few microseconds: about what it costs to start and join the threads.
-_PARTS_PER_THREAD_WHEN_UNEVEN = 16
-_WORK_PER_PRIVATE_ELEMENT = 16
-# A sum has this many parts on any number of threads, so that its value does not depend on that.
-_FEW_PARTS, _MANY_PARTS = 8, 256
 
 
 def is_inside_threads(cursor: Cursor) -> bool:
     return any(isinstance(x, Map) and x.schedule is not Schedule.DEFAULT for x in cursor.ancestors)
 
 
-def _work_per_part(context: Context) -> float:
-    return WORK_PER_PART * context.settings.machine.thread_cost
-
-
 def parts_worth(total: Expr, context: Context, overhead: Expr | None = None) -> Expr:
     """How many parts `total` work pays for, if each costs `overhead` or a thread's start."""
     quotient = apply(
-        "divide", total, Const(_work_per_part(context), FLOAT64) if overhead is None else overhead
+        "divide",
+        total,
+        Const(context.thresholds.work_per_part, FLOAT64) if overhead is None else overhead,
     )
     return cast(apply("minimum", quotient, Const(2**20, FLOAT64)), INDEX)
 
@@ -87,7 +80,7 @@ class Threading(Transformation):
         assert isinstance(loop, Map)
         if is_inside_threads(cursor) or loop.schedule is not Schedule.DEFAULT:
             return
-        least = 2 * _work_per_part(context)
+        least = 2 * context.thresholds.work_per_part
         if (value_of(work(loop)) or least) < least:
             raise Refusal("it has too little work")
         label, total, source = context.names.fresh("threaded"), work(loop), loop.source
@@ -114,7 +107,8 @@ class _Division:
             if len(ops) == 1 and isinstance(op := ops.pop(), Op):
                 self.arrays.append((context.containers[name], op))
             else:
-                self.loop = loop = sharing.with_atomics(loop, context.containers[name])
+                least = context.thresholds.work_per_atomic
+                self.loop = loop = sharing.with_atomics(loop, context.containers[name], least)
         first, *others = loop.body
         is_plain = not (others or effects(loop).resolves_conflicts or effects(loop).errors)
         self.inner: Map | None = None  # The next dimension, if it can be divided too.
@@ -159,20 +153,21 @@ class _Division:
         return count, Branch(less(1, self.parts), threaded, (alone,), source=source)
 
     def _count(self, is_uneven: bool) -> Let:
+        thresholds, many = self.context.thresholds, self.context.thresholds.many_sum_parts
         worthwhile = parts_worth(work(self.loop), self.context)
         for array, _ in self.arrays:
-            copying = cast(array.size * _WORK_PER_PRIVATE_ELEMENT + 1, FLOAT64)
+            copying = cast(array.size * thresholds.work_per_private_element + 1, FLOAT64)
             worthwhile = minimum(worthwhile, parts_worth(work(self.loop), self.context, copying))
         if self.arrays:
             wanted = minimum(THREAD_COUNT, worthwhile)
         elif any(accumulators.is_inexact_sum(op, x.type) for x, op in self.scalars.items()):
-            few = where(less(worthwhile, 2), 1, _FEW_PARTS)
-            wanted = where(less(worthwhile, _MANY_PARTS), few, _MANY_PARTS)
+            few = where(less(worthwhile, 2), 1, thresholds.few_sum_parts)
+            wanted = where(less(worthwhile, many), few, many)
         else:
-            wanted = THREAD_COUNT * (_PARTS_PER_THREAD_WHEN_UNEVEN if is_uneven else 1)
+            wanted = THREAD_COUNT * (thresholds.uneven_parts_per_thread if is_uneven else 1)
             wanted = minimum(wanted, worthwhile)
         if self.scalars:
-            wanted = minimum(wanted, _MANY_PARTS)
+            wanted = minimum(wanted, many)
         most = self.loop.extent if self.inner is None else self.loop.extent * self.inner.extent
         return Let(self.parts, maximum(minimum(wanted, most), 1), source=self.source)
 
@@ -196,9 +191,8 @@ class _Division:
     def _private_scalar(self, target: Load, op: Op) -> Load:
         names, source, type = self.context.names, self.source, accumulators.widened(op, target.type)
         own, total = (Container(names.fresh(target.container), type) for _ in range(2))
-        partial = Container(
-            names.fresh("partial"), type, (index(_MANY_PARTS),), (0,), storage=Storage.REGISTER
-        )
+        shape = (index(self.context.thresholds.many_sum_parts),)
+        partial = Container(names.fresh("partial"), type, shape, (0,), storage=Storage.REGISTER)
         self.before.append(Alloc(partial, source=source))
         for nodes, container in ((self.opening, own), (self.after, total)):
             nodes.append(Alloc(container, source=source))

@@ -10,8 +10,6 @@ from headrace.ir import Map, Schedule, block_memlets, effects, unnest
 from headrace.transforms.base import Cursor, Transformation
 from headrace.transforms.tiling import tiled
 
-_TILE = 32
-
 
 class TransposeTiling(Transformation):
     candidates = Map
@@ -21,15 +19,15 @@ class TransposeTiling(Transformation):
         context, (loops, body) = cursor.context, unnest(cursor.node)
         if len(loops) != 2 or not isinstance(inner := loops[1], Map) or not is_straight(inner):
             return
-        outer, seen = loops[0], effects(cursor.node)
+        outer, seen, tile = loops[0], effects(cursor.node), context.thresholds.transpose_tile
         for loop in loops:
             is_free = getattr(loop, "schedule", None) is Schedule.DEFAULT
             is_fixed = (loop.start.symbols | loop.stop.symbols) <= seen.symbols
-            if not (is_free and is_fixed) or (value_of(loop.extent) or 2 * _TILE) < 2 * _TILE:
+            if not (is_free and is_fixed) or (value_of(loop.extent) or 2 * tile) < 2 * tile:
                 return
         for memlet in () if seen.resolves_conflicts else block_memlets(body):
             container = context.containers[memlet.container]
             along, across = (stride_class(memlet, x.symbol, container) for x in (inner, outer))
             if along >= FAR and across == UNIT:
-                cursor.replace(tiled(loops, [index(_TILE)] * 2, context))
+                cursor.replace(tiled(loops, [index(tile)] * 2, context))
                 return

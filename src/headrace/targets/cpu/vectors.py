@@ -34,7 +34,6 @@ from headrace.ir import (
 from headrace.targets.cpu import accumulators
 from headrace.transforms.base import Context, Cursor, Refusal, Transformation
 
-_SUM_BLOCK = 1024
 _LARGEST_COUNTING_STEP = 256
 
 
@@ -54,14 +53,15 @@ class BlockedSums(Transformation):
     def apply(self, cursor: Cursor) -> None:
         loop, names = cursor.node, cursor.context.names
         assert isinstance(loop, Map)
-        if not is_straight(loop) or (value_of(loop.extent) or _SUM_BLOCK + 1) <= _SUM_BLOCK:
+        length = cursor.context.thresholds.sum_block
+        if not is_straight(loop) or (value_of(loop.extent) or length + 1) <= length:
             return
         targets = _fixed(loop, cursor.context)
         if any(accumulators.is_inexact_sum(op, x.type) for x, op in targets.items()):
             block = names.symbol("block")
-            start = loop.start + block * _SUM_BLOCK
-            inner = replace(loop, start=start, stop=minimum(start + _SUM_BLOCK, loop.stop))
-            count = floor_divide(loop.extent + _SUM_BLOCK - 1, _SUM_BLOCK)
+            start = loop.start + block * length
+            inner = replace(loop, start=start, stop=minimum(start + length, loop.stop))
+            count = floor_divide(loop.extent + length - 1, length)
             cursor.replace([Map(block, ZERO, count, (inner,), source=loop.source)])
 
 

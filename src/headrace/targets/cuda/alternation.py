@@ -47,8 +47,6 @@ from headrace.ir import (
 )
 from headrace.transforms.base import Context, Cursor, Transformation
 
-_WIDEST_FRAME, _LARGEST_LOOP = 8, 100
-
 
 @dataclass(frozen=True)
 class _Copy:
@@ -69,7 +67,8 @@ class AlternatingBuffers(Transformation):
         assert isinstance(loop, Loop)
         if any(isinstance(x, Map) for x in cursor.ancestors) or effects(loop).exits:
             return
-        if effects(loop).size > _LARGEST_LOOP or any(map(_must_stay, walk(loop.body))):
+        is_large = effects(loop).size > context.thresholds.largest_alternating_loop
+        if is_large or any(map(_must_stay, walk(loop.body))):
             return
         copies = [x for node in loop.body if (x := _as_copy(node, loop, context))]
         fill = next((x for x in loop.body if copies and copies[0].new in effects(x).writes), None)
@@ -131,7 +130,8 @@ def _as_copy(node: Node, loop: Loop, context: Context) -> _Copy | None:
         value_of(x)
         for x in (*offsets, *(n - m for n, m in zip(array.shape, new.shape, strict=True)))
     ]
-    is_thin = all(x is not None and 0 <= x <= _WIDEST_FRAME for x in frames)
+    widest = context.thresholds.widest_alternating_frame
+    is_thin = all(x is not None and 0 <= x <= widest for x in frames)
     return _Copy(node, new.name, array, offsets) if is_thin else None
 
 

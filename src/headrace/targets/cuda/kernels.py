@@ -41,9 +41,6 @@ from headrace.targets.cuda.threads import Shared, guarded, with_own_arrays
 from headrace.transforms.base import Context, Cursor, Transformation
 from headrace.transforms.register_tiles import is_light, side_by_side
 
-ROWS_PER_THREAD = 4
-_ENOUGH_THREADS = 1 << 16
-
 
 class ThreadMapping(Transformation):
     candidates = Offloaded
@@ -116,7 +113,8 @@ def _in_teams(loops: list[For], body: Block, totals: Accumulators, context: Cont
     lanes = width(Region("", body))
     lanes = substitute(lanes, {x.symbol: floor_divide(x.start + x.stop, 2) for x in loops})
     if _favours_rows(loops[-1], body, context):
-        lanes = minimum(lanes, floor_divide(_ENOUGH_THREADS, maximum(rows.count, 1)))
+        enough = context.thresholds.enough_device_threads
+        lanes = minimum(lanes, floor_divide(enough, maximum(rows.count, 1)))
     region = Region(label, (rows.dealt(OverTeams, team.body),))
     arrays = tuple(team.team_arrays), tuple(team.thread_arrays)
     return Kernel(Layout.TEAMS, rows.count, lanes, (region,), *arrays)
@@ -144,7 +142,7 @@ def _favours_rows(row: For, body: Block, context: Context) -> bool:
 
 def _flat(loops: list[For], body: Block, names: list[str], context: Context) -> Kernel:
     *outer, last = loops
-    if outer and is_light(body):
+    if outer and is_light(body, context.thresholds):
         outer[0], body = _in_register_tiles(outer[0], body, context)
     rows, columns, arrays = Shared(outer, context), Shared([last], context), list[Container]()
     down = Accumulators.of(renest(outer, body)[0], names, context) if outer else None
@@ -161,15 +159,15 @@ def _flat(loops: list[For], body: Block, names: list[str], context: Context) -> 
 
 def _in_register_tiles(loop: For, body: Block, context: Context) -> tuple[For, Block]:
     """A thread takes several rows, and loads for all before it stores, so that they share loads."""
-    names = context.names
-    if (value_of(loop.extent) or ROWS_PER_THREAD) < ROWS_PER_THREAD:
+    names, height = context.names, context.thresholds.rows_per_device_thread
+    if (value_of(loop.extent) or height) < height:
         return loop, body
     tile = names.symbol("tile")
-    top = loop.start + tile * ROWS_PER_THREAD
-    whole = side_by_side(body, loop.symbol, top, ROWS_PER_THREAD, names)
+    top = loop.start + tile * height
+    whole = side_by_side(body, loop.symbol, top, height, names)
     rest = Loop(loop.symbol, top, loop.stop, body, source=loop.source)
-    count = floor_divide(loop.extent + ROWS_PER_THREAD - 1, ROWS_PER_THREAD)
-    is_whole = less(top + ROWS_PER_THREAD - 1, loop.stop)
-    is_exact = count * ROWS_PER_THREAD is loop.extent
+    count = floor_divide(loop.extent + height - 1, height)
+    is_whole = less(top + height - 1, loop.stop)
+    is_exact = count * height is loop.extent
     inside = whole if is_exact else (Branch(is_whole, whole, (rest,)),)
     return replace(loop, symbol=tile, start=ZERO, stop=count), inside

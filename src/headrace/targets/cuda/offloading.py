@@ -38,9 +38,6 @@ from headrace.targets.cuda.abilities import has_wide_map, is_wide, obstacle, wid
 from headrace.targets.cuda.nodes import DeviceProduct, Offloaded
 from headrace.transforms.base import Context, Note, Settings
 
-LAUNCH_BOUND_WIDTH = 200_000  # A map of more iterations takes about as long as its launch.
-_LARGEST_PERSISTENT_LOOP = 150
-
 
 def offload(graph: Graph, settings: Settings) -> Graph:
     body = splice(graph.body, lambda x: (_as_loop(x) if _is_sequential(x) else x,))
@@ -103,12 +100,12 @@ class _Offloading:
             isinstance(x, For) and not isinstance(x.extent, Const) and not has_wide_map(x)
             for x in walk(node.body, lambda x: not is_wide(x))
         )
-        is_small = effects(node).size <= _LARGEST_PERSISTENT_LOOP
+        is_small = effects(node).size <= self.context.thresholds.largest_persistent_loop
         return is_flat and is_small and not is_serial and not obstacle(node)
 
     def _persistent(self, loop: Node) -> Node:
         """One kernel runs all steps, with barriers between its maps in place of launches."""
-        is_narrow = at_most(width(loop), LAUNCH_BOUND_WIDTH)
+        is_narrow = at_most(width(loop), self.context.thresholds.launch_bound_width)
         whole = Offloaded(clone((loop,), self.context.names, {}), source=loop.source)
         self.context.containers |= {
             x.container.name: x.container for x in walk((whole,)) if isinstance(x, Alloc)

@@ -45,8 +45,6 @@ from headrace.ir import (
 )
 from headrace.transforms.base import Context, Cursor, Refusal, Transformation
 
-GROUP = 128  # Pieces to a group, and groups in all.
-
 
 class ParallelScan(Transformation):
     candidates = Loop
@@ -107,11 +105,12 @@ def _stored_once(
 def _in_pieces(loop: Loop, total: Load, term: Expr, context: Context) -> Block:
     names, source, type = context.names, loop.source, total.type
     group, piece, length = map(names.symbol, ("group", "piece", "length"))
-    count, add = index(GROUP), OPS["add"]
+    size = context.thresholds.scan_group
+    count, add = index(size), OPS["add"]
     before = Container(names.fresh("before"), type, (count, count), (0, 1))
     sums = Container(names.fresh("sums"), type, (count,), (0,))
     start, own = (Container(names.fresh(total.container), type) for _ in range(2))
-    first = loop.start + (group * GROUP + piece) * length
+    first = loop.start + (group * size + piece) * length
     part = replace(loop, start=first, stop=minimum(first + length, loop.stop))
     other, old = names.symbol("k"), names.symbol("old", type)
 
@@ -130,9 +129,9 @@ def _in_pieces(loop: Loop, total: Load, term: Expr, context: Context) -> Block:
     nothing = complex(-0.0, -0.0) if type.kind == "c" else -0.0  # It keeps the sign of any zero.
     zero, mine = Const(nothing if type.is_inexact else 0, type), before.at(group, piece)
     (rerun,) = replace_elements((part,), total.container, lambda _: own.at())
-    is_last = equal(group * GROUP + piece, GROUP**2 - 1)
+    is_last = equal(group * size + piece, size**2 - 1)
     return (
-        Let(length, floor_divide(maximum(loop.extent, 0) + GROUP**2 - 1, GROUP**2), source=source),
+        Let(length, floor_divide(maximum(loop.extent, 0) + size**2 - 1, size**2), source=source),
         *(Alloc(x, source=source) for x in (before, sums, start)),
         store(start.at(), total),
         over([group, piece], zero, replace(part, body=(adding(term),)), store(mine, own.at())),

@@ -41,9 +41,6 @@ from headrace.targets.cuda.abilities import is_wide, obstacle
 from headrace.targets.cuda.nodes import DeviceProduct, Offloaded
 from headrace.transforms.base import Context, Settings
 
-_SHORT_WORK = 2000  # For one thread of a device, in the time of a round trip to the host.
-_BYTES_PER_OPERATION = 100  # That cross the bus while such a thread does one.
-
 
 def place_strays(graph: Graph, settings: Settings) -> Graph:
     return replace(graph, body=_Placement(graph, settings).block(graph.body))
@@ -122,7 +119,8 @@ class _Placement:
                 flush()
                 done.append(replace(node, value=scalar.at()))
             elif self._is_stray(node) and self._is_drawn(node):
-                if (value_of(work(node)) or _SHORT_WORK) < _SHORT_WORK or not node.BLOCKS:
+                short = self.context.thresholds.round_trip_work
+                if (value_of(work(node)) or short) < short or not node.BLOCKS:
                     serial.append(node)
                     continue
                 flush()
@@ -168,10 +166,9 @@ class _Placement:
         """A long sequential loop runs on the host, unless moving its arrays would take longer."""
         seen, containers = effects(node), self.context.containers
         arrays = (containers[x] for x in sorted((seen.reads | seen.writes) & self.written))
-        size = (
-            sum((x.size * x.type.size for x in arrays), ZERO) + _SHORT_WORK * _BYTES_PER_OPERATION
-        )
-        cost = apply("multiply", work(node), Const(_BYTES_PER_OPERATION, FLOAT64))
+        thresholds, rate = self.context.thresholds, self.context.thresholds.bus_bytes_per_operation
+        size = sum((x.size * x.type.size for x in arrays), ZERO) + thresholds.round_trip_work * rate
+        cost = apply("multiply", work(node), Const(rate, FLOAT64))
         own = clone((node,), self.context.names, {})
         containers |= {x.container.name: x.container for x in walk(own) if isinstance(x, Alloc)}
         device = self._with_host_scalars(Offloaded(own, source=node.source))

@@ -30,8 +30,6 @@ from headrace.ir import (
 )
 from headrace.transforms.base import Cursor, Transformation
 
-_LARGEST_COPY = 60
-
 
 class ForwardIndices(Transformation):
     """map i from s: a[i if 0 <= i else i + n]   ->   if 0 <= s: map i from s: a[i];  else: ...
@@ -45,7 +43,8 @@ class ForwardIndices(Transformation):
     def apply(self, cursor: Cursor) -> None:
         loop = cursor.node
         assert isinstance(loop, Map)
-        if effects(loop).size > _LARGEST_COPY or any(isinstance(x, Map) for x in walk(loop.body)):
+        is_large = effects(loop).size > cursor.context.thresholds.largest_unswitched_copy
+        if is_large or any(isinstance(x, Map) for x in walk(loop.body)):
             return
         values = (x.value for x in walk(loop.body) if isinstance(x, Let))
         choices = (x.operands for x in values if is_op(x, "select", "where"))

@@ -28,17 +28,14 @@ from headrace.ir import (
 from headrace.targets.cpu.sweeps.placing import Grid, pieces
 from headrace.transforms.base import Context, Refusal
 
-MOST_STEPS = 64
-_SHORT_AXIS = 8
 
-
-def fields_of(loop: Loop) -> Grid:
+def fields_of(loop: Loop, context: Context) -> Grid:
     """The arrays that its deepest nests write, with their dimensions in the nest's order."""
     found: dict[str, tuple[int, ...]] = {}
     for node in walk(loop.body, lambda x: isinstance(x, Branch)):
         is_free = isinstance(node, Map) and node.schedule is Schedule.DEFAULT
         for memlet in (x for x in memlets(node) if x.is_write and is_free):
-            long = (x for x in memlet.axes if not _is_short(x))
+            long = (x for x in memlet.axes if not _is_short(x, context))
             indices = [(d, i) for d, i in enumerate(memlet.indices or ()) if i is not None]
             moved = dict.fromkeys(d for x in long for d, i in indices if x.symbol in i.symbols)
             found[memlet.container] = max(found.get(memlet.container, ()), (*moved,), key=len)
@@ -81,7 +78,7 @@ class Step:
                 nodes = list(replace_symbols(nodes, {node.symbol: node.value}))
                 continue
             is_scattered = any(None in (x.indices or ()) for x in memlets(node))
-            if isinstance(node, Branch) or is_scattered or _is_short(node):
+            if isinstance(node, Branch) or is_scattered or _is_short(node, self.context):
                 node = with_blocks(node, map(self._inlined, node.blocks))
             done.append(node)
         return tuple(done)
@@ -114,16 +111,17 @@ class Step:
         changed = sorted(seen.reads & self.changing - seen.writes)
         scalars: list[Expr] = [containers[x].at() for x in changed if not containers[x].shape]
         new: dict[Expr, Load] = {}
+        shape = (index(self.context.thresholds.most_steps),)
         for x in (*scalars, *(x for x in self._lets if x in seen.symbols)):
             name = self.context.names.fresh("at_step")
-            record = containers[name] = Container(name, x.type, (index(MOST_STEPS),), (0,))
+            record = containers[name] = Container(name, x.type, shape, (0,))
             new[x] = record.at(self.number)
             self.records.append(Alloc(record, source=node.source))
             bookkeeping.append(Tasklet(new[x], x, source=node.source))
         return rewrite_block((node,), replacing({**new}))[0] if new else node
 
 
-def _is_short(loop: Node | Axis) -> bool:
+def _is_short(loop: Node | Axis, context: Context) -> bool:
     if not isinstance(loop, For | Axis) or loop.start is None or loop.stop is None:
         return False
-    return 0 < (value_of(loop.stop - loop.start) or 0) <= _SHORT_AXIS
+    return 0 < (value_of(loop.stop - loop.start) or 0) <= context.thresholds.short_axis

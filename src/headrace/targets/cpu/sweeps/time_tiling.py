@@ -58,15 +58,10 @@ from headrace.ir import (
 )
 from headrace.targets.cpu.sweeps.placing import Grid, placed
 from headrace.targets.cpu.sweeps.skew import Shift, shift_after
-from headrace.targets.cpu.sweeps.steps import MOST_STEPS, Step, fields_of
+from headrace.targets.cpu.sweeps.steps import Step, fields_of
 from headrace.targets.cpu.sweeps.sweep import Axis, Sweep, row_offsets
 from headrace.targets.cpu.threads import THREAD_COUNT, parts_worth
 from headrace.transforms.base import Context, Cursor, Refusal, Transformation
-
-_MOST_STATEMENTS, _WIDEST_WEDGE = 48, 64
-FEWEST_ROWS, MOST_ROWS, _PLANES, _MOST_STEPS_IN_TILES = 16, 32, 2, 4
-CHUNKS_IN_CACHE = 8
-_ENOUGH_STEPS = 8  # With so many in a core's own cache, more in the outer one only cost time.
 
 
 class TimeTiling(Transformation):
@@ -75,13 +70,14 @@ class TimeTiling(Transformation):
     def apply(self, cursor: Cursor) -> None:
         loop, context = cursor.node, cursor.context
         assert isinstance(loop, Loop)
-        if any(isinstance(x, Map) for x in cursor.ancestors) or not (fields := fields_of(loop)):
+        is_in_map = any(isinstance(x, Map) for x in cursor.ancestors)
+        if is_in_map or not (fields := fields_of(loop, context)):
             return
         _require_plain(loop, context)
         context.facts.enter(loop)
         number = context.names.symbol("step")
         step = Step(loop, fields, number, context)
-        if len(step.statements) > _MOST_STATEMENTS:
+        if len(step.statements) > context.thresholds.most_step_statements:
             raise Refusal("it has too many statements")
         if len(effects(loop).errors) > 1 and any(effects(x).errors for x, _ in step.statements):
             raise Refusal("it could raise different errors, whose order would change")
@@ -164,10 +160,11 @@ class _Tiling:
     def _axis(self, axis: int) -> Axis:
         whole, dependences = self.wholes[axis], self.context.dependences
         others = [x for x in self.wholes if x is not whole]
+        widest = self.context.thresholds.widest_step_wedge
 
         def after(earlier: Sequence[tuple[Shift, list[Memlet]]], own: list[Memlet]) -> Shift:
             shift = shift_after(earlier, own, whole, dependences)
-            if shift is None or max(shift.wedge, shift.reach) > _WIDEST_WEDGE:
+            if shift is None or max(shift.wedge, shift.reach) > widest:
                 raise Refusal("a statement depends on distant rows")
             return shift
 
@@ -211,17 +208,20 @@ class _Tiling:
         """Sets the size of each axis's chunks, and gives the most steps to take at once."""
         machine, (first, *others) = self.context.settings.machine, self.axes
         size, rows = self._bytes_per_place(), self.context.names.symbol("rows")
+        thresholds = machine.thresholds
         if others:
             count = floor_divide(machine.cache_bytes, 3 * size)
-            count = maximum(minimum(count, MOST_ROWS), FEWEST_ROWS)
-            first.chunk, others[0].chunk = index(_PLANES), rows
+            count = maximum(minimum(count, thresholds.most_tile_rows), thresholds.fewest_tile_rows)
+            first.chunk, others[0].chunk = index(thresholds.tile_planes), rows
             size *= 2 * count  # A tile's edges and its skew about double it.
-            window, most = first.chunk, _MOST_STEPS_IN_TILES
+            window, most = first.chunk, min(thresholds.most_steps_in_tiles, thresholds.most_steps)
             side = apply("sqrt", cast(THREAD_COUNT, FLOAT64))
             bands = 2 * cast(apply("ceil", side), INDEX)
         else:
-            window = count = maximum(floor_divide(machine.cache_bytes // CHUNKS_IN_CACHE, size), 1)
-            first.chunk, most, bands = rows, MOST_STEPS, 4 * THREAD_COUNT
+            chunk_bytes = machine.cache_bytes // thresholds.chunks_in_cache
+            window = count = maximum(floor_divide(chunk_bytes, size), 1)
+            first.chunk, most = rows, thresholds.most_steps
+            bands = thresholds.bands_per_thread * THREAD_COUNT
         outer_bytes = machine.outer_cache_bytes * 5 // 8
         inner, depth = (
             floor_divide(
@@ -229,7 +229,7 @@ class _Tiling:
             )
             for room in (machine.cache_bytes, machine.cache_bytes + outer_bytes)
         )
-        depth = select(less(inner, _ENOUGH_STEPS), depth, inner)
+        depth = select(less(inner, thresholds.enough_steps), depth, inner)
         if isinstance(depth, Const) and depth.value < 2:
             raise Refusal("two of its steps do not fit the cache")
         # The wedges must stay a small part of each thread's band.

@@ -32,9 +32,6 @@ from headrace.targets.cpu.sweeps.sweep import Axis, Sweep, row_offsets
 from headrace.targets.cpu.threads import THREAD_COUNT, is_inside_threads, parts_worth
 from headrace.transforms.base import Context, Cursor, Refusal, Transformation
 
-_WIDEST_WEDGE = 8
-_MOST_STAGES = 12
-
 
 class Wavefront(Transformation):
     candidates = Map
@@ -46,6 +43,7 @@ class Wavefront(Transformation):
         assert isinstance(first, Map)
         loops, shifts, hoisted, passed = [first], [Shift()], list[Node](), list[int]()
         pending: list[int] = []
+        most_stages = context.thresholds.most_wavefront_stages
         for position in range(cursor.index + 1, len(cursor.nodes)):
             node = cursor.nodes[position]
             if isinstance(node, Alloc | Let):
@@ -53,7 +51,7 @@ class Wavefront(Transformation):
                     break
                 pending.append(position)
                 continue
-            if len(loops) == _MOST_STAGES or not _can_be_stage(node, context):
+            if len(loops) == most_stages or not _can_be_stage(node, context):
                 break
             assert isinstance(node, Map)
             body = replace_symbols(node.body, {node.symbol: first.symbol})
@@ -68,7 +66,7 @@ class Wavefront(Transformation):
             raise Refusal("no map after it works on the same rows")
         stages = [Stage((loop,), loop.body) for loop in loops]
         sweep = Sweep(stages, [Axis(_covering(loops) or first, shifts)], context)
-        since = max(cursor.index - 4 * _MOST_STAGES, 0)
+        since = max(cursor.index - 4 * most_stages, 0)
         before, kept = (*cursor.nodes[since : cursor.index], *hoisted), []
         for node in before:
             if (
@@ -121,4 +119,5 @@ def _next_shift(
         return None
     earlier = zip(shifts, ([*block_memlets(x.body)] for x in loops), strict=True)
     shift = shift_after(earlier, [*block_memlets(loop.body)], whole, context.dependences)
-    return shift if shift and max(shift.wedge, shift.reach) <= _WIDEST_WEDGE else None
+    widest = context.thresholds.widest_wavefront_wedge
+    return shift if shift and max(shift.wedge, shift.reach) <= widest else None

@@ -1,0 +1,128 @@
+"""The sizes and costs at which the optimizer and the targets choose one form of code or another.
+
+None decides whether a rewrite is legal, so a program must be right with any of them. The tests
+shrink them, and so send tiny arrays down the paths of large ones.
+
+Work and cost are counted in operations, as in `analysis/cost.py`, and code in nodes of the graph.
+What the hardware dictates, and what only bounds the compiler's own effort, is not here.
+"""
+
+from dataclasses import dataclass, fields
+
+
+@dataclass(frozen=True)
+class RuntimeThresholds:
+    """Each is a macro of the C runtime, `HR_` and its name, with the same default there."""
+
+    product_work_per_part: int = 1 << 17  # The least multiplications for a thread of a product.
+    product_grain: int = 8  # A thread's rows are a multiple of it.
+    sum_parts: int = 8  # Into which the long sums of a small product are split,
+    terms_per_row: int = 16  # if each part has this many terms for a row of the result.
+    large_order: int = 384  # From here on, LU and Cholesky factor a panel at a time.
+    panel: int = 128  # Its columns.
+    slab: int = 192  # The columns that a thread updates at once.
+    small_buffer: int = 1 << 16  # In bytes. The pool keeps smaller and larger buffers apart.
+    fuel: int = 1 << 22  # The work between two looks for an interruption.
+
+    def definitions(self) -> list[str]:
+        """The lines of C that set those which differ from the runtime's own."""
+        changed = (x.name for x in fields(self) if getattr(self, x.name) != x.default)
+        return [f"#define HR_{name.upper()} {getattr(self, name)}" for name in changed]
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    # Unrolling, where an extent is a constant.
+    short_loop: int = 4  # Shorter than a vector.
+    short_strided_loop: int = 12  # Also the most copies that a nest of short loops may make.
+    largest_unrolled_code: int = 64
+    longest_unrolled_reduction: int = 12
+    largest_unrolled_order: int = 6  # Of a matrix that is factored.
+
+    # Copies of a loop, each for one case.
+    most_turns: int = 3  # Until rotating buffers are back in their places.
+    largest_rotated_code: int = 300
+    most_range_cuts: int = 2
+    largest_settled_loop: int = 60
+    largest_unit_pace_copy: int = 24
+    largest_unswitched_copy: int = 60
+
+    # Storing a value or computing it again.
+    largest_fused_map: int = 200
+    cost_of_storing: int = 8  # About what a store and a load cost.
+    largest_inlined_formula: int = 160
+    largest_inlined_value: int = 48
+    fewest_hoisted_repeats: int = 3
+    least_reuse_saving: int = 20  # Well above what it costs to store a term and load it again.
+    fewest_packed_uses: int = 8
+    largest_constant_local_extent: int = 1 << 16
+    largest_stack_array: int = 1024  # In bytes.
+
+    # Products and factorizations.
+    small_product: int = 12  # Sums up to this length are unrolled.
+    few_product_rows: int = 4  # With no more rows or terms than this, GEMM has too little to reuse.
+    least_blas_extent: int = 8  # Below these two, a call costs more than it saves.
+    least_blas_work: int = 1 << 12
+    least_product_block: int = 256  # In iterations of a loop whose sums become one product.
+    product_block_elements: int = 1 << 18
+    triangle_block: int = 128
+    most_thin_rows: int = 12  # Of a product that streams a matrix larger than the cache,
+    thin_terms: int = 8  # so many terms
+    thin_columns: int = 1024  # and columns at a time.
+    largest_order_in_loops: int = 8  # In a stack of such matrices, calls cost more than the work.
+
+    # Threads.
+    work_per_part: float = 30_000  # A few microseconds: the cost of starting and joining threads.
+    uneven_parts_per_thread: int = 16
+    work_per_private_element: int = 16
+    work_per_atomic: int = 100  # About what one costs when another core holds the cache line.
+    # A sum has few or many parts on any number of threads, so its value does not depend on that.
+    few_sum_parts: int = 8
+    many_sum_parts: int = 256
+
+    # Blocks and tiles.
+    strip: int = 128  # The columns that run side by side through a recurrence.
+    sum_block: int = 1024
+    transpose_tile: int = 32
+    narrowest_column_block: int = 64
+    widest_column_block: int = 512
+    column_grain: int = 16
+    fewest_block_rows: int = 32  # And planes. With fewer, the edges cost more than the cache saves.
+    blocks_per_thread: int = 4
+
+    # Tiles in registers.
+    jammed_rows: int = 4
+    shortest_jammed_loop: int = 32
+    largest_jammed_map: int = 20
+    costliest_jammed_rows: int = 16
+    tiled_planes: int = 2
+    fewest_shared_loads: int = 6
+    costliest_register_tile: int = 100
+
+    # Sweeps.
+    most_wavefront_stages: int = 12
+    widest_wavefront_wedge: int = 8
+    most_step_statements: int = 48
+    widest_step_wedge: int = 64
+    short_axis: int = 8  # One that is known to be no longer holds components, not points.
+    most_steps: int = 64  # In one sweep,
+    most_steps_in_tiles: int = 4  # or if the grid is cut along two axes.
+    enough_steps: int = 8  # With so many in a core's own cache, more in the outer one cost time.
+    chunks_in_cache: int = 8
+    bands_per_thread: int = 4
+    fewest_tile_rows: int = 16
+    most_tile_rows: int = 32
+    tile_planes: int = 2
+
+    # GPUs.
+    launch_bound_width: int = 200_000  # A map of more iterations takes as long as its launch.
+    largest_persistent_loop: int = 150
+    largest_alternating_loop: int = 100
+    widest_alternating_frame: int = 8
+    enough_device_threads: int = 1 << 16
+    rows_per_device_thread: int = 4
+    scan_group: int = 128  # Pieces to a group, and groups in all.
+    round_trip_work: int = 2000  # What one thread of a device does in a round trip to the host.
+    bus_bytes_per_operation: int = 100  # That cross the bus while such a thread does one.
+
+    runtime: RuntimeThresholds = RuntimeThresholds()

@@ -1,0 +1,114 @@
+"""Compiles for a machine with other thresholds than the real one's."""
+
+import contextlib
+from dataclasses import replace
+from unittest import mock
+
+from headrace.frontend import inputs
+from headrace.frontend.numpy import convolution, searching
+from headrace.ir.thresholds import RuntimeThresholds, Thresholds
+from headrace.runtime import cache
+from headrace.targets import choice
+
+# Arrays of a dozen rows take the paths of large ones. Sizes are odd, to leave remainders.
+TINY = Thresholds(
+    short_loop=2,
+    short_strided_loop=3,
+    longest_unrolled_reduction=3,
+    largest_unrolled_order=2,
+    fewest_hoisted_repeats=2,
+    fewest_packed_uses=2,
+    largest_constant_local_extent=4,
+    largest_stack_array=24,
+    small_product=2,
+    few_product_rows=1,
+    least_blas_extent=2,
+    least_blas_work=8,
+    least_product_block=3,
+    product_block_elements=16,
+    triangle_block=3,
+    thin_terms=2,
+    thin_columns=3,
+    largest_order_in_loops=2,
+    work_per_part=1,
+    uneven_parts_per_thread=2,
+    work_per_private_element=0,
+    work_per_atomic=1,
+    few_sum_parts=2,
+    many_sum_parts=5,
+    strip=3,
+    sum_block=3,
+    transpose_tile=2,
+    narrowest_column_block=1,
+    widest_column_block=3,
+    column_grain=1,
+    fewest_block_rows=2,
+    blocks_per_thread=2,
+    jammed_rows=2,
+    shortest_jammed_loop=2,
+    fewest_shared_loads=1,
+    short_axis=2,
+    most_steps=3,
+    most_steps_in_tiles=2,
+    enough_steps=2,
+    bands_per_thread=1,
+    fewest_tile_rows=2,
+    most_tile_rows=3,
+    launch_bound_width=20,
+    enough_device_threads=64,
+    rows_per_device_thread=2,
+    scan_group=3,
+    round_trip_work=20,
+    runtime=RuntimeThresholds(
+        product_work_per_part=8,
+        product_grain=2,
+        sum_parts=3,
+        terms_per_row=1,
+        large_order=4,
+        panel=3,
+        slab=2,
+        small_buffer=64,
+        fuel=16,
+    ),
+)
+# A few rows fit the first. The second lets time tiles be several steps deep.
+_TINY_CACHES = {"cache_bytes": 128, "outer_cache_bytes": 1 << 16}
+# The front end knows no machine, but it too takes other paths for large arrays.
+_TINY_IN_FRONT_END = {
+    inputs: {"_LARGE_ARRAY": 24, "_LONG_AXIS": 8, "_SMALL_EXTENT": 3},
+    convolution: {"_BLOCK": 3, "_SHORT_KERNEL": 4},
+    searching: {"_KEYS_AT_ONCE": 3},
+}
+
+_changes = {}
+
+
+def changed(machine):
+    """`machine`, with the fields that `machine_with` has set."""
+    return replace(machine, **_changes)
+
+
+@contextlib.contextmanager
+def machine_with(**changes):
+    """Sets fields of each target's machine. What is compiled meanwhile has its own cache key."""
+    machine, key = choice.machine, cache.environment_key
+    with (
+        mock.patch.dict(_changes, changes),
+        mock.patch.object(choice, "machine", lambda target: changed(machine(target))),
+        mock.patch.object(cache, "environment_key", lambda *x: f"{key(*x)} {changes}"),
+    ):
+        yield
+
+
+def thresholds_with(**changes):
+    return machine_with(thresholds=Thresholds(**changes))
+
+
+@contextlib.contextmanager
+def shrunk():
+    """All thresholds of size are tiny. A `jit` function keeps what it has compiled before."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(machine_with(thresholds=TINY, threads=3, **_TINY_CACHES))
+        for module, values in _TINY_IN_FRONT_END.items():
+            stack.enter_context(mock.patch.multiple(module, **values))
+        yield
