@@ -105,7 +105,7 @@ def paths(function, u, monkeypatch):
     ],
 )
 def test_tiny_arrays_take_the_paths_of_large_ones(function, path, monkeypatch):
-    u = sample(71, 5)
+    u = sample(71, 7)
     assert not path <= paths(function, u, monkeypatch)
     with shrunk():
         assert path <= paths(function, u, monkeypatch)
