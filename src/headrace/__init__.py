@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 from headrace.api.jit import jit
 from headrace.runtime.errors import CompileError, DeviceError
+from headrace.runtime.sources import watch_imports as _watch_imports
 
 if TYPE_CHECKING:
     from headrace.api.program import program as program
     from headrace.api.sdfg import SDFG as SDFG
 
 __version__ = "0.1.0"
+
+_watch_imports()
 
 # Each module loads on first use, so that a cached program starts quickly.
 _MODULES = {

@@ -16,10 +16,9 @@ from tests.support import agree
 
 A = np.arange(4.0)
 DOUBLE = """
-@hr.jit
 def double(a):
     return 2 * a
-print(double(np.arange(3)))
+print(hr.jit(double)(np.arange(3)))
 """
 PROGRAM = """
 from collections import namedtuple

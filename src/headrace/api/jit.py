@@ -11,8 +11,9 @@ from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from headrace.api.options import Options, parse_options, team_for
+from headrace.api.pickling import Portable
 from headrace.api.reporting import UserFramesOnly, lock
-from headrace.runtime import binder, cache, foreign, toolchain
+from headrace.runtime import binder, cache, definitions, foreign, toolchain
 from headrace.runtime.errors import CompileError
 from headrace.runtime.probes import Probe, code_digest, digest, replay
 
@@ -28,16 +29,21 @@ Libraries = Mapping[str, str | Sequence[str]]
 _NO_FIT = object()
 
 
-class JitFunction(Generic[P, R]):
+class JitFunction(Portable, Generic[P, R]):
     """A function that is compiled for each kind of arguments on the first call with them."""
 
     is_headrace_function = True
+    _process_bound = ("_team", "_twins", "_dispatcher", "_dispatch", "_loaded", "_warned")
     __wrapped__: Callable[P, R]
-    __qualname__: str
 
     def __init__(self, function: Callable[P, R], options: Options, team: Any = None) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._options, self._team = options, team
+        definitions.note(function.__code__)
+        self._options = options
+        self._start(team)
+
+    def _start(self, team: Any = None) -> None:
+        self._team = team
         self._twins: dict[Any, JitFunction[P, R]] = {}  # For the calls of each team of MPI ranks.
         self._dispatcher: binder.Dispatcher | None = None
         self._dispatch: Callable[..., Any] = lambda *_: _NO_FIT
@@ -53,14 +59,6 @@ class JitFunction(Generic[P, R]):
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
-
-    def __reduce__(self) -> Any:
-        found: Any = sys.modules.get(self.__module__)
-        for name in self.__qualname__.split("."):
-            found = getattr(found, name, None)
-        return (
-            self.__qualname__ if found is self else (type(self), (self.__wrapped__, self._options))
-        )
 
     def __repr__(self) -> str:
         return f"<headrace function {self.__qualname__}>"

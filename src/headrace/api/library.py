@@ -5,6 +5,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar
 
+from headrace.api.pickling import Portable
+from headrace.runtime import definitions
 from headrace.runtime.declared import DECLARED
 
 P = ParamSpec("P")
@@ -12,7 +14,7 @@ R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class LibraryFunction(Generic[P, R]):
+class LibraryFunction(Portable, Generic[P, R]):
     """In compiled code a call is one node, whose implementation "portable" is the function."""
 
     _emitted_by = "headrace.frontend.dialect.library:call_library"
@@ -24,9 +26,13 @@ class LibraryFunction(Generic[P, R]):
         self.__wrapped__ = (
             getattr(function, "__wrapped__", function) if _is_compiled(function) else function
         )
+        definitions.note(self.__wrapped__.__code__)
         self._function = function
         self._implementations: tuple[tuple[str, Callable[..., Any]], ...] = ()
         self.implementation("portable")(function)
+
+    def _start(self) -> None:
+        DECLARED.setdefault(self.__name__, set()).update(dict(self._implementations))
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._function(*args, **kwargs)
@@ -45,7 +51,7 @@ class LibraryFunction(Generic[P, R]):
             if not callable(function):
                 raise TypeError(f"an implementation is a function or an SDFG, not {function!r}")
             self._implementations = tuple((dict(self._implementations) | {name: function}).items())
-            DECLARED.setdefault(self.__name__, set()).add(name)
+            self._start()
             return function
 
         return add

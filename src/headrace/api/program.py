@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 class Program(JitFunction[..., Any]):
     """A function in the dataflow dialect."""
 
+    _reads_annotations = True
+
     @property
     def declarations(self) -> Mapping[str, Declaration]:
         return dict(self._options.declarations or ())

@@ -85,6 +85,10 @@ class symbol(Size):
         self.least = 1 if positive else 0 if nonnegative else None
         DECLARED_NAMES.add(name)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        DECLARED_NAMES.add(self.name)
+
     def evaluate(
         self, value_of: Callable[["symbol"], Any], call: Callable[..., Any] = operator.call
     ) -> Any:

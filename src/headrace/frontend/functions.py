@@ -12,7 +12,7 @@ from headrace.frontend.inputs import Inputs, Path
 from headrace.frontend.joins import Variable
 from headrace.frontend.lists import new_list
 from headrace.frontend.signals import Raises, Unsupported
-from headrace.frontend.source import Definition, definition_of, native_code
+from headrace.frontend.source import Definition, definition_of
 from headrace.frontend.values import External, Scoped, Value
 from headrace.runtime import probes
 from headrace.runtime.probes import Access, Test
@@ -109,10 +109,8 @@ def library_function(function: FunctionType) -> Function:
 
 def user_function(inputs: Inputs, external: External) -> Function:
     function, number = external.object, external.probe
+    inputs.probe(number, Access.ATTRIBUTE, "__code__", inputs.code_test)
     definition = definition_of(function)
-    inputs.probe(number, Access.ATTRIBUTE, "__code__", Test.EQUAL)
-    if native_code(definition):
-        inputs.probe(number, Access.ATTRIBUTE, "__code__", Test.SAME)
 
     def part(name: str, test: Test = Test.TYPE) -> int:
         return inputs.probe(number, Access.ATTRIBUTE, name, test)

@@ -89,6 +89,8 @@ def is_builtin_code(function: FunctionType) -> bool:
 
 
 class Inputs:
+    code_test = Test.EQUAL
+
     def __init__(self, b: Builder, roots: Sequence[Any], specialization: Specialization) -> None:
         self.b, self.roots, self.specialization = b, roots, specialization
         self.probes: list[Probe] = []

@@ -179,4 +179,5 @@ def _installation() -> str:
         for name in sorted(name for name in names if name.endswith((".py", ".c", ".h"))):
             with open(os.path.join(parent, name), "rb", buffering=0) as file:
                 sources.update(file.read())
-    return digest(sources.hexdigest(), sys.version, np.__version__, platform.libc_ver())
+    python = sys.version, sys.flags.optimize  # Under -O, no assertion is compiled.
+    return digest(sources.hexdigest(), python, np.__version__, platform.libc_ver())

@@ -6,13 +6,14 @@ exactly when its probes pass, so they serve as its argument binding and as its c
 
 import builtins
 import hashlib
-import inspect
 from collections.abc import Sequence
 from enum import IntEnum
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from headrace.runtime import definitions
 
 MAX_RANK = 16
 C_ORDER, F_ORDER, ALIGNED, WRITABLE = 1, 2, 0x100, 0x400
@@ -68,7 +69,7 @@ def fingerprint(value: Any, test: Test) -> str:
     """What `test` sees of `value`, in a form that is the same in every process."""
     kind = qualified_name(type(value))
     if test == Test.SAME and isinstance(value, CodeType):
-        return digest(value.co_filename, inspect.getsourcelines(value))
+        return code_digest(value)
     if test == Test.SAME:
         return f"{kind} {qualified_name(value)}{_fields(value) if isinstance(value, type) else ''}"
     if test == Test.EQUAL:
@@ -101,15 +102,9 @@ def array_flags(array: np.ndarray[Any, Any]) -> int:
 
 
 def code_digest(code: CodeType) -> str:
-    def describe(constant: Any) -> Any:
-        if isinstance(constant, CodeType):
-            return code_digest(constant)
-        return sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant
-
-    signature = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
-    names = code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
-    variadic = code.co_flags & 0b1100
-    return digest(code.co_code, [*map(describe, code.co_consts)], names, signature, variadic)
+    """Covers the source, which says more than the bytecode, but not its file or its place there."""
+    definition = definitions.find(code)
+    return digest(definitions.essence(code), definition and definition.own_lines)
 
 
 def digest(*parts: Any) -> str:

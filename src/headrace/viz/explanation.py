@@ -1,6 +1,5 @@
 """Tells, under each line of the user's source, how it runs, and why."""
 
-import linecache
 import math
 import re
 from collections import defaultdict
@@ -23,6 +22,7 @@ from headrace.ir import (
     stem,
     walk,
 )
+from headrace.runtime import definitions
 from headrace.runtime.limits import thread_count
 from headrace.transforms.base import Note
 from headrace.viz import wording
@@ -148,7 +148,7 @@ class _Remarks:
         reason = re.sub(r"the extents (.+) and \1 differ", "their extents may differ", reason)
         reason = re.sub(r"(the extents (?!\d+ and \d+ differ).+) differ", r"\1 may differ", reason)
         unnamed = re.compile(rf"\b{_UNNAMED}\b")
-        is_users = any(map(unnamed.search, linecache.getlines(source.file)))
+        is_users = any(map(unnamed.search, definitions.lines_of(source.file)))
         return reason if is_users else unnamed.sub("a temporary", reason)
 
     def _add_traffic(self) -> None:

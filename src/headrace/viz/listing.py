@@ -1,17 +1,17 @@
 """The user's source, with remarks under its statements."""
 
 import ast
-import linecache
 from collections.abc import Iterable, Iterator, Mapping
 
 from headrace.ir import Source
+from headrace.runtime import definitions
 
 
 def listing(remarks: Mapping[Source, Iterable[str]], whole_functions: bool) -> Iterator[str]:
     for file in dict.fromkeys(x.file for x in remarks):
         own = {x.line: [*texts] for x, texts in remarks.items() if x.file == file}
         yield from ("", file or "(no source)")
-        yield from _annotated(linecache.getlines(file), own, whole_functions)
+        yield from _annotated(definitions.lines_of(file), own, whole_functions)
 
 
 def _annotated(

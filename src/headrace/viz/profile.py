@@ -2,7 +2,6 @@
 
 import importlib
 import io
-import linecache
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from rich.text import Text
 
 from headrace.analysis.traffic import Nest
 from headrace.ir import Call, Callback, Loop, Map, Native, Source, While, walk
+from headrace.runtime import definitions
 from headrace.runtime.limits import Limits
 from headrace.viz import wording
 from headrace.viz.stages import Stages
@@ -151,4 +151,4 @@ def _total(amounts: Sequence[float | None]) -> float | None:
 
 
 def _code(source: Source) -> str:
-    return linecache.getline(source.file, source.line).strip()
+    return definitions.line_of(source.file, source.line).strip()

@@ -32,6 +32,8 @@ from headrace.runtime.probes import Test
 class DialectInputs(Inputs):
     """If some arguments are `data.Absent`, the translation is for no call in particular."""
 
+    code_test = Test.SAME  # Equal bytecode may have other annotations, or other native code.
+
     def __init__(self, b: Builder, roots: Sequence[Any], specialization: Specialization) -> None:
         args, keywords, function = roots
         self.is_abstract = any(isinstance(x, data.Absent) for x in (*args, *keywords.values()))

@@ -1,7 +1,5 @@
 """What hardware can do. The host runs the rest, unless the program has no place for it at all."""
 
-import linecache
-
 from headrace.expr import Apply, Op, subexpressions, value_of
 from headrace.ir import (
     Alloc,
@@ -24,6 +22,7 @@ from headrace.ir import (
     stem,
     walk,
 )
+from headrace.runtime import definitions
 from headrace.runtime.errors import CompileError
 
 _KINDS = Tasklet | Let | Alloc | Branch | For | While | Region | Leave | State
@@ -68,7 +67,7 @@ def _uses(node: Node, from_data: set[str]) -> bool:
 
 
 def _refused(node: Node, reason: str) -> CompileError:
-    line = linecache.getline(node.source.file, node.source.line).strip()
+    line = definitions.line_of(node.source.file, node.source.line).strip()
     return CompileError(
         f"{node.source}: {reason}\n    {line}\n"
         "Move it out of the program, or offload only other states with FPGAOffload."

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from headrace.ir import Node, Source
+from headrace.runtime import definitions
 from headrace.targets import cpu
 from headrace.viz.viewer.boxes import Box
 
@@ -59,7 +60,8 @@ def sources_of(box: Box) -> list[Source]:
 
 def source_lines(file: str) -> list[str]:
     """A loaded graph may name any file, so only Python's sources get into a page."""
-    return linecache.getlines(file) if file.endswith(".py") or file in linecache.cache else []
+    is_source = file.endswith(".py") or file in linecache.cache or file.startswith("<")
+    return definitions.lines_of(file) if is_source else []
 
 
 def excerpts(sources: Iterable[Source]) -> dict[str, dict[int, str]]:

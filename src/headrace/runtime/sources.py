@@ -1,0 +1,161 @@
+"""Keeps the text that code was loaded from, since its file may change, or be on another machine.
+
+Every text here is only a candidate, which `definitions.py` checks against the code. The order of
+the candidates settles what no check can: the parts of a function that its bytecode leaves out.
+"""
+
+import ast
+import contextlib
+import functools
+import linecache
+import os
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import decode_source
+from itertools import pairwise
+from types import CodeType, FrameType, ModuleType
+from typing import Any
+
+_LIBRARIES = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__)))
+_MAGIC_OPTIONS = r"^(-[-\w]+ +(\d+ +)?)+"  # As in `%timeit -n 10 -q f(x)`.
+
+_loads: dict[str, list[tuple[CodeType, str]]] = {}  # By file: a module's code, and its text then.
+_found_loaded: dict[str, str] = {}  # By file: the text of a module whose loading went unseen.
+_seen_modules: set[str] = set()
+_received: dict[tuple[str, str], None] = {}  # Files and texts from other processes, newest last.
+
+
+def texts(code: CodeType) -> Iterator[str]:
+    """The texts that may define `code`, likeliest first."""
+    file = code.co_filename
+    loads, received = _loads.get(file, [])[::-1], [*_received][::-1]
+    yield from (text for module, text in loads if any(x is code for x in codes_in(module)))
+    yield from (text for name, text in received if name == file)
+    yield _found_loaded.get(file, "")
+    yield (present := _read(file))
+    yield from (text for _, text in loads)
+    if not present:  # Nothing goes by that name, so it says nothing of where the text is.
+        yield from (text for _, text in received)
+        yield from _magic_cells()
+
+
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from codes_in(constant)
+
+
+def is_installed(file: str) -> bool:
+    """Whether it is a library's, which nobody edits and which a worker has too."""
+    is_ours_or_pythons = any(file.startswith(folder + os.sep) for folder in _LIBRARIES)
+    return is_ours_or_pythons or "site-packages" in file or "dist-packages" in file
+
+
+def running() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def keep_loaded() -> None:
+    """Keeps the texts of the modules and cells that are running, and of the user's modules."""
+    for frame in running():
+        if frame.f_code.co_name == "<module>":
+            _keep_load(frame.f_code)
+    for name in sys.modules.copy().keys() - _seen_modules:
+        _seen_modules.add(name)
+        if (file := file_of(sys.modules.get(name))).endswith(".py") and not is_installed(file):
+            keep_file(file)
+
+
+def keep_file(file: str) -> bool:
+    """Whether any text goes by that name."""
+    if file not in _loads and file not in _found_loaded and (text := _read(file)):
+        _found_loaded[file] = text
+    return file in _loads or file in _found_loaded
+
+
+def receive(sent: Sequence[tuple[str, str]]) -> None:
+    """Takes files and texts from another process, likeliest first."""
+    for pair in reversed(sent):
+        _received.pop(pair, None)
+        _received[pair] = None
+
+
+def watch_imports() -> None:
+    """From now on, keeps the text of each of the user's modules as it is imported."""
+    if PathFinder in sys.meta_path:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder())
+    keep_loaded()
+
+
+class _Finder:
+    """Finds what Python's own finder, which is next in line, would."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if (self, PathFinder) not in pairwise(sys.meta_path):  # Another has come between.
+            return None
+        spec = PathFinder.find_spec(name, path, target)
+        if spec and type(spec.loader) is SourceFileLoader and not is_installed(spec.loader.path):
+            spec.loader = _Loader(spec.loader.name, spec.loader.path)
+        return spec
+
+
+class _Loader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType | None:
+        if code := super().get_code(fullname):
+            _keep_load(code)
+        return code
+
+
+def _keep_load(module: CodeType) -> None:
+    file = module.co_filename
+    if not any(x is module for x, _ in _loads.get(file, ())) and (text := _read(file)):
+        _loads.setdefault(file, []).append((module, text))
+
+
+def file_of(module: object) -> str:
+    """Reads no attribute, which would make a lazy module load."""
+    is_module = issubclass(type(module), ModuleType)
+    return str(object.__getattribute__(module, "__dict__").get("__file__")) if is_module else ""
+
+
+def _read(file: str) -> str:
+    """What goes by that name now: a file, a notebook's cell, or a member of an archive."""
+    with contextlib.suppress(OSError, SyntaxError, ValueError), open(file, "rb") as opened:
+        return decode_source(opened.read())
+    modules = () if file.startswith("<") else sys.modules.copy().values()
+    scope = next((vars(x) for x in modules if file_of(x) == file), None)
+    return "".join(linecache.getlines(file, scope))
+
+
+def _magic_cells() -> Iterator[str]:
+    """The code that was given to IPython's magics, such as `%%time`, newest first.
+
+    IPython runs it under a name that leads nowhere, but keeps the cell, where it is a string.
+    """
+    if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
+        cached = [*linecache.cache.values()]  # Also the cells that ran with no history.
+        cells = ["".join(x[2]) for x in cached if len(x) == 4 and x[1] is None]
+        for cell in reversed([*cells, *shell.history_manager.input_hist_parsed]):
+            yield from _magic_arguments(cell, shell) if "_magic(" in cell else ()
+
+
+@functools.lru_cache(maxsize=1024)
+def _magic_arguments(cell: str, shell: Any) -> list[str]:
+    found: list[str] = []
+    with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+        for node in ast.walk(ast.parse(cell)):
+            match node:
+                case ast.Call(ast.Attribute(attr="run_cell_magic" | "run_line_magic"), [_, *given]):
+                    for argument in (x.value for x in given if isinstance(x, ast.Constant)):
+                        text = shell.transform_cell(re.sub(_MAGIC_OPTIONS, "", str(argument)))
+                        found += text, *_magic_arguments(text, shell)
+    return found
