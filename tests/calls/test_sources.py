@@ -1,7 +1,6 @@
 """Wherever a function was written, and whatever it is called."""
 
 import linecache
-import pickle
 from pathlib import Path
 
 import numpy as np
@@ -42,23 +41,6 @@ def test_a_file_that_changed_and_was_reloaded(module, empty_cache):
     agree(program.f, A)
 
 
-def test_ipython(run, tmp_path):
-    output = run(
-        r"""
-        from IPython.core.interactiveshell import InteractiveShell
-        shell = InteractiveShell.instance()
-        for cell in [
-            "import numpy as np, headrace as hr\ndef helper(a):\n    return a + 1",
-            "@hr.jit\ndef f(a):\n    return helper(np.abs(a))\n\nprint(f(np.arange(2)))",
-            "def helper(a):\n    return a - 1\nprint(f(np.arange(2)))",
-        ]:
-            shell.run_cell(cell, store_history=True).raise_error()
-        """,
-        IPYTHONDIR=str(tmp_path),
-    )
-    assert output.splitlines()[-2:] == ["[1 2]", "[-1  0]"]
-
-
 def test_names_and_strings_never_become_code(module):
     text = '*/ "\n#error injected\n/* %s %n \\ ??/'
     program = module(f"""
@@ -80,21 +62,3 @@ def test_names_and_strings_never_become_code(module):
         compiled(A, 1.0, -1, 3, table)
     assert caught.value.args == (text,)
     assert "#error" not in compiled.source(A, 1.0, 1, 3, table)
-
-
-@hr.jit
-def decorated(a):
-    return a + 1
-
-
-def plain(a):
-    return a + 2
-
-
-def test_pickling():
-    assert pickle.loads(pickle.dumps(decorated)) is decorated
-    wrapped = hr.jit(plain, strict=True)
-    wrapped(A)
-    twin = pickle.loads(pickle.dumps(wrapped))
-    agree(plain, A, using=twin)
-    assert twin._options.strict

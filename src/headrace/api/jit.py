@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from headrace.api.options import Options, parse_options, team_for
 from headrace.api.pickling import Portable
+from headrace.api.reloading import supersede
 from headrace.api.reporting import UserFramesOnly, lock
 from headrace.runtime import binder, cache, definitions, foreign, toolchain
 from headrace.runtime.errors import CompileError
@@ -41,6 +42,7 @@ class JitFunction(Portable, Generic[P, R]):
         definitions.note(function.__code__)
         self._options = options
         self._start(team)
+        supersede(self)
 
     def _start(self, team: Any = None) -> None:
         self._team = team

@@ -6,6 +6,7 @@ from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from headrace.api.pickling import Portable
+from headrace.api.reloading import supersede
 from headrace.runtime import definitions
 from headrace.runtime.declared import DECLARED
 
@@ -30,6 +31,7 @@ class LibraryFunction(Portable, Generic[P, R]):
         self._function = function
         self._implementations: tuple[tuple[str, Callable[..., Any]], ...] = ()
         self.implementation("portable")(function)
+        supersede(self)
 
     def _start(self) -> None:
         DECLARED.setdefault(self.__name__, set()).update(dict(self._implementations))

@@ -54,7 +54,7 @@ class Portable:
 
     def __reduce__(self) -> tuple[Any, ...]:
         module, name = self.__module__, self.__qualname__
-        if _named(module, name) is self:
+        if named(module, name) is self:
             return _arrive, (type(self), module, name, self._token), self._carrier
         return _arrive, (type(self), module, name, None), _pack(self)
 
@@ -87,7 +87,7 @@ class _Packer:
         return _Parcel, tuple(_pack(self._owner))
 
 
-def _named(module: str, name: str) -> Any:
+def named(module: str, name: str) -> Any:
     found: Any = sys.modules.get(module)
     for part in name.split("."):
         found = getattr(found, part, None)
@@ -95,7 +95,7 @@ def _named(module: str, name: str) -> Any:
 
 
 def _arrive(kind: type[Portable], module: str, name: str, token: object) -> Portable:
-    found = _named(module, name) if token else None
+    found = named(module, name) if token else None
     return found if isinstance(found, kind) and found._token is token else kind.__new__(kind)
 
 
@@ -118,10 +118,10 @@ def _pack(owner: Portable) -> _Parcel:
 def _script_codes() -> list[CodeType]:
     """The functions of the script or notebook, and the lambdas of the cell that is running."""
     script = vars(sys.modules["__main__"])
-    named = [x.__code__ for x in _functions(script.copy().values()) if x.__globals__ is script]
+    defined = [x.__code__ for x in _functions(script.copy().values()) if x.__globals__ is script]
     running = (x.f_code for x in sources.running() if x.f_globals is script)
     inner = (x for code in running for x in sources.codes_in(code) if x.co_name == "<lambda>")
-    return [*named, *(x for x in inner if not sources.is_installed(x.co_filename))]
+    return [*defined, *(x for x in inner if not sources.is_installed(x.co_filename))]
 
 
 def _hidden_globals(function: FunctionType, reads_annotations: bool) -> dict[str, Any]:
