@@ -1,6 +1,8 @@
 """Wherever a function was written, and whatever it is called."""
 
+import importlib
 import linecache
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +24,51 @@ def test_byte_order_marks_and_line_endings(module, how, empty_cache):
     )
 
 
+@pytest.fixture
+def imported(write, tmp_path, monkeypatch):
+    """Imports source text as Python does, for the length of the test."""
+    monkeypatch.syspath_prepend(tmp_path)
+    names = []
+
+    def imported(source):
+        names.append(write(source).stem)
+        importlib.invalidate_caches()
+        return importlib.import_module(names[-1])
+
+    yield imported
+    for name in names:
+        del sys.modules[name]
+
+
+@pytest.mark.parametrize("edit", ["a - 1", "a + (", None])
+def test_files_that_are_edited_or_deleted_after_import(imported, edit, empty_cache):
+    helpers = imported("def helper(a):\n    return a + 1\n")
+    program = imported(f"""
+        from {helpers.__name__} import helper
+        def make(gain):
+            return lambda a: gain * helper(a + 1)
+    """)
+    for path in (Path(helpers.__file__), Path(program.__file__)):
+        if edit:
+            path.write_text("\n" + path.read_text().replace("a + 1", edit))
+        else:
+            path.unlink()
+    agree(program.make(3), A)
+
+
+def test_a_local_annotation_that_is_edited_after_import(imported, empty_cache):
+    program = imported("def f(a):\n    t: hr.int32[4]\n    t[:] = a / 2\n    return t\n")
+    path = Path(program.__file__)
+    path.write_text(path.read_text().replace("int32", "float64"))
+    before = hr.program(program.f)
+    importlib.reload(program)
+    assert hr.program(program.f)(A).tolist() == [0, 0.5, 1, 1.5]
+    assert before(A).tolist() == [0, 0, 1, 1]
+
+
 @pytest.mark.parametrize("edit", ["a - 1", "a + 2", "a + ("])
-def test_a_file_that_changed_after_import_is_refused(module, edit, empty_cache):
+def test_a_file_that_changed_before_headrace_saw_it_is_refused(module, edit, empty_cache):
+    hr.jit(module("def f(a):\n    return a + 1\n").f)(A)
     program = module("def f(a):\n    return a + 1\n")
     path = Path(program.__file__)
     path.write_text(path.read_text().replace("a + 1", edit))

@@ -1,23 +1,27 @@
 """The road from a call of a Python function to a binary."""
 
 import importlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from types import CodeType
+from typing import Any, TypeVar
 
 from headrace.api.options import Options
 from headrace.api.reporting import compiling
 from headrace.api.variants import Verdict, assumptions
 from headrace.dialect.data import Absent
-from headrace.frontend import Specialization, translate
+from headrace.frontend import Specialization, Translation, translate
 from headrace.ir import FPGA, Ranks, block_effects, stem, validate
 from headrace.runtime.binder import Manifest
-from headrace.runtime.errors import BadArgument
-from headrace.runtime.probes import overlaps_itself
+from headrace.runtime.errors import BadArgument, CompileError
+from headrace.runtime.probes import Access, Probe, Test, fingerprint, overlaps_itself
 from headrace.targets import choice, cpu
 from headrace.transforms import pipelines
 from headrace.transforms.base import Settings
 from headrace.viz.stages import Stages
+
+T = TypeVar("T")
 
 # By the number of variants that a call has found and failed: each assumes less than the last.
 _SPECIALIZATIONS = (
@@ -47,18 +51,39 @@ class Job:
         self.settings = Settings(choice.machine(options.target), options.strict, options.libraries)
         self.settings.ranks = Ranks(options.ranks, options.divides) if options.ranks else None
         self._passes = pipelines.OPTIMIZE if options.optimizes else pipelines.AS_WRITTEN
-        specialization = replace(
+        self._args, self._keywords, self._options = args, keywords, options
+        self._is_abstract = any(isinstance(x, Absent) for x in (*args, *keywords.values()))
+        self._specialization = replace(
             _SPECIALIZATIONS[self.rank], global_floats=len(variants) < _VARIANTS_BEFORE_GLOBALS_VARY
         )
+        self._or_as_first(self._translate)
+        if self._warnings:
+            self.start_over()  # They may be about code that is dead in this call.
+
+    def _translate(self) -> None:
+        call, options = (self.function, self._args, self._keywords), self._options
         with compiling(self.function.__name__):
-            self.translation = translate(
-                function, args, keywords, options.strict, specialization, options.declarations
+            self.translation: Translation = translate(
+                *call, options.strict, self._specialization, options.declarations
             )
         if options.max_row and self.settings.machine.is_spatial:
             graph = replace(self.translation.graph, fpga=FPGA(max_row=options.max_row))
             self.translation = replace(self.translation, graph=graph)
-        self._is_abstract = any(isinstance(x, Absent) for x in (*args, *keywords.values()))
         self._warnings = list(self.translation.warnings)
+
+    def start_over(self) -> None:
+        """Takes the translation that this call would get if the function had no variants."""
+        if self._specialization != _SPECIALIZATIONS[0]:
+            self.rank, self._specialization = 0, _SPECIALIZATIONS[0]
+            self._translate()
+
+    def _or_as_first(self, step: Callable[[], T]) -> T:
+        """Earlier variants make this one assume less, which must not get the call refused."""
+        if self._specialization != _SPECIALIZATIONS[0]:
+            with suppress(CompileError):
+                return step()
+            self.start_over()
+        return step()
 
     def tune(self) -> bool:
         """Takes the settings that make this call fastest. False if it failed when measured."""
@@ -80,6 +105,9 @@ class Job:
         self.settings = tuning.remembered(self.translation.graph, self.settings) or self.settings
 
     def stages(self) -> Stages:
+        return self._or_as_first(self._stages)
+
+    def _stages(self) -> Stages:
         written = self.translation.graph
         with compiling(self.function.__name__):
             optimized = pipelines.run(self._passes, written, self.settings)
@@ -102,6 +130,9 @@ class Job:
 
     def build(self) -> tuple[bytes, Manifest]:
         program, translation = self.program(), self.translation
+        names_lines = self._warnings or program.links["sources"] or self.settings.machine.is_spatial
+        if names_lines or any("@" in node for node in self.settings.libraries):
+            self._probe_places()
         manifest = Manifest(
             probes=translation.probes,
             written=self.written(),
@@ -115,6 +146,15 @@ class Job:
             reason=self.verdict.reason,
         )
         return program.build(), manifest
+
+    def _probe_places(self) -> None:
+        """Ties the variant to where its functions are, for messages or options that name lines."""
+        probes, found = self.translation.probes, self.translation.found
+        for parent in [k for k, x in enumerate(found) if isinstance(x, CodeType)]:
+            for key in ("co_filename", "co_firstlineno"):
+                found.append(getattr(found[parent], key))
+                seen = fingerprint(found[-1], Test.EQUAL)
+                probes.append(Probe(parent, Access.ATTRIBUTE, key, Test.EQUAL, seen))
 
     def written(self) -> list[int]:
         """The arguments that the program may write to. It refuses one that overlaps itself."""

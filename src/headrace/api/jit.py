@@ -15,6 +15,7 @@ from headrace.api.pickling import Portable
 from headrace.api.reloading import supersede
 from headrace.api.reporting import UserFramesOnly, lock
 from headrace.runtime import binder, cache, definitions, foreign, toolchain
+from headrace.runtime.declared import DECLARED
 from headrace.runtime.errors import CompileError
 from headrace.runtime.probes import Probe, code_digest, digest, replay
 
@@ -69,6 +70,7 @@ class JitFunction(Portable, Generic[P, R]):
         """The graph for a call with these arguments, before it is optimized."""
         with UserFramesOnly(), lock:
             job = self._job(*foreign.as_described(self._options.target, args, kwargs))
+            job.start_over()
             make = importlib.import_module("headrace.api.sdfg").from_translation
             sdfg: SDFG = make(job.translation, job.settings, simplify)
             return sdfg
@@ -140,7 +142,8 @@ class JitFunction(Portable, Generic[P, R]):
 
     def _key(self) -> str:
         environment = cache.environment_key(self._options.target)
-        return digest(code_digest(self.__wrapped__.__code__), self._options, environment)
+        nodes = [sorted(DECLARED.get(x.partition("@")[0], ())) for x in self._options.libraries]
+        return digest(code_digest(self.__wrapped__.__code__), self._options, nodes, environment)
 
     def _cached(self, *call: Any) -> Iterator[tuple[cache.Entry, list[Any]]]:
         """The entries not yet loaded whose probes the call passes, with what those reach."""

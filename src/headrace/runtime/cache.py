@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import platformdirs
 
-from headrace.runtime import toolchain
+from headrace.runtime import headers, toolchain
 from headrace.runtime.probes import digest
 
 MAX_BYTES = 512 << 20
@@ -64,7 +64,7 @@ def folder() -> Path | None:
 
 
 def entries(key: str) -> Iterator[Entry]:
-    """The intact entries stored under `key`."""
+    """The entries stored under `key` that are intact and up to date."""
     home = folder()
     for path in sorted(home.glob(f"{key}-*.so")) if home else ():
         try:
@@ -74,8 +74,9 @@ def entries(key: str) -> Iterator[Entry]:
         content, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
         if hashlib.sha256(content).digest() == checksum:
             length = int.from_bytes(content[-_LENGTH_BYTES:])
-            manifest = json.loads(content[-_LENGTH_BYTES - length : -_LENGTH_BYTES])
-            yield Entry(path, manifest, content)
+            start = len(content) - _LENGTH_BYTES - length
+            if headers.are_unchanged(content[:start]):
+                yield Entry(path, json.loads(content[start:-_LENGTH_BYTES]), content)
 
 
 def store(

@@ -17,6 +17,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from headrace.runtime import headers
 from headrace.runtime.errors import CompileError
 
 INCLUDE = Path(__file__).parent / "c"
@@ -176,13 +177,16 @@ def build_user_code(sources: Mapping[str, str], flags: Sequence[str]) -> bytes:
             known = _LANGUAGES[language]
             (scratch / known.file).write_text(source, encoding="utf-8")
             options = [*known.options, "-fPIC", "-fno-semantic-interposition", f"-I{INCLUDE}"]
-            run(language, *options, "-pipe", "-c", known.file, "-o", f"{language}.o", *flags)
+            options += "-pipe", "-MMD", "-MT", "object", "-MF", f"{language}.d"
+            run(language, *options, "-c", known.file, "-o", f"{language}.o", *flags)
         # A name that the user defines means that definition, and one that nobody does is an error.
         binding = ["-Wl,-Bsymbolic,--no-undefined"] * (sys.platform == "linux")
         objects = (f"{language}.o" for language in sources)
         linker = "CPP" if "CPP" in sources else "C"
         run(linker, "-shared", *objects, "-o", "program.so", *flags, *binding, "-lm")
-        return (scratch / "program.so").read_bytes()
+        named = (x for rule in scratch.glob("*.d") for x in headers.named_in(rule.read_text()))
+        users = [x for x in named if os.path.isabs(x) and not Path(x).is_relative_to(INCLUDE)]
+        return (scratch / "program.so").read_bytes() + headers.record(users)
 
 
 def _run(
