@@ -253,3 +253,16 @@ def test_a_batch_of_products_whose_terms_are_apart():
     args = sample(14, 15, 13, 17), sample(15, 13, 16, 18)
     assert blas_calls(batched, *args) == 1
     agree(batched, *args)
+
+
+@pytest.mark.parametrize(
+    ("library", "name", "function"),
+    [("blas", "dgemm", lambda a: a @ a), ("lapack", "dgetrf", lambda a: np.linalg.solve(a, a))],
+)
+def test_a_scipy_with_64_bit_integers_is_refused(monkeypatch, library, name, function):
+    signature = b"void (char *, int64_t *, int64_t *, double *)"
+    kind = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    capsule = kind(("PyCapsule_New", ctypes.pythonapi))(blas.routine(name), signature, None)
+    monkeypatch.setitem(blas._scipy(library).__pyx_capi__, name, capsule)
+    with pytest.raises(hr.CompileError, match=f"(?s){name} .*int64_t.*ILP64"):
+        hr.jit(function)(A)

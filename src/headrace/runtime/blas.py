@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from ctypes import PYFUNCTYPE, c_bool, c_char_p, c_int, c_void_p, py_object
 from typing import Any
 
+from headrace.runtime.errors import CompileError
 from headrace.runtime.toolchain import INCLUDE
 
 _GETTERS_AND_SETTERS = (
@@ -50,7 +51,14 @@ def routine(name: str) -> int:
     capsule = capsules[name.removeprefix("hr_")]
     name_of = PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", ctypes.pythonapi))
     unwrap = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
-    return int(unwrap(capsule, name_of(capsule)))
+    signature = name_of(capsule)
+    if not re.search(rb"[( ]int \*", signature):  # Each routine takes a size.
+        raise CompileError(
+            f"SciPy's {name.removeprefix('hr_')} has the signature `{signature.decode()}`, but "
+            "Headrace passes 32-bit integers to BLAS and LAPACK.\nInstall a SciPy that is not "
+            "built for ILP64, such as the usual wheel."
+        )
+    return int(unwrap(capsule, signature))
 
 
 def thread_setting(_: str) -> int:
