@@ -20,6 +20,11 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 SECONDS = 400
+_FOR_OPEN_MPI = {  # More ranks than cores, all on this machine.
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,sm",
+}
 _TESTS = {}  # By module and whether they are slow: each function, with its numbers of ranks.
 
 
@@ -33,7 +38,7 @@ def mpiexec(ranks, *command, seconds=SECONDS, **variables):
     return subprocess.run(
         [launcher, "-n", str(ranks), *map(str, command)],
         cwd=ROOT,
-        env=os.environ | {"MPIEXEC_TIMEOUT": str(seconds)} | variables,
+        env=_FOR_OPEN_MPI | os.environ | {"MPIEXEC_TIMEOUT": str(seconds)} | variables,
         capture_output=True,
         text=True,
         timeout=seconds + 10,

@@ -15,6 +15,7 @@ import numpy as np
 from headrace.runtime import binder, limits, toolchain
 from headrace.runtime.probes import digest
 from headrace.runtime.ranks import native
+from headrace.runtime.ranks.threads import allowed, calling_mpi
 
 T = TypeVar("T")
 Array = np.ndarray[Any, Any]
@@ -24,8 +25,8 @@ _libraries: list[ctypes.CDLL] = []  # The one that all teams share, once it is l
 _inside = threading.local()
 
 
-class _Interrupted(Exception):
-    """Another rank has failed, or is doing something else."""
+class _Interrupted(BaseException):
+    """Another rank has failed, or is doing something else. Only `together` may handle this."""
 
 
 class Team:
@@ -35,7 +36,7 @@ class Team:
         self.comm, self._data = comm.Dup(), comm.Dup()
         self.rank: int = comm.rank
         self.size: int = comm.size
-        threads = min(self.comm.allgather(_threads(self.comm)))
+        threads = min(self.comm.allgather(allowed(_threads(self.comm))))
         self._sent = (ctypes.c_int64 * self.size)()
         self.state = native.State(
             self._data.handle, self.comm.handle, self.rank, self.size, threads
@@ -64,7 +65,7 @@ class Team:
     @contextlib.contextmanager
     def together(self, describe: Callable[[], str]) -> Iterator[None]:
         """An exception inside, on any rank, is raised on all. `describe` names this call."""
-        with self._lock:
+        with self._lock, calling_mpi():
             before, _inside.team = getattr(_inside, "team", None), self
             entered = self._library.hr_ranks_enter(self._address)
             self._depth += 1
@@ -150,7 +151,12 @@ class Team:
     def _leave(self) -> None:
         """A rank that ends tells each call in which the others would wait for it."""
         while not native.mpi().Is_finalized():
-            with contextlib.suppress(Exception), self.together(lambda: "the end of its script"):
+            with (
+                self._lock,
+                calling_mpi(),
+                contextlib.suppress(Exception),
+                self.together(lambda: "the end of its script"),
+            ):
                 self.agree("exit")
                 return
 
@@ -161,8 +167,9 @@ def team_of(comm: Any) -> Team:
     comm = mpi.COMM_WORLD if comm is None else comm
     if not isinstance(comm, mpi.Intracomm) or comm == mpi.COMM_NULL:
         raise TypeError(f"comm must be an intracommunicator of mpi4py, not {comm!r}")
-    if (team := comm.Get_attr(_key())) is None:
-        comm.Set_attr(_key(), team := Team(comm))
+    with calling_mpi():
+        if (team := comm.Get_attr(_key())) is None:
+            comm.Set_attr(_key(), team := Team(comm))
     found: Team = team
     return found
 
