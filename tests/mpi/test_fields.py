@@ -128,6 +128,13 @@ def test_data_is_indexed_globally():
         np.asarray(u.data)[0] = 1
 
 
+@on_ranks(4)
+def test_a_nan_on_one_rank_reaches_each_reduction():
+    f = fd.Function(name="f", grid=fd.Grid((8, 8)))
+    f.data[7, 7] = np.nan
+    assert np.isnan([fd.norm(f, np.inf), fd.norm(f), fd.mmax(f), fd.mmin(f), fd.sumall(f)]).all()
+
+
 def shift(a, b):
     a[1:] += b[:-1]
 

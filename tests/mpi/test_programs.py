@@ -136,17 +136,61 @@ def test_fewer_rows_than_ranks_and_arguments_that_overlap():
     agree(scaled, (both := sample(41))[1:], both[:-1])
 
 
+def increased(a):
+    return a + 1
+
+
 @on_ranks(3)
 def test_each_rank_computes_only_its_part():
-    """The arrays are not alike, as they should be, and so show who computed what."""
-    team = team_of(None)
-    result = hr.jit(lambda a: a + 1)(np.full(30, team.rank))
-    assert result.tolist() == [1] * 10 + [2] * 10 + [3] * 10
+    """It sends its third of the result to each of the other two."""
+    with traffic() as sent:
+        agree(increased, sample(3000))
+    assert sent.messages == 2 and 16000 <= sent.bytes < 16100
 
 
 @on_ranks(3)
 def test_communicators_of_some_ranks():
     world = team_of(None).comm
     half = world.Split(world.rank % 2)
-    result = hr.jit(lambda a: a + 1, comm=half)(np.full(30, world.rank))
-    assert sorted(set(result.tolist())) == ([1, 3], [2])[world.rank % 2]
+    result = hr.jit(increased, comm=half)(np.full(30, world.rank % 2))
+    assert result.tolist() == [1 + world.rank % 2] * 30
+    assert team_of(half).state.messages == half.size - 1
+
+
+def column_sums(arrays):
+    return [a.sum(axis=0, dtype=a.dtype) for a in arrays]
+
+
+@on_ranks(3)
+def test_sums_of_integers_wrap():
+    """Open MPI's own sums of 8 and 16 bits saturate, on a processor with wide vectors."""
+    bits = np.random.default_rng(0).integers(0, 256, (40, 2048), np.uint8)
+    with traffic() as sent:
+        agree(column_sums, [bits.view(code) for code in "bBhHiIlL"])
+    assert sent.collectives == 8
+
+
+@on_ranks(3)
+def test_a_sum_has_the_same_bits_on_all_ranks():
+    """The sum of two NaNs has the sign of the one that comes first."""
+    a = sample(60, 40)
+    a[0], a[30, ::2], a[59] = np.nan, -np.nan, -np.nan
+    (total,) = hr.jit(column_sums)([a])
+    assert np.isnan(total).all() and len(set(team_of(None).comm.allgather(total.tobytes()))) == 1
+
+
+def unlike_mpi(a, flags, odd, wide):
+    extremes = a.max(axis=0), a.min(axis=0), np.fmax.reduce(a, axis=0)
+    return extremes, flags.sum(axis=0, dtype=bool), odd.prod(axis=0, dtype="i1"), column_sums(wide)
+
+
+@on_ranks(3)
+def test_reductions_that_mpi_leaves_open():
+    """Each rank has a NaN in a column of its own. Bools add by `or`, and products wrap."""
+    a, rng = sample(30, 40), np.random.default_rng(0)
+    a[[0, 15, 29], [0, 1, 2]] = np.nan
+    odd = rng.integers(-128, 128, a.shape, np.int8) | 1
+    wide = [odd + np.longdouble(2) ** -52, odd * np.complex64(1 + 2j), odd * np.clongdouble(1j)]
+    with traffic() as sent:
+        agree(unlike_mpi, a, a > 0.95, odd, wide)
+    assert sent.collectives == 8

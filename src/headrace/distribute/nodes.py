@@ -1,9 +1,11 @@
 """What distribution adds to the grammar. A box is a window along a container's own axes."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from headrace.expr import BOOL, Symbol
-from headrace.ir import Operation, Window
+from headrace.distribute.uses import Uses
+from headrace.expr import BOOL, Expr, Symbol
+from headrace.ir import Container, Operation, Window
 
 OWN_RANK = Symbol("%rank")
 PEER = Symbol("%peer")  # Stands for each rank in turn.
@@ -51,6 +53,25 @@ class Fresh(Bookkeeping):
 @dataclass(frozen=True, eq=False)
 class Agree(Operation):
     """Waits for all ranks, and ends the call if one has failed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Compared:
+    name: str
+    uses: Uses
+    views: Mapping[str, tuple[Container, Expr]]  # Those in `uses`, with their offsets in the array.
+
+
+@dataclass(frozen=True, eq=False)
+class RequireAlike(Operation):
+    """Ends the call if an input differs between ranks, in elements whose values matter."""
+
+    arrays: tuple[Compared, ...] = field(repr=False)  # One for each input.
+    advice: str = field(repr=False)
+
+    @property
+    def has_hidden_state(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True, eq=False)

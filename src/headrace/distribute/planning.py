@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from headrace.analysis.footprints import Subset
-from headrace.distribute import boxes, hoisting, products
+from headrace.distribute import boxes, comparisons, hoisting, products
 from headrace.distribute.division import Divider, Division, is_small
 from headrace.distribute.nodes import (
     KEEPS_RESULTS,
@@ -66,9 +66,10 @@ def distribute(graph: Graph, settings: Settings) -> Graph:
         return graph
     planner = _Planner(Context(graph, settings))
     given = {} if ranks.own is None else {ranks.own: planner.rank}
-    body = planner.block(replace_symbols(graph.body, given), {x.name for x in graph.arguments})
-    body = _only_for_divided(body, planner.context)
-    return replace(graph, body=(planner.opening, *body))
+    graph = replace(graph, body=replace_symbols(graph.body, given))
+    body = planner.block(graph.body, {x.name for x in graph.arguments})
+    check = comparisons.of_arguments(graph, planner.shared, planner.context)
+    return replace(graph, body=(*check, planner.opening, *_only_for_divided(body, planner.context)))
 
 
 class _Planner:
@@ -87,6 +88,7 @@ class _Planner:
         self.pinned = context.dependences.with_aliases(frozenset(apart)) | self.summed
         self.divider = Divider(context, self.rank, self.pinned)
         self.divisions: dict[Node, Division] = {}  # By the node that runs a rank's part.
+        self.shared: dict[Node, list[Window]] = {}  # The boxes that it sends on, but may not fill.
         self.divided = 0
 
     def block(self, block: Block, scope: set[str]) -> Block:
@@ -151,7 +153,7 @@ class _Planner:
         gathering = self._gathered(used, node, scope)
         if reason and gathering:
             self._note(node, f"{reason}, so each rank gathers its data and runs all of it")
-        return *gathering, node
+        return *gathering, node, *comparisons.after(node, self.context)
 
     def _note(self, node: Node, refusal: str | None) -> None:
         if not isinstance(node, Tasklet):
@@ -188,6 +190,8 @@ class _Planner:
     def _divided(self, node: Node) -> Block:
         context, division = self.context, self.divider.divide(node)
         self.divided += bool(division.ranges)
+        if not division.is_overwriting:
+            self.shared[node] = [whole for whole, _ in division.written]
         partials = [Partial(node, name, self.rank, context) for name in division.partial]
         part, closing = division.part(), list[Node]()
         for partial in partials:

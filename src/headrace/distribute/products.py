@@ -4,13 +4,18 @@ from dataclasses import replace
 
 from headrace.analysis.footprints import fills_box, propagate
 from headrace.distribute.boxes import box
-from headrace.expr import ONE, ZERO, Expr, Symbol, value_of
-from headrace.ir import Call, Home, Node, Window
+from headrace.expr import FALSE, ONE, ZERO, Expr, Symbol, value_of
+from headrace.ir import Call, Home, Node, Operation, Window
 from headrace.transforms.base import Context, Refusal
 
 
 def is_product(node: Node) -> bool:
     return isinstance(node, Call) and node.header == "blas.h"
+
+
+def is_overwriting(node: Operation) -> bool:
+    """Whether it is a product that does not add to its result."""
+    return is_product(node) and node.inputs[4] is FALSE
 
 
 def rows_of(window: Window, start: Expr, stop: Expr, axis: int = 0) -> Window:

@@ -90,7 +90,7 @@ class GlobalView(NDArrayOperatorsMixin):
     def _gathered(self, found: Array) -> Array:
         team = self._team
         with team.together(lambda: f"a gather of {self.dtype}{list(self.shape)} from a field"):
-            team.agree("gather", self._selection, self.dtype)
+            team.agree("gather", self._selection, self.dtype, self._parts.cuts)
             for rank in range(team.size):
                 if (own := self._positions(rank)) is not None:
                     dense = np.array(
@@ -206,7 +206,7 @@ class GlobalView(NDArrayOperatorsMixin):
         """Every rank's `value`."""
         team = self._team
         with team.together(lambda: f"a reduction of {self.dtype}{list(self.shape)} from a field"):
-            team.agree("reduce", self._selection, self.dtype)
+            team.agree("reduce", self._selection, self.dtype, self._parts.cuts)
             found: Sequence[Any] = team.comm.allgather(value)
         return found
 

@@ -46,7 +46,7 @@ def _rounded(value: Any, *fields: Any) -> Any:
 
 def norm(f: Function, order: float = 2) -> Any:
     if order == np.inf:
-        return _rounded(max(_each(lambda x: abs(x).max(), f), default=0), f)
+        return _rounded(np.max(_each(lambda x: abs(x).max(), f), initial=0), f)
     if not order > 0:
         raise ValueError(f"the order of a norm must be positive, not {order}")
     return _rounded(_total(lambda x: abs(x) ** float(order), f) ** (1 / order), f)

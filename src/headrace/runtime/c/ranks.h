@@ -36,6 +36,10 @@ static inline void hr_mix(uint64_t *hash, const void *data, int bytes) {
     for (const unsigned char *x = data; bytes--; x++) *hash = (*hash ^ *x) * 0x100000001b3;
 }
 
+static inline void hr_mix_long_doubles(uint64_t *hash, const char *data, int bytes) {
+    for (int k = 0; k < bytes; k += sizeof(long double)) hr_mix(hash, data + k, HR_LONG_DOUBLE_BYTES);
+}
+
 /* What the nodes of `library/messages.py` become. */
 static inline bool hr_mpi_rank(hr_call *call, int64_t *rank) { return *rank = call->rank, true; }
 static inline bool hr_mpi_size(hr_call *call, int64_t *size) { return *size = hr_ranks->rank_count(call), true; }

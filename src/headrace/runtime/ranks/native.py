@@ -60,8 +60,10 @@ def mpi() -> Any:
 
 
 def binary() -> bytes:
-    key = digest("ranks", cache.environment_key())
-    return cache.built(key, lambda: toolchain.build('#include "ranks/runtime.c"\n', ["-O2"]))
+    def build() -> bytes:
+        return toolchain.build('#include "ranks/runtime.c"\n', ["-O2", *toolchain.probe().flags])
+
+    return cache.built(digest("ranks", cache.environment_key()), build)
 
 
 def load(content: bytes) -> ctypes.CDLL:

@@ -1,10 +1,14 @@
 """The C that keeps a rank's books and exchanges its halos. All else in it is the CPU target's."""
 
+from collections.abc import Iterable
+
 from headrace.distribute import nodes as ranks
 from headrace.distribute.boxes import subset_of
-from headrace.expr import Symbol
-from headrace.ir import Graph, Ranks, Window
+from headrace.distribute.uses import Repeat, Uses
+from headrace.expr import ONE, ZERO, Expr, Symbol
+from headrace.ir import Container, Graph, Ranks, Window
 from headrace.runtime.probes import digest
+from headrace.targets.c_names import quoted
 from headrace.targets.c_printer import FunctionPrinter
 from headrace.targets.cpu.printer import CpuFunction, CpuUnit
 
@@ -30,6 +34,10 @@ class RankUnit(CpuUnit):
 class RankFunction(CpuFunction):
     unit: RankUnit
 
+    def __init__(self, unit: RankUnit, is_entry: bool = False) -> None:
+        super().__init__(unit, is_entry)
+        self._spelled = dict(_SPECIAL)
+
     def call_body(self, graph: Graph, body: FunctionPrinter) -> None:
         self._fingerprint(graph, body)
         given = f"call, arguments, {len(graph.parameters)}"
@@ -49,18 +57,27 @@ class RankFunction(CpuFunction):
             if not isinstance(x, Symbol):
                 self.line(f"hr_mix(&hr_print, arguments[{k}].shape, {8 * len(x.shape)});")
             elif x is not self.unit.ranks.own:
-                size = 8 if "long double" in x.type.c else x.type.size  # The rest has padding.
-                self.line(f"hr_mix(&hr_print, arguments[{k}].scalar, {size});")
+                mix = "hr_mix_long_doubles" if "long double" in x.type.c else "hr_mix"
+                self.line(f"{mix}(&hr_print, arguments[{k}].scalar, {x.type.size});")
 
     def symbol(self, symbol: Symbol) -> str:
-        return _SPECIAL.get(symbol) or super().symbol(symbol)
+        return self._spelled.get(symbol) or super().symbol(symbol)
 
     def _ask(self, function: str, *arguments: str) -> None:
         self.line(f"if (!hr_ranks->{function}({', '.join(('call', *arguments))})) {self.stop()}")
 
     def _box(self, box: Window) -> str:
-        ends = [end for pair in subset_of(box) for end in pair]
-        return f"HR_BOX({', '.join(map(self.printer(*ends).text, ends))})"
+        return self._numbers(end for pair in subset_of(box) for end in pair)
+
+    def _numbers(self, numbers: Iterable[Expr]) -> str:
+        listed = [*numbers]
+        return f"HR_BOX({', '.join(map(self.printer(*listed).text, listed))})"
+
+    def _layout(self, window: Window, container: Container, offset: Expr = ZERO) -> str:
+        """Its first offset, rank, shape and strides. It gets an axis if it has none."""
+        first = self.expression(offset + container.offset(window.first.operands))
+        shape, strides = window.shape or (ONE,), window.strides(container) or (ONE,)
+        return f"{first}, {len(shape)}, {self._numbers(shape)}, {self._numbers(strides)}"
 
     def _ledgers(self, node: ranks.Bookkeeping) -> dict[str, str]:
         found = {x.container: "" for x in node.boxes}
@@ -114,6 +131,35 @@ class RankFunction(CpuFunction):
 
     def _agree(self, node: ranks.Agree) -> None:
         self._ask("agree", "0")
+
+    def _requirealike(self, node: ranks.RequireAlike) -> None:
+        with self.braces(""):
+            self.line(f"hr_compared hr_arrays[{len(node.arrays)}];")
+            for k, (x, array) in enumerate(zip(node.inputs, node.arrays, strict=True)):
+                assert isinstance(x, Window)
+                data = "&" * self.is_plain_variable(x.container) + self.variable(x.container)
+                kind = f"{x.type.size}, {int('long double' in x.type.c)}"
+                layout = self._layout(x, self.unit.containers[x.container])
+                fields = f"{quoted(array.name)}, {data}, {kind}, {layout}"
+                self.line(f"hr_arrays[{k}] = (hr_compared){{{fields}}};")
+            self._ask("compare", "hr_arrays", str(len(node.arrays)))
+            for k, array in enumerate(node.arrays):
+                with self.braces(f"if (hr_arrays[{k}].differs)"):
+                    self._mark(f"&hr_arrays[{k}]", array, array.uses)
+            self._ask("require_alike", "hr_arrays", str(len(node.arrays)), quoted(node.advice))
+
+    def _mark(self, compared: str, array: ranks.Compared, uses: Uses, depth: int = 0) -> None:
+        for use in uses:
+            if isinstance(use, Repeat):
+                # Under a name of its own, since the program's loop declares the symbol later.
+                self._spelled[use.symbol] = i = f"hr_step_{depth}"
+                start, stop = self.expression(use.start), self.bound(use.stop)
+                with self.braces(f"for (int64_t {i} = {start}; {i} < {stop}; {i}++)"):
+                    self._mark(compared, array, use.body, depth + 1)
+                del self._spelled[use.symbol]
+            else:
+                layout = self._layout(use.window, *array.views[use.window.container])
+                self.line(f"hr_ranks->mark({compared}, {use.kind.value}, {layout});")
 
     def _sumoverranks(self, node: ranks.SumOverRanks) -> None:
         x = self.unit.containers[node.outputs[0].container]

@@ -15,6 +15,8 @@ typedef struct {
     X(MPI_Imrecv, void *, int, handle, handle *, handle *) \
     X(MPI_Get_count, const status *, handle, int *) \
     X(MPI_Test, handle *, int *, status *) \
+    X(MPI_Op_create, void *, int, handle *) \
+    X(MPI_Ireduce, const void *, void *, int, handle, handle, int, handle, handle *) \
     X(MPI_Iallreduce, const void *, void *, int, handle, handle, handle, handle *) \
     X(MPI_Iallgather, const void *, int, handle, void *, int, handle, handle, handle *) \
     X(MPI_Ibcast, void *, int, handle, int, handle, handle *) \

@@ -76,23 +76,35 @@ static bool meet_for(hr_call *call, int64_t size) {
     return hr_ranks_agree(call->ranks->team, size) || fail(call);
 }
 
+bool hr_ranks_broadcast(team *t, char *data, int64_t bytes, int root) {
+    for (int64_t done = 0, step = hr_ranks_longest_piece; done < bytes; done += step)
+        if (!COLLECTIVE(MPI_Ibcast, data + done, least(step, bytes - done), mpi.byte, root))
+            return false;
+    return true;
+}
+
+/* MPI leaves overflow open, and Open MPI's sums of small integers saturate. NumPy's wrap. */
+#define WRAPPING_ADD(bits) \
+    static void add_##bits(const uint##bits##_t *terms, uint##bits##_t *totals, const int *count, void *type) { \
+        for (int k = 0, n = *count; k < n; k++) totals[k] += terms[k]; \
+    }
+WRAPPING_ADD(8) WRAPPING_ADD(16) WRAPPING_ADD(32) WRAPPING_ADD(64)
+static handle wrapping_sums[9]; /* By the size of an element. */
+
+enum { LAST_INTEGER_TYPE = 10 }; /* Of NumPy's numbers. */
+
+/* One rank gets the sum and passes it on, so that all have the same bits, even in a NaN. */
 static bool sum(hr_call *call, void *data, int64_t count, int item_size, int type_number) {
     team *t = call->ranks->team;
     if (!meet_for(call, count)) return false;
     for (int64_t done = 0, step = hr_ranks_longest_piece / item_size; done < count; done += step) {
         char *piece = (char *)data + done * item_size;
         int length = least(step, count - done);
-        if (!COLLECTIVE(MPI_Iallreduce, mpi.in_place, piece, length, mpi.types[type_number], mpi.sum))
-            return fail(call);
+        handle op = type_number <= LAST_INTEGER_TYPE ? wrapping_sums[item_size] : mpi.sum;
+        void *terms = t->rank ? piece : mpi.in_place, *totals = t->rank ? NULL : piece;
+        if (!COLLECTIVE(MPI_Ireduce, terms, totals, length, mpi.types[type_number], op, 0)) return fail(call);
     }
-    return true;
-}
-
-bool hr_ranks_broadcast(team *t, char *data, int64_t bytes, int root) {
-    for (int64_t done = 0, step = hr_ranks_longest_piece; done < bytes; done += step)
-        if (!COLLECTIVE(MPI_Ibcast, data + done, least(step, bytes - done), mpi.byte, root))
-            return false;
-    return true;
+    return hr_ranks_broadcast(t, data, count * item_size, 0) || fail(call);
 }
 
 static bool gather(hr_call *call, void *rows, int64_t bytes) {
@@ -108,6 +120,7 @@ static bool gather(hr_call *call, void *rows, int64_t bytes) {
 #include "letters.h"
 #include "collectives.h"
 #include "redistribution.h"
+#include "comparison.h"
 
 static int rank_count(hr_call *call) { return team_of(call)->size; }
 
@@ -179,9 +192,11 @@ void hr_ranks_open(void *(*resolve)(const char *), const constants *given) {
     mpi = *given;
 #define MPI_RESOLVE(name, ...) name = resolve(#name);
     MPI_FUNCTIONS(MPI_RESOLVE)
+    void *adders[] = {add_8, add_16, add_32, add_64};
+    for (int k = 0; k < 4; k++) MPI_Op_create(adders[k], true, &wrapping_sums[1 << k]);
 }
 
 const hr_rank_runtime hr_rank_functions = {
     begin, restore, end, clear, replicate, ledger, need, start, awaits, advance, wrote, meet_for, sum, gather,
-    rank_count, send_to, receive_from, broadcast, scatter_parts, gather_parts, all_to_all, share_terms,
-    share_results, redistribute};
+    compare, mark, require_alike, rank_count, send_to, receive_from, broadcast, scatter_parts, gather_parts,
+    all_to_all, share_terms, share_results, redistribute};

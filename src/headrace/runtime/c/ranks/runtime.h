@@ -12,6 +12,23 @@ typedef struct {
     const int64_t *shape, *strides;
 } hr_array;
 
+enum { HR_LONG_DOUBLE_BYTES = __LDBL_MANT_DIG__ == 64 ? 10 : sizeof(long double) }; /* The rest is padding. */
+enum { HR_IS_READ = 1, HR_IS_SET = 2, HR_IS_SHARED = 4 }; /* See `distribute/uses.py`. */
+
+/* A window that must be alike on all ranks. Offsets count elements from `data`. */
+typedef struct {
+    const char *name;
+    const void *data;
+    int item_size;
+    bool is_long_double;
+    int64_t first;
+    int rank;
+    const int64_t *shape, *strides;
+    bool differs; /* The runtime sets this and the rest. */
+    int64_t checksum, low, high;
+    uint8_t *uses; /* For each offset from `low` to `high`. */
+} hr_compared;
+
 typedef struct hr_ledger hr_ledger;
 typedef const int64_t *hr_box; /* A start and a stop for each axis. It may reach past the array. */
 typedef bool hr_rooted_move(hr_call *, int64_t count, int64_t room, int64_t type, int64_t root, const void *, void *);
@@ -32,6 +49,9 @@ typedef struct {
     bool (*agree)(hr_call *, int64_t fact);
     bool (*sum)(hr_call *, void *data, int64_t count, int item_size, int type_number);
     bool (*gather)(hr_call *, void *rows, int64_t row_bytes);
+    bool (*compare)(hr_call *, hr_compared *, int count);
+    void (*mark)(hr_compared *, int use, int64_t first, int rank, const int64_t *shape, const int64_t *strides);
+    bool (*require_alike)(hr_call *, hr_compared *, int count, const char *advice);
     /* What a program asks for by itself; see `library/messages.py`. Each rank has its own order. */
     int (*rank_count)(hr_call *);
     bool (*send)(hr_call *, int64_t count, int64_t type, int64_t to, int64_t tag, const void *);
