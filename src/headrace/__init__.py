@@ -1,9 +1,11 @@
 """Headrace: a data-centric compiler for numerical Python."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from headrace.api.jit import jit
+from headrace.api.pickling import Package as _Package
 from headrace.runtime.errors import CompileError, DeviceError
 from headrace.runtime.sources import watch_imports as _watch_imports
 
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _watch_imports()
+sys.modules[__name__].__class__ = _Package
 
 # Each module loads on first use, so that a cached program starts quickly.
 _MODULES = {

@@ -56,6 +56,13 @@ def test_cells_go_to_workers(notebook):
     ) == [[1.5, 2.5], [0, 1], [-0.5, 0.5], [0.5, 1.5]]
 
 
+def test_a_lambda_goes_to_a_worker_as_an_argument(notebook):
+    assert notebook(
+        "from joblib import Parallel, delayed\n@hr.jit\ndef twice(f, a):\n    return f(f(a))",
+        "seen += Parallel(n_jobs=2)([delayed(twice)(lambda a: 3 * a, X)])",
+    ) == [[4.5, 13.5]]
+
+
 @pytest.mark.parametrize("mode", ["2", "2 --full"])
 def test_autoreload(notebook, write, mode):
     path = write(HELPER + FUNCTION + PROGRAM.format("int32"))

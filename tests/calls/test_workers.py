@@ -1,7 +1,6 @@
 """Functions of a script, sent to other processes by real pools and picklers."""
 
 import pickle
-from pathlib import Path
 
 import cloudpickle
 import numpy as np
@@ -97,6 +96,31 @@ if __name__ == "__main__":
     assert output.splitlines() == [str(BY_NAME), "[-0.5, -1.5]"]
 
 
+def test_a_task_that_applies_jit_itself(run):
+    output = run("""
+        import os
+        from joblib import Parallel, delayed
+
+        def task(gain):
+            return hr.jit(lambda a: gain * a)(np.ones(2))
+
+        os.remove(__file__)
+        print(*Parallel(n_jobs=2)([delayed(task)(3)]))
+    """)
+    assert output == "[3. 3.]"
+
+
+def test_a_plain_function_of_a_script_as_an_argument_of_a_module_s(run, write):
+    path = write("@hr.jit\ndef twice(f, a):\n    return f(f(a))\n")
+    output = run(f"""
+        from joblib import Parallel, delayed
+        from {path.stem} import twice
+
+        print(*Parallel(n_jobs=2)([delayed(twice)(lambda a: 3 * a, np.ones(2))]))
+    """)
+    assert output == "[9. 9.]"
+
+
 def test_a_saved_pickle_runs_without_its_script(run, tmp_path):
     saved = tmp_path / "function.pickle"
     save = f"import cloudpickle\ncloudpickle.dump(function, open({str(saved)!r}, 'wb'))\n"
@@ -160,7 +184,7 @@ def test_a_function_of_a_module_goes_by_name(dumps):
 
 
 def test_a_module_that_is_registered_to_go_by_value(run, write):
-    path = Path(write(SCRIPT))
+    path = write(SCRIPT)
     output = run(f"""
         import os, cloudpickle, {path.stem} as kernels
         from joblib import Parallel, delayed

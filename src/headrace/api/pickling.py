@@ -72,6 +72,18 @@ class Portable:
             definitions.find(function.__code__)
 
 
+class Package(ModuleType):
+    """Headrace itself, as a global of a plain function that may apply `jit` once it has arrived."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _import, (self.__name__, _texts(_script_codes()))
+
+
+def _import(name: str, texts: list[tuple[str, str]]) -> ModuleType:
+    sources.receive(texts)
+    return sys.modules[name]
+
+
 class _Parcel(NamedTuple):
     attributes: dict[str, Any]
     texts: list[tuple[str, str]]  # Each after the name of its file.
@@ -109,17 +121,21 @@ def _pack(owner: Portable) -> _Parcel:
     codes = [x.__code__ for x in functions]
     if owner.__module__ == "__main__":  # Any other of its functions may come as an argument.
         codes += _script_codes()
-    texts = [(x.co_filename, found.text) for x in codes if (found := definitions.find(x))]
     modules = {name: x.__name__ for name, x in hidden.items() if isinstance(x, ModuleType)}
     values = {name: x for name, x in hidden.items() if name not in modules}
-    return _Parcel(attributes, [*dict.fromkeys(texts)], values, modules)
+    return _Parcel(attributes, _texts(codes), values, modules)
+
+
+def _texts(codes: Iterable[CodeType]) -> list[tuple[str, str]]:
+    return [*{(x.co_filename, found.text): 0 for x in codes if (found := definitions.find(x))}]
 
 
 def _script_codes() -> list[CodeType]:
     """The functions of the script or notebook, and the lambdas of the cell that is running."""
     script = vars(sys.modules["__main__"])
     defined = [x.__code__ for x in _functions(script.copy().values()) if x.__globals__ is script]
-    running = (x.f_code for x in sources.running() if x.f_globals is script)
+    frames = sources.running(all_threads=True)  # A pool may pickle on a thread of its own.
+    running = (x.f_code for x in frames if x.f_globals is script)
     inner = (x for code in running for x in sources.codes_in(code) if x.co_name == "<lambda>")
     return [*defined, *(x for x in inner if not sources.is_installed(x.co_filename))]
 

@@ -40,6 +40,7 @@ def texts(code: CodeType) -> Iterator[str]:
     if not present:  # Nothing goes by that name, so it says nothing of where the text is.
         yield from (text for _, text in received)
         yield from _magic_cells()
+        yield from _scripts()
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -55,11 +56,12 @@ def is_installed(file: str) -> bool:
     return is_ours_or_pythons or "site-packages" in file or "dist-packages" in file
 
 
-def running() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe(1)
-    while frame:
-        yield frame
-        frame = frame.f_back
+def running(all_threads: bool = False) -> Iterator[FrameType]:
+    frame: FrameType | None
+    for frame in sys._current_frames().values() if all_threads else [sys._getframe(1)]:
+        while frame:
+            yield frame
+            frame = frame.f_back
 
 
 def keep_loaded() -> None:
@@ -134,6 +136,13 @@ def _read(file: str) -> str:
     modules = () if file.startswith("<") else sys.modules.copy().values()
     scope = next((vars(x) for x in modules if file_of(x) == file), None)
     return "".join(linecache.getlines(file, scope))
+
+
+def _scripts() -> Iterator[str]:
+    """What a function that came to a worker with no text may have been written in."""
+    callers = (x.f_globals for x in running() if x.f_globals.get("__name__") == "__main__")
+    files = {str(x.get("__file__")) for x in callers} | {*sys.argv[:1]}  # Pools pass `argv` on.
+    yield from (_read(file) for file in sorted(files) if os.path.isfile(file))
 
 
 def _magic_cells() -> Iterator[str]:
