@@ -2,6 +2,7 @@
 
 import importlib
 import linecache
+import runpy
 import sys
 from pathlib import Path
 
@@ -56,13 +57,26 @@ def test_files_that_are_edited_or_deleted_after_import(imported, edit, empty_cac
     agree(program.make(3), A)
 
 
+ANNOTATED = "def f(a):\n    t: hr.int32[4]\n    t[:] = a / 2\n    return t\n"
+
+
 def test_a_local_annotation_that_is_edited_after_import(imported, empty_cache):
-    program = imported("def f(a):\n    t: hr.int32[4]\n    t[:] = a / 2\n    return t\n")
+    program = imported(ANNOTATED)
     path = Path(program.__file__)
     path.write_text(path.read_text().replace("int32", "float64"))
     before = hr.program(program.f)
     importlib.reload(program)
     assert hr.program(program.f)(A).tolist() == [0, 0.5, 1, 1.5]
+    assert before(A).tolist() == [0, 0, 1, 1]
+
+
+def test_each_run_of_a_file_has_its_own_local_annotations(write, empty_cache):
+    path = write(ANNOTATED)
+    before = hr.program(runpy.run_path(str(path))["f"])
+    path.write_text(path.read_text().replace("int32", "float64"))
+    after = hr.program(runpy.run_path(str(path))["f"])
+    path.unlink()
+    assert after(A).tolist() == [0, 0.5, 1, 1.5]
     assert before(A).tolist() == [0, 0, 1, 1]
 
 

@@ -40,7 +40,7 @@ class JitFunction(Portable, Generic[P, R]):
 
     def __init__(self, function: Callable[P, R], options: Options, team: Any = None) -> None:
         functools.update_wrapper(self, function, updated=())
-        definitions.note(function.__code__)
+        definitions.note(function)
         self._options = options
         self._start(team)
         supersede(self)

@@ -27,7 +27,7 @@ class LibraryFunction(Portable, Generic[P, R]):
         self.__wrapped__ = (
             getattr(function, "__wrapped__", function) if _is_compiled(function) else function
         )
-        definitions.note(self.__wrapped__.__code__)
+        definitions.note(self.__wrapped__)
         self._function = function
         self._implementations: tuple[tuple[str, Callable[..., Any]], ...] = ()
         self.implementation("portable")(function)

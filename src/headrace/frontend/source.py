@@ -15,7 +15,7 @@ _quotes = weakref.WeakKeyDictionary[ast.AST, str]()
 
 def definition_of(function: FunctionType) -> Definition:
     name, found = function.__name__, definitions.find(function.__code__)
-    if found is None and sources.keep_file(function.__code__.co_filename):
+    if found is None and sources.has_text(function.__code__.co_filename):
         raise Unsupported(
             f"the source file of {name} has changed since the function was defined",
             "Reload its module, or import headrace before it.",

@@ -57,11 +57,12 @@ def find(code: CodeType) -> Definition | None:
     return _known[id(code)]
 
 
-def note(code: CodeType) -> None:
+def note(function: Any) -> None:
     """Keeps the source of a function that is being decorated, and of all that it may call."""
     sources.keep_loaded()
-    if not sources.keep_file(code.co_filename):
-        find(code)  # It is in a magic's cell, which a later one may resemble.
+    sources.keep_around(function)
+    if not sources.has_text(function.__code__.co_filename):
+        find(function.__code__)  # It is in a magic's cell, which a later one may resemble.
 
 
 def lines_of(file: str) -> list[str]:

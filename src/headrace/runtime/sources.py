@@ -12,18 +12,18 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import decode_source
-from itertools import pairwise
-from types import CodeType, FrameType, ModuleType
+from itertools import chain, pairwise
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 _LIBRARIES = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__)))
 _MAGIC_OPTIONS = r"^(-[-\w]+ +(\d+ +)?)+"  # As in `%timeit -n 10 -q f(x)`.
 
-_loads: dict[str, list[tuple[CodeType, str]]] = {}  # By file: a module's code, and its text then.
-_found_loaded: dict[str, str] = {}  # By file: the text of a module whose loading went unseen.
+_origins: dict[int, tuple[CodeType, str]] = {}  # By identity: a code, and its text when first seen.
+_versions: dict[str, dict[str, str]] = {}  # By file: each text that it has had, as its own key.
 _seen_modules: set[str] = set()
 _received: dict[tuple[str, str], None] = {}  # Files and texts from other processes, newest last.
 
@@ -31,12 +31,12 @@ _received: dict[tuple[str, str], None] = {}  # Files and texts from other proces
 def texts(code: CodeType) -> Iterator[str]:
     """The texts that may define `code`, likeliest first."""
     file = code.co_filename
-    loads, received = _loads.get(file, [])[::-1], [*_received][::-1]
-    yield from (text for module, text in loads if any(x is code for x in codes_in(module)))
+    received = [*_received][::-1]
+    if id(code) in _origins:
+        yield _origins[id(code)][1]
     yield from (text for name, text in received if name == file)
-    yield _found_loaded.get(file, "")
     yield (present := _read(file))
-    yield from (text for _, text in loads)
+    yield from [*_versions.get(file, ())][::-1]
     if not present:  # Nothing goes by that name, so it says nothing of where the text is.
         yield from (text for _, text in received)
         yield from _magic_cells()
@@ -71,15 +71,20 @@ def keep_loaded() -> None:
             _keep_load(frame.f_code)
     for name in sys.modules.copy().keys() - _seen_modules:
         _seen_modules.add(name)
-        if (file := file_of(sys.modules.get(name))).endswith(".py") and not is_installed(file):
-            keep_file(file)
+        module = sys.modules.get(name)
+        if (file := file_of(module)).endswith(".py") and not is_installed(file):
+            _keep(file, _defined_in(object.__getattribute__(module, "__dict__")))
 
 
-def keep_file(file: str) -> bool:
-    """Whether any text goes by that name."""
-    if file not in _loads and file not in _found_loaded and (text := _read(file)):
-        _found_loaded[file] = text
-    return file in _loads or file in _found_loaded
+def keep_around(function: FunctionType) -> None:
+    """Keeps the text of a function and its neighbours, if the loading of them went unseen."""
+    code = function.__code__
+    if id(code) not in _origins and not any(name == code.co_filename for name, _ in [*_received]):
+        _keep(code.co_filename, chain([code], _defined_in(function.__globals__)))
+
+
+def has_text(file: str) -> bool:
+    return file in _versions or bool(_read(file))
 
 
 def receive(sent: Sequence[tuple[str, str]]) -> None:
@@ -118,9 +123,23 @@ class _Loader(SourceFileLoader):
 
 
 def _keep_load(module: CodeType) -> None:
-    file = module.co_filename
-    if not any(x is module for x, _ in _loads.get(file, ())) and (text := _read(file)):
-        _loads.setdefault(file, []).append((module, text))
+    if id(module) not in _origins:
+        _keep(module.co_filename, [module])
+
+
+def _keep(file: str, codes: Iterable[CodeType]) -> None:
+    if text := _read(file):
+        text = _versions.setdefault(file, {}).setdefault(text, text)
+        for code in (x for outer in codes if outer.co_filename == file for x in codes_in(outer)):
+            _origins.setdefault(id(code), (code, text))
+
+
+def _defined_in(scope: dict[str, Any]) -> Iterator[CodeType]:
+    """The functions and methods of a module."""
+    values = [*scope.values()]
+    values += [x for kind in values if issubclass(type(kind), type) for x in vars(kind).values()]
+    values += [x.__func__ for x in values if type(x) in (staticmethod, classmethod)]
+    yield from (x.__code__ for x in values if type(x) is FunctionType)
 
 
 def file_of(module: object) -> str:
