@@ -1,6 +1,5 @@
 """Runs a function under NumPy and under Headrace, and compares all that a caller could see."""
 
-import copy
 import functools
 import warnings
 
@@ -14,6 +13,8 @@ from headrace.transforms import pipelines
 from headrace.transforms.base import Settings
 from headrace.transforms.expand_library import ExpandLibrary
 from tests import machines
+from tests.comparing import arrays_in, assert_as_computed, duplicate
+from tests.comparing import assert_same as assert_same
 
 compiled = functools.cache(hr.jit)
 
@@ -40,66 +41,13 @@ def sample(*shape, dtype=np.float64, seed=0):
     return np.array(values + 1j * rng.normal(size=shape) if kind == "c" else values, dtype)
 
 
-def duplicate(value, memo):
-    """A deep copy in which arrays keep their strides, flags and overlaps."""
-    if isinstance(value, np.ndarray) and value.size:
-        root = value
-        while isinstance(getattr(root, "base", None), np.ndarray):
-            root = root.base
-        if id(value) not in memo:
-            memory = memo.setdefault(("memory", id(root)), root.copy("K").reshape(-1, order="A"))
-            offset = value.ctypes.data - root.ctypes.data
-            twin = np.ndarray(value.shape, value.dtype, memory, offset, value.strides)
-            twin.flags.writeable = value.flags.writeable
-            memo[id(value)] = twin
-        return memo[id(value)]
-    if type(value) in (tuple, list):
-        return type(value)(duplicate(item, memo) for item in value)
-    return copy.deepcopy(value)
-
-
-def assert_same(actual, expected, tolerance=None):
-    """Same classes, dtypes and shapes; equal values, or for floats, close ones."""
-    assert type(actual) is type(expected), f"{type(actual)} in place of {type(expected)}"
-    if isinstance(expected, dict):
-        assert_same(list(actual.items()), list(expected.items()), tolerance)
-    elif isinstance(expected, tuple | list):
-        assert len(actual) == len(expected)
-        for position, pair in enumerate(zip(actual, expected, strict=True)):
-            try:
-                assert_same(*pair, tolerance)
-            except AssertionError as error:
-                error.add_note(f"in item {position}")
-                raise
-    elif isinstance(expected, np.ndarray | np.generic | float | complex):
-        actual, expected = np.asarray(actual), np.asarray(expected)
-        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), (
-            f"{actual.dtype}{actual.shape} in place of {expected.dtype}{expected.shape}"
-        )
-        if expected.dtype.kind in "fc" and tolerance != 0:
-            limit = tolerance or {16: 2e-3, 32: 2e-5}.get(np.finfo(expected.dtype).bits, 1e-12)
-            scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
-            np.testing.assert_allclose(actual, expected, rtol=limit, atol=limit * scale)
-        else:
-            np.testing.assert_array_equal(actual, expected)
-    elif not hasattr(expected, "__dict__") or isinstance(expected, type):
-        assert actual == expected, f"{actual!r} in place of {expected!r}"
-    else:
-        assert_same(vars(actual), vars(expected), tolerance)
-
-
-def _arrays(value):
-    if isinstance(value, tuple | list):
-        return [array for item in value for array in _arrays(item)]
-    return [value] if isinstance(value, np.ndarray) else []
-
-
 def _sharing(result, args):
-    returned = _arrays(result)
-    return [[np.shares_memory(x, y) for y in (*_arrays(args), *returned)] for x in returned]
+    returned = arrays_in(result)
+    return [[np.shares_memory(x, y) for y in (*arrays_in(args), *returned)] for x in returned]
 
 
-def _outcome(function, args):
+def outcome_of(function, args):
+    """What `function` returns or raises on a copy of `args`, and that copy afterwards."""
     args = duplicate(args, {})
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
@@ -107,7 +55,7 @@ def _outcome(function, args):
     except hr.CompileError:
         raise
     except Exception as error:
-        return error, None
+        return error, args
 
 
 def agree(function, *args, tolerance=None, raises=None, using=None):
@@ -116,8 +64,8 @@ def agree(function, *args, tolerance=None, raises=None, using=None):
     That covers results, changes to the arguments, which results are views, and with `raises`, the
     class of the exception, which NumPy must raise too.
     """
-    expected, expected_args = _outcome(function, args)
-    actual, actual_args = _outcome(using or compiled(function), args)
+    expected, expected_args = outcome_of(function, args)
+    actual, actual_args = outcome_of(using or compiled(function), args)
     if raises is not None:
         assert isinstance(expected, raises), f"NumPy gave {expected!r}"
         assert isinstance(actual, raises), f"{actual!r} in place of {expected!r}"
@@ -125,6 +73,6 @@ def agree(function, *args, tolerance=None, raises=None, using=None):
     for outcome in (expected, actual):
         if isinstance(outcome, Exception):
             raise outcome
-    assert_same(actual, expected, tolerance)
-    assert_same(actual_args, expected_args, tolerance)
+    again = functools.partial(outcome_of, function)
+    assert_as_computed((actual, actual_args), (expected, expected_args), again, args, tolerance)
     assert _sharing(actual, actual_args) == _sharing(expected, expected_args), "views differ"

@@ -30,9 +30,7 @@ def counted(target, function, *args):
 @pytest.mark.parametrize("name", sampled(suite.NAMES, 5))
 def test_kernel(name, target):
     module = suite.load(name)
-    expected, actual = module.arguments("small"), module.arguments("small")
-    result = hr.jit(module.kernel, target=target)(*actual)
-    assert not suite.difference((module.kernel(*expected), expected), (result, actual))
+    agree(module.kernel, *module.arguments("small"), using=hr.jit(module.kernel, target=target))
 
 
 @pytest.mark.skipif(not libraries.find("nvrtc"), reason="NVIDIA's compiler is not installed")

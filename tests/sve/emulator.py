@@ -15,7 +15,7 @@ import pytest
 import headrace as hr
 from headrace.runtime import templates, toolchain
 from headrace.runtime.probes import MAX_RANK
-from tests.support import assert_same, duplicate
+from tests.comparing import assert_as_computed, duplicate
 
 COMPILER, QEMU = "aarch64-linux-gnu-gcc", "qemu-aarch64"
 LENGTHS = (128, 256, 512)
@@ -119,11 +119,14 @@ def _unpacked(answer, kind):
 
 def agree(function, *args, reference=None, tolerance=None, lengths=LENGTHS, **options):
     """Asserts NumPy's results and changes to the arguments, at every vector length."""
-    emulated, expected_args = Emulated(function, *args, **options), duplicate(args, {})
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        expected = (reference or function)(*expected_args)
+    emulated = Emulated(function, *args, **options)
+
+    def outcome(args):
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return (reference or function)(*args), args
+
+    expected = outcome(duplicate(args, {}))
     for bits in lengths:
         own = duplicate(args, {})
-        assert_same(emulated(bits, *own), expected, tolerance)
-        assert_same(own, expected_args, tolerance)
+        assert_as_computed((emulated(bits, *own), own), expected, outcome, args, tolerance)
     return emulated

@@ -31,12 +31,7 @@ def uses(emulated, *patterns):
 @pytest.mark.parametrize("name", suite.select(["stencil", "elementwise"]))
 def test_kernel(name):
     module = suite.load(name)
-    emulated = Emulated(module.kernel, *module.arguments("small"))
-    expected_args = module.arguments("small")
-    expected = module.kernel(*expected_args)
-    for bits in LENGTHS:
-        args = module.arguments("small")
-        assert suite.difference((expected, expected_args), (emulated(bits, *args), args)) == ""
+    emulated = agree(module.kernel, *module.arguments("small"))
     loop = r"whilelt(?s:.*)ld1[wd]\t{z(?s:.*)f(add|sub|mul)\tz(?s:.*)st1[wd]\t{z"
     assert re.search(loop, emulated.instructions())
     assert all("all lanes would write one element" in x for x in reasons(emulated))  # A boundary.
