@@ -4,14 +4,20 @@ import contextlib
 from dataclasses import replace
 from unittest import mock
 
-from headrace.frontend import inputs
-from headrace.frontend.numpy import convolution, searching
 from headrace.ir.thresholds import RuntimeThresholds, Thresholds
 from headrace.runtime import cache
 from headrace.targets import choice
 
 # Arrays of a dozen rows take the paths of large ones. Sizes are odd, to leave remainders.
 TINY = Thresholds(
+    large_array=24,
+    long_axis=8,
+    small_extent=3,
+    small_table=4,
+    short_kernel=4,
+    convolution_block=3,
+    keys_at_once=3,
+    pairwise_speedup=1,
     short_loop=2,
     short_strided_loop=3,
     longest_unrolled_reduction=3,
@@ -59,6 +65,7 @@ TINY = Thresholds(
     rows_per_device_thread=2,
     scan_group=3,
     round_trip_work=20,
+    first_interior_share=2,
     runtime=RuntimeThresholds(
         product_work_per_part=8,
         product_grain=2,
@@ -73,12 +80,6 @@ TINY = Thresholds(
 )
 # A few rows fit the first. The second lets time tiles be several steps deep.
 _TINY_CACHES = {"cache_bytes": 128, "outer_cache_bytes": 1 << 16}
-# The front end knows no machine, but it too takes other paths for large arrays.
-_TINY_IN_FRONT_END = {
-    inputs: {"_LARGE_ARRAY": 24, "_LONG_AXIS": 8, "_SMALL_EXTENT": 3},
-    convolution: {"_BLOCK": 3, "_SHORT_KERNEL": 4},
-    searching: {"_KEYS_AT_ONCE": 3},
-}
 
 _changes = {}
 
@@ -104,11 +105,6 @@ def thresholds_with(**changes):
     return machine_with(thresholds=Thresholds(**changes))
 
 
-@contextlib.contextmanager
 def shrunk():
     """All thresholds of size are tiny. A `jit` function keeps what it has compiled before."""
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(machine_with(thresholds=TINY, threads=3, **_TINY_CACHES))
-        for module, values in _TINY_IN_FRONT_END.items():
-            stack.enter_context(mock.patch.multiple(module, **values))
-        yield
+    return machine_with(thresholds=TINY, threads=3, **_TINY_CACHES)

@@ -62,9 +62,10 @@ class Job:
 
     def _translate(self) -> None:
         call, options = (self.function, self._args, self._keywords), self._options
+        specialization = replace(self._specialization, thresholds=self.settings.machine.thresholds)
         with compiling(self.function.__name__):
             self.translation: Translation = translate(
-                *call, options.strict, self._specialization, options.declarations
+                *call, options.strict, specialization, options.declarations
             )
         if options.max_row and self.settings.machine.is_spatial:
             graph = replace(self.translation.graph, fpga=FPGA(max_row=options.max_row))

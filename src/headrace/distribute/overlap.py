@@ -32,8 +32,6 @@ from headrace.expr import (
 from headrace.ir import Block, Let, Loop, Node, memlets, rectangle
 from headrace.transforms.base import Context
 
-_FIRST_SHARE = 8
-
 
 def reach(division: Division, symbol: Symbol) -> int:
     """How far, at most, it reads from the middle of its reads along one divided axis."""
@@ -67,7 +65,8 @@ def overlapped(start: Exchange, division: Division, rank: Symbol, context: Conte
         rim += inside | {symbol: (low, first)}, inside | {symbol: (last, high)}
         inside = inside | {symbol: (first, last)}
     symbol, (first, last) = next(iter(inside.items()))
-    middle = named("middle", first + floor_divide(maximum(last - first, 0), _FIRST_SHARE))
+    share = context.thresholds.first_interior_share
+    middle = named("middle", first + floor_divide(maximum(last - first, 0), share))
     pieces = inside | {symbol: (first, middle)}, inside | {symbol: (middle, last)}, *rim
     number, body, ranges = names.symbol("piece"), list[Node](), {}
     for x in inside:

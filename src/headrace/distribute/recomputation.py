@@ -26,8 +26,6 @@ from headrace.ir import (
 )
 from headrace.transforms.base import Context
 
-_WIDEST_RIM = 64
-
 
 def on_demand(
     node: Node, before: Block, after: Sequence[Node], rank: Symbol, context: Context
@@ -96,4 +94,6 @@ def _needs(after: Sequence[Node], names: frozenset[str]) -> list[Window] | None:
 
 def _are_near(ends: Sequence[Expr], context: Context) -> bool:
     gaps = (gap for x in ends[1:] for gap in (x - ends[0], ends[0] - x))
-    return all(constant_bound(x, context.facts) <= _WIDEST_RIM for x in gaps)
+    return all(
+        constant_bound(x, context.facts) <= context.thresholds.widest_recomputed_rim for x in gaps
+    )

@@ -44,6 +44,7 @@ from headrace.ir import (
     position,
     with_blocks,
 )
+from headrace.ir.thresholds import Thresholds
 from headrace.runtime.probes import MAX_RANK, qualified_name
 
 MAX_SPLITS = 1000
@@ -86,9 +87,10 @@ class Builder:
     dialect: Any  # Its scope, in a function that uses it.
     reference: Callable[[Any], str | int]  # How run-time code finds a class or a function.
 
-    def __init__(self, oracle: Oracle, strict: bool) -> None:
+    def __init__(self, oracle: Oracle, strict: bool, thresholds: Thresholds) -> None:
         self.oracle = oracle
         self.strict = strict
+        self.thresholds = thresholds
         self.names = Names()
         self.block: Drafts = []
         self.source = Source()

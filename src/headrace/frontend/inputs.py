@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -28,6 +28,7 @@ from headrace.frontend.values import (
     scalar_type,
 )
 from headrace.ir import Container, stem
+from headrace.ir.thresholds import Thresholds
 from headrace.runtime import probes
 from headrace.runtime.errors import BadArgument
 from headrace.runtime.probes import MAX_RANK, Access, Probe, Test
@@ -35,7 +36,6 @@ from headrace.runtime.probes import MAX_RANK, Access, Probe, Test
 Path = tuple[int, Access, Any]  # A step from what a probe has reached.
 
 MAX_ITEMS = 256
-_SMALL_EXTENT, _SMALL_TABLE, _LARGE_ARRAY, _LONG_AXIS = 12, 32, 4096, 256
 MODEST = 2**31  # Below this, the product of two integers needs no check for overflow.
 _BY_VALUE = (bool, str, bytes, type(None), type(...), range, np.dtype, enum.Enum, CodeType)
 _TRUSTED = (
@@ -58,6 +58,7 @@ class Specialization:
     small_extents: bool = True
     guards: bool = True
     global_floats: bool = True
+    thresholds: Thresholds = field(default_factory=Thresholds)
 
 
 def is_trusted(value: Any) -> bool:
@@ -105,7 +106,9 @@ class Inputs:
         self._by_identity: dict[int, int] = {}
         given = (*roots[0], *roots[1].values())
         arrays = (x for x in given if isinstance(x, np.ndarray) and x.ndim)
-        self._is_large = any(x.size >= _LARGE_ARRAY or len(x) >= _LONG_AXIS for x in arrays)
+        self._is_large = any(
+            x.size >= b.thresholds.large_array or len(x) >= b.thresholds.long_axis for x in arrays
+        )
 
     def follow(self, parent: int, access: Access, key: Any) -> Any:
         return probes.follow(
@@ -240,7 +243,7 @@ class Inputs:
 
     def _container(self, path: Path, found: Any, name: str, is_variable: bool) -> Container:
         sizes = [self._size(f"{name}_n{axis}", n) for axis, n in enumerate(found.shape)]
-        is_table = not is_variable and found.size <= _SMALL_TABLE
+        is_table = not is_variable and found.size <= self.b.thresholds.small_table
         shape = tuple(self._extent(size, is_table) for size in sizes)
         container = Container(self.b.names.fresh(name), element_type(found.dtype), shape)
         return self._laid_out(container, found)
@@ -268,7 +271,9 @@ class Inputs:
 
     def _extent(self, size: Symbol, is_table: bool) -> Expr:
         oracle = self.b.oracle
-        is_structural = self._is_large and 0 < oracle.example[size] <= _SMALL_EXTENT
+        is_structural = (
+            self._is_large and 0 < oracle.example[size] <= self.b.thresholds.small_extent
+        )
         if self.specialization.small_extents and (is_table or is_structural):
             return oracle.fix_on_entry(size)
         oracle.limit(size, (0, 2**63 - 1))

@@ -74,7 +74,7 @@ def reporting(name: str, place: str) -> Generator[None, None, None]:
 
 class Translator:
     def __init__(self, roots: Sequence[Any], strict: bool, specialization: Specialization) -> None:
-        self.b = b = Builder(Oracle(specialization.guards), strict)
+        self.b = b = Builder(Oracle(specialization.guards), strict, specialization.thresholds)
         self.inputs = self._inputs(roots, specialization)
         b.call, b.reference = self._calls().call, self.inputs.reference
         self._stack: list[Function] = []

@@ -1,4 +1,4 @@
-"""The sizes and costs at which the optimizer and the targets choose one form of code or another.
+"""The sizes and costs at which the compiler chooses one form of code or another.
 
 None decides whether a rewrite is legal, so a program must be right with any of them. The tests
 shrink them, and so send tiny arrays down the paths of large ones.
@@ -32,6 +32,18 @@ class RuntimeThresholds:
 
 @dataclass(frozen=True)
 class Thresholds:
+    # What the front end compiles in. A call is large if an argument has so many elements or rows.
+    large_array: int = 4096
+    long_axis: int = 256
+    small_extent: int = 12  # In a large call, an axis of no more is a constant.
+    small_table: int = 32  # So are the extents of a global array with no more elements.
+
+    # NumPy's functions.
+    short_kernel: int = 64  # Of a convolution, whose taps then pass one by one
+    convolution_block: int = 1024  # over so many results, which stay in the first cache.
+    keys_at_once: int = 128  # That a search moves in step.
+    pairwise_speedup: float = 2  # What pays for the temporary arrays of an `einsum` in pairs.
+
     # Unrolling, where an extent is a constant.
     short_loop: int = 4  # Shorter than a vector.
     short_strided_loop: int = 12  # Also the most copies that a nest of short loops may make.
@@ -124,5 +136,9 @@ class Thresholds:
     scan_group: int = 128  # Pieces to a group, and groups in all.
     round_trip_work: int = 2000  # What one thread of a device does in a round trip to the host.
     bus_bytes_per_operation: int = 100  # That cross the bus while such a thread does one.
+
+    # MPI.
+    widest_recomputed_rim: int = 64
+    first_interior_share: int = 8  # One part in so many is computed before MPI is called again.
 
     runtime: RuntimeThresholds = RuntimeThresholds()

@@ -25,24 +25,21 @@ from headrace.frontend.numpy.arrays import as_array
 from headrace.frontend.values import Array, Value
 from headrace.ir import Loop, Tasklet
 
-_SHORT_KERNEL = 64
-_BLOCK = 1024  # Results that stay in the first-level cache while every tap passes over them.
-
 
 @registry.intrinsic
 def _convolved(b: Builder, a: Array, v: Array, skipped: Value, length: Value) -> Array:
     """Part of the full convolution of two vectors of one type. The part must lie within it."""
     first, count = as_index(b, skipped), as_index(b, length)
     (n,), (m,), type = a.shape, v.shape, FLOAT32 if a.type is FLOAT16 else a.type
-    result = b.allocate((count,), type)
+    result, size = b.allocate((count,), type), b.thresholds.convolution_block
 
     def term(k: Expr, tap: Expr) -> Expr:
         factors = a.window.at(first + k - tap), v.window.at(tap)
         return apply("multiply", *(cast(x, type) for x in factors))
 
     def by_taps() -> None:
-        with b.each([floor_divide(count + _BLOCK - 1, _BLOCK)]) as (block,):
-            start, stop = block * _BLOCK, minimum((block + 1) * _BLOCK, count)
+        with b.each([floor_divide(count + size - 1, size)]) as (block,):
+            start, stop = block * size, minimum((block + 1) * size, count)
             with b.each([stop - start]) as (i,):
                 b.emit(Tasklet(result.window.at(start + i), Const(0, type)))
             with b.each([m], kind=Loop) as (tap,):
@@ -59,7 +56,7 @@ def _convolved(b: Builder, a: Array, v: Array, skipped: Value, length: Value) ->
                 b.emit(Tasklet(total, term(k, low + j), OPS["add"]))
             b.emit(Tasklet(result.window.at(k), total))
 
-    branch(b, at_most(m, _SHORT_KERNEL), by_taps, by_results)
+    branch(b, at_most(m, b.thresholds.short_kernel), by_taps, by_results)
     return as_array(b, result, a.type)
 
 

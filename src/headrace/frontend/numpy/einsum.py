@@ -29,7 +29,6 @@ Labels = Sequence[Hashable]
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _UNKNOWN_EXTENT = 100
 _LEAST_OPEN_EXTENT = 16  # A small first call must not fix an order that is bad for large ones.
-_SPEEDUP_THAT_PAYS = 2  # For the temporary arrays of a contraction in pairs.
 
 
 class Factor(NamedTuple):
@@ -86,7 +85,7 @@ def _path(b: Builder, factors: Sequence[Factor], output: Labels) -> list[tuple[i
     *inputs, result = ("".join(map(letters.__getitem__, x)) for _, x in (*factors, (0, output)))
     shapes = ([likely(extents[label]) for label in x.labels] for x in factors)
     path, costs = opt_einsum.contract_path(f"{','.join(inputs)}->{result}", *shapes, shapes=True)
-    return list(path) if costs.speedup >= _SPEEDUP_THAT_PAYS else []
+    return list(path) if costs.speedup >= b.thresholds.pairwise_speedup else []
 
 
 def require_no_narrow_steps(arrays: Sequence[Array], type: Type) -> None:

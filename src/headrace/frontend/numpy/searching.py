@@ -29,8 +29,6 @@ from headrace.frontend.numbers import convert
 from headrace.frontend.values import Array, Value, element_type
 from headrace.ir import Loop, Tasklet
 
-_KEYS_AT_ONCE = 128
-
 
 def _precedes(x: Expr, y: Expr) -> Expr:
     """Whether `x` sorts before `y`. NaN sorts last."""
@@ -57,10 +55,10 @@ def _bisect(b: Builder, table: Array, keys: Array, side: str) -> Array:
     type = element_type(np.result_type(table.dtype, keys.dtype))
     bits = cast(apply("exponent", cast(n - 1, FLOAT64)), INDEX)
     rounds = b.bounded(where(equal(n, 0), 0, bits + 1), ZERO, None, "rounds")
-    found = b.allocate((count,), INT64)
-    with b.each((floor_divide(count + _KEYS_AT_ONCE - 1, _KEYS_AT_ONCE),)) as (group,):
-        first = group * _KEYS_AT_ONCE
-        size = minimum(count - first, _KEYS_AT_ONCE)
+    found, at_once = b.allocate((count,), INT64), b.thresholds.keys_at_once
+    with b.each((floor_divide(count + at_once - 1, at_once),)) as (group,):
+        first = group * at_once
+        size = minimum(count - first, at_once)
         with b.each((size,)) as (k,):
             b.emit(Tasklet(found.window.at(first + k), Const(0, INT64)))
         with b.each((rounds,), kind=Loop) as (level,):
