@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.differential.engines import ENGINES
 from tests.differential.programs import numbered_recipe, write_program
 from tests.differential.shrinking import shrink
+from tests.differential.traits import TRAITS
 from tests.differential.worker import Worker
 
 
@@ -18,6 +19,7 @@ def parse_arguments():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES)
+    parser.add_argument("--traits", nargs="*", choices=TRAITS, help="by default, a few at random")
     parser.add_argument("--save", type=Path, default=Path("build/faults"), metavar="FOLDER")
     parser.add_argument(
         "--shrink", nargs="+", type=Path, metavar="FILE", help="cut saved programs down instead"
@@ -29,7 +31,7 @@ def run_share(options, job):
     verdicts = []
     with Worker() as worker:
         for number in range(job, options.programs, options.jobs):
-            source = write_program(numbered_recipe(options.seed, number))
+            source = write_program(numbered_recipe(options.seed, number, options.traits))
             verdicts.append(verdict := worker.judge(source, options.engines))
             if verdict.outcome == "fault":
                 path = options.save / f"program_{options.seed}_{number}.py"
@@ -51,6 +53,10 @@ def shrink_file(worker, path):
     print(f"{path}: {verdict.outcome} {verdict.cause}\n{verdict.details}", flush=True)
 
 
+def _listed(counts):
+    return ", ".join(f"{count} {name}" for name, count in counts.most_common())
+
+
 def main():
     options = parse_arguments()
     if options.shrink:
@@ -67,6 +73,8 @@ def main():
         for cause, count in causes.most_common():
             if cause:
                 print(f"{count:12} {cause}")
+    print("calls:", _listed(Counter(outcome for x in verdicts for outcome in x.calls)))
+    print("passes:", _listed(Counter(name for x in verdicts for name in x.passes)))
     return int(any(x.outcome == "fault" for x in verdicts))
 
 

@@ -1,5 +1,6 @@
 """Runs one program file by NumPy and by each stage of the compiler."""
 
+import ast
 import contextlib
 import functools
 import re
@@ -9,18 +10,22 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+import numpy as np
+
 import headrace as hr
 from headrace.api import driver
 from headrace.frontend import Specialization
-from headrace.ir import validate
+from headrace.ir import Call, validate, walk
 from headrace.ir.interpreter import InterpreterError, interpret
 from headrace.runtime.probes import Test, replay
 from headrace.transforms import pipelines
 from headrace.transforms.base import Settings
 from headrace.transforms.expand_library import ExpandLibrary
+from tests.differential.aftermath import assert_left_alike
 from tests.differential.exactness import Unsuitable, run_exactly
+from tests.differential.phrases import HELPERS
 from tests.machines import shrunk
-from tests.support import agree
+from tests.support import agree, outcome_of
 
 ENGINES = ("unoptimized", "optimized", "native")
 _PASSED = (Test.SCALAR, Test.ARRAY)
@@ -31,6 +36,8 @@ class Verdict(NamedTuple):
     outcome: str  # "agreed", "raised alike", "refused", "unsuitable" or "fault"
     cause: str = ""
     details: str = ""
+    calls: tuple = ()  # The outcomes of all that the variant took.
+    passes: frozenset = frozenset()  # Those that changed the program.
 
 
 class _OtherVariant(BaseException):
@@ -62,6 +69,9 @@ class _Variant:
         self.jitted._call_slowly = mock.Mock(side_effect=_OtherVariant)
         return self.jitted
 
+    def passes(self):
+        return frozenset(x.transformation for x in self.job.settings.notes if x.refusal is None)
+
     def interpret(self, graph, args):
         graph = pipelines.run([ExpandLibrary()], graph, Settings())
         validate(graph)
@@ -78,28 +88,75 @@ class _Variant:
         return self.interpret(self.job.translation.graph, args)
 
     def optimized(self, *args):
+        if any(isinstance(x, Call) for x in walk(self.optimized_graph.body)):
+            return self.native(*args)  # The interpreter cannot call BLAS.
         return self.interpret(self.optimized_graph, args)
 
     def native(self, *args):
         return self.binary(*args)
 
 
+class _Case:
+    """A program's file, which compares a stage of the compiler with NumPy on one call."""
+
+    def __init__(self, path):
+        self.source, self.module = Path(path).read_text(), runpy.run_path(str(path))
+        self.program, self.arguments = self.module["program"], self.module["arguments"]
+        nodes = {getattr(x, "name", ""): x for x in ast.parse(self.source).body}
+        self.tree = nodes["program"]
+        self.watched = "\n".join(
+            ast.unparse(x) for k, x in nodes.items() if k in (*HELPERS, "program")
+        )
+
+    def in_errstate(self, function):
+        return np.errstate(**self.module["ERRORS"])(function)
+
+    def check_exact(self, call):
+        run_exactly(
+            f"{self.watched}\nprogram(*arguments{call})", self.module, self.module["MAY_ROUND"]
+        )
+
+    def compare(self, call, stage):
+        """Gives whether the call raises."""
+        args, reference, stage = (
+            self.arguments(*call),
+            *map(self.in_errstate, (self.program, stage)),
+        )
+        expected, expected_args = outcome_of(reference, args)
+        if not isinstance(expected, Exception):
+            agree(reference, *args, tolerance=0, using=stage)
+            return False
+        actual, actual_args = outcome_of(stage, args)
+        if isinstance(actual, InterpreterError):
+            raise actual
+        assert _public_class(actual) is _public_class(expected), (
+            f"{type(actual).__name__} in place of {type(expected).__name__}\n{actual}\n{expected}"
+        )
+        self.in_errstate(assert_left_alike)(
+            actual_args, expected_args, self.tree, self.module, args
+        )
+        return True
+
+
+def _public_class(error):
+    """NumPy's own subclasses of the built-in exceptions count as those."""
+    return next(x for x in type(error).__mro__ if not x.__module__.startswith("numpy"))
+
+
 def judge(path, engines=ENGINES):
     """The verdict on the first call, unless a later one shows a fault in the same variant."""
-    module, source = runpy.run_path(str(path)), Path(path).read_text()
-    program, arguments, (first, *others) = (module[x] for x in ("program", "arguments", "CALLS"))
-    variant = _Variant(program, arguments(*first))
+    case = _Case(path)
+    module, (first, *others) = case.module, case.module["CALLS"]
+    variant = _Variant(case.program, case.arguments(*first))
 
     def compare(call, engines):
-        error = run_exactly(f"{source}\nprogram(*arguments{call})", {})
-        raises = error and next(x for x in type(error).__mro__ if x.__module__ == "builtins")
+        case.check_exact(call)
         for engine in engines:
             try:
-                using = getattr(variant, engine)
-                agree(program, *arguments(*call), tolerance=0, raises=raises, using=using)
+                raises = case.compare(call, getattr(variant, engine))
             except Exception as failure:
                 return _failed(engine, call, failure)
-        return Verdict("raised alike" if error else "agreed")
+        return Verdict("raised alike" if raises else "agreed")
 
     specialization = _GENERAL if module["GENERAL"] else Specialization()
     with (
@@ -112,11 +169,13 @@ def judge(path, engines=ENGINES):
             return Verdict("unsuitable")
         except _OtherVariant:
             return Verdict("fault", "unoptimized: a call fails its own guards")
+    calls = (verdict.outcome,)
     for call in () if verdict.cause else others:
         with contextlib.suppress(Unsuitable, _OtherVariant):
             if (later := compare(call, engines[-1:])).cause:
                 return later
-    return verdict
+            calls += (later.outcome,)
+    return verdict if verdict.cause else verdict._replace(calls=calls, passes=variant.passes())
 
 
 def _failed(engine, call, failure):

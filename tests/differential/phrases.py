@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tests.differential.data import LAYOUTS
+
 DTYPES = (*["float64"] * 6, "int64", "int64", "float32", "int32", "int8", "uint8", "bool")
 
 # The slices of one family usually select equally many elements. `#` stands for an integer.
@@ -30,6 +32,10 @@ HELPERS = {
     "blend": "def blend(p, q, weight=2):\n    return p * weight - q",
     "bump": "def bump(p, q):\n    p += q\n    return p",
     "either": "def either(test, p, q):\n    if test:\n        return p\n    return q",
+    "checked": (
+        "def checked(p, limit):\n    if np.any(p > limit):\n"
+        "        raise OverflowError('too large')\n    return p"
+    ),
     "first_above": (
         "def first_above(p, limit):\n    for place in range(len(p)):\n"
         "        if p[place] > limit:\n            return place\n    return -1"
@@ -44,6 +50,39 @@ class Phrases:
     ROWS = (3, 7)  # The range of `n`.
     ALIASES = ("a", "a[::-1]", "a.T", "a[1:]", "a[-1:]", "a[..., ::2]")
     LOOPS = 0.33  # The chance of one more block around a statement.
+    DTYPES, RARE_DTYPES, LAYOUTS = DTYPES, ("complex128",), LAYOUTS
+    MAY_ROUND = False
+    RAISES = 0.03  # The chance that a statement is kept though it raises in the first call.
+
+    @classmethod
+    def definitions(cls, rng):
+        """What the program's module defines, other than helpers."""
+        return []
+
+    @classmethod
+    def errors(cls, rng):
+        """The keywords of the `np.errstate` around each call."""
+        return {}
+
+    @classmethod
+    def dtype_argument(cls, rng, dtype):
+        return f'"{dtype}"'
+
+    @classmethod
+    def array_argument(cls, rng, dtype, seed):
+        shape, layout = rng.choice(cls.SHAPES), rng.choice(cls.LAYOUTS)
+        return f'data(({shape}), {cls.dtype_argument(rng, dtype)}, "{layout}", {seed})'
+
+    @classmethod
+    def arguments(cls, rng):
+        """An expression in `n`, `m`, `k` and `seed` for each parameter."""
+        values, usual = {}, rng.choice(cls.DTYPES)
+        for offset, name in enumerate("abc"):
+            dtype = usual if rng.random() < 0.7 else rng.choice(cls.DTYPES + cls.RARE_DTYPES)
+            values[name] = cls.array_argument(rng, dtype, f"seed + {10 * offset}")
+        if rng.random() < 0.2:
+            values["c"] = rng.choice(cls.ALIASES)
+        return values | {"k": "k", "s": rng.choice(("2.0", "-1", "np.int32(3)"))}
 
     def __init__(self, rng, variables, counters):
         self.rng, self.counters = rng, counters
@@ -132,6 +171,7 @@ class Phrases:
             lambda: f"np.arange({self.view(frame)}.shape[-1])",
             lambda: f"np.full_like({self.view(frame)}, {self.number()})",
             lambda: f"{part()}[::-1]",
+            lambda: f"np.cumsum({part()}, axis={self.pick(0, -1)})",
         )
 
     def of_numbers(self, part):

@@ -3,32 +3,38 @@
 import random
 from typing import NamedTuple
 
-import numpy as np
 from hypothesis import strategies
 
-from tests.differential.data import LAYOUTS, data
+from tests.comparing import duplicate
 from tests.differential.exactness import Unsuitable, run_exactly
-from tests.differential.phrases import DTYPES, HELPERS, Phrases
-from tests.differential.styles import Nests, Stencils
-from tests.support import duplicate
+from tests.differential.phrases import HELPERS, Phrases
+from tests.differential.styles import Nests, Products, Stencils
+from tests.differential.traits import TRAITS
 
 FEWEST_STEPS, MOST_STEPS = 2, 7
 _ATTEMPTS = 12
 _COUNTERS = "ijl"
-_STYLES = (Phrases, Phrases, Nests, Stencils)
-_NAMESPACE = {"np": np, "data": data}
-exec("\n".join(HELPERS.values()), _NAMESPACE)
+_STYLES = (*[Phrases] * 4, Nests, Nests, Stencils, Stencils, Products)
+_KEPT_ERRORS = (IndexError, ValueError, FloatingPointError)
 
-_FILE = """\
+_IMPORTS = """\
+import dataclasses, enum, functools, math, typing
+
 import numpy as np
 
-from tests.differential.data import data
+from tests.differential.data import data, extreme, patched, places, swapped
+"""
+_NAMESPACE = {}
+exec(_IMPORTS, _NAMESPACE)
 
-SHRUNK, GENERAL = {shrunk}, {general}
+_FILE = """\
+{imports}
+SHRUNK, GENERAL, MAY_ROUND = {shrunk}, {general}, {may_round}
+ERRORS = {errors}
 CALLS = {calls}
 
 
-{functions}
+{definitions}
 """
 
 
@@ -37,75 +43,89 @@ class Recipe(NamedTuple):
 
     seed: int
     steps: list[int]
+    traits: tuple[str, ...] = ()
 
 
-_SEEDS = strategies.integers(0, 2**32)
-recipes = strategies.builds(
-    Recipe, _SEEDS, strategies.lists(_SEEDS, min_size=FEWEST_STEPS, max_size=MOST_STEPS)
-)
+def recipes(*traits):
+    seeds = strategies.integers(0, 2**32)
+    steps = strategies.lists(seeds, min_size=FEWEST_STEPS, max_size=MOST_STEPS)
+    return strategies.builds(Recipe, seeds, steps, strategies.just(traits))
 
 
-def numbered_recipe(seed, number):
+def numbered_recipe(seed, number, traits=None):
+    """Without `traits`, it has a few at random."""
     rng = random.Random(f"{seed} {number}")
     steps = [rng.getrandbits(32) for _ in range(rng.randint(FEWEST_STEPS, MOST_STEPS))]
-    return Recipe(rng.getrandbits(32), steps)
+    some = [name for name in TRAITS if rng.random() < 0.2]
+    return Recipe(rng.getrandbits(32), steps, tuple(some if traits is None else traits))
 
 
 def write_program(recipe):
     """The text of a module with `program`, its `arguments`, and the sizes to call it with."""
     rng = random.Random(recipe.seed)
-    style = rng.choice(_STYLES)
-    sizes = [(rng.randint(*style.ROWS), rng.randint(2, 6), rng.randint(0, 3))]
-    sizes += [
+    style = type("Style", (*[TRAITS[x] for x in recipe.traits], rng.choice(_STYLES)), {})
+    first = n, m, k = rng.randint(*style.ROWS), rng.randint(2, 6), rng.randint(0, 3)
+    others = [
         (rng.randint(0, style.ROWS[1] + 2), rng.randint(0, 7), rng.randint(-2, 5)) for _ in range(4)
     ]
-    sizes += [(sizes[0][0] + 1, sizes[0][1] + 1, sizes[0][2]), (*sizes[0][:2], sizes[0][2] + 1)]
-    calls = [(*size, seed) for seed, size in enumerate([*sizes, sizes[0]])]
-    draft = _Draft(style, _arguments(style, rng), calls[0])
+    sizes = [
+        first,
+        *others,
+        (n + 1, m + 1, k),
+        (n, m, k + 1),
+        *[first] * (6 if recipe.traits else 1),
+    ]
+    calls = [(*size, seed) for seed, size in enumerate(sizes)]
+    draft = _Draft(style, rng, calls[0])
     for position, seed in enumerate(recipe.steps):
         draft.step(random.Random(f"{recipe.seed} {position} {seed}"))
     draft.finish(rng)
-    program = draft.text(draft.lines)
-    helpers = [text for name, text in HELPERS.items() if f"{name}(" in program]
     return _FILE.format(
-        shrunk=rng.random() < 0.6,
+        imports=_IMPORTS,
+        shrunk=rng.random() < 0.7,
         general=rng.random() < 0.3,
+        may_round=style.MAY_ROUND,
+        errors=style.errors(rng),
         calls=calls,
-        functions="\n\n\n".join([draft.arguments, *helpers, program]),
+        definitions="\n\n\n".join([*draft.definitions, draft.text(draft.lines)]),
     )
 
 
-def _arguments(style, rng):
-    lines, usual = ["def arguments(n, m, k, seed):"], rng.choice(DTYPES)
-    for offset, name in enumerate("abc"):
-        dtype = usual if rng.random() < 0.7 else rng.choice((*DTYPES, "complex128"))
-        shape, layout = rng.choice(style.SHAPES), rng.choice(LAYOUTS)
-        value = f'data(({shape}), "{dtype}", "{layout}", seed + {10 * offset})'
-        is_alias = name == "c" and rng.random() < 0.2
-        lines.append(f"    {name} = {rng.choice(style.ALIASES) if is_alias else value}")
-    return "\n".join([*lines, f"    return a, b, c, k, {rng.choice(('2.0', '-1', 'np.int32(3)'))}"])
+def _with_helpers(text):
+    return "\n\n\n".join([*(x for name, x in HELPERS.items() if f"{name}(" in text), text])
 
 
 class _Draft:
-    def __init__(self, style, arguments, call):
-        self.style, self.arguments, self.call = style, arguments, call
+    def __init__(self, style, rng, call):
+        self.style, self.call, values = style, call, style.arguments(rng)
+        self.parameters = ", ".join(values)
+        lines = [
+            *(f"{name} = {x}" for name, x in values.items() if name != x),
+            f"return {self.parameters}",
+        ]
+        arguments = "\n    ".join(["def arguments(n, m, k, seed):", *lines])
+        self.definitions, self.namespace = [*style.definitions(rng), arguments], dict(_NAMESPACE)
+        exec("\n".join(self.definitions), self.namespace)
         self.lines, self.blocks = [], []  # For each open block: its keyword and its counter.
         self.variables, self.raises = {}, False
         self.accept(["t = 0"], [])
 
     def text(self, lines):
-        return "\n    ".join(["def program(a, b, c, k, s):", *lines])
+        return _with_helpers("\n    ".join([f"def program({self.parameters}):", *lines]))
+
+    def run(self, source, variables):
+        return run_exactly(source, self.namespace | variables, self.style.MAY_ROUND)
 
     def accept(self, lines, blocks, may_raise=False):
         """Adds `lines`, which leave `blocks` open, if NumPy can run them."""
         lines, seen = [*self.lines, *lines], []
         probe = "    " * len(blocks) + "seen or seen.append(dict(locals()))"
-        source = f"{self.arguments}\n{self.text([*lines, probe])}\nprogram(*arguments{self.call})"
+        source = f"{self.text([*lines, probe])}\nprogram(*arguments{self.call})"
         try:
-            error = run_exactly(source, _NAMESPACE | {"seen": seen})
+            error = self.run(source, {"seen": seen})
         except Unsuitable:
             return False
-        if error is not None and not (may_raise and isinstance(error, IndexError | ValueError)):
+        if error is not None and not (may_raise and isinstance(error, _KEPT_ERRORS)):
             return False
         if seen and not any(getattr(x, "ndim", 0) for x in seen[0].values()):
             return False
@@ -135,16 +155,17 @@ class _Draft:
         return ([line],)
 
     def runs_alone(self, line):
-        variables = {name: duplicate(x, {}) for name, x in self.variables.items()}
+        variables = duplicate(self.variables, {})
         try:
-            return run_exactly(line, _NAMESPACE | variables) is None
+            return self.run(_with_helpers(line), variables) is None
         except Unsuitable:
             return False
 
     def header(self, phrases):
         counter = _COUNTERS[sum(x is not None for _, x in self.blocks)]
         lines = phrases.header(counter)
-        return lines, ("if", None) if lines[0].startswith("if") else ("loop", counter)
+        keyword = lines[0].split()[0]
+        return lines, (keyword, None) if keyword in ("if", "with") else ("loop", counter)
 
     def jump(self, phrases):
         jump = phrases.pick("break", "break", "continue", "continue", phrases.results)
@@ -160,13 +181,13 @@ class _Draft:
         opened = False
         while len(self.blocks) < len(_COUNTERS) and rng.random() < self.style.LOOPS:
             opened |= self.add(rng, self.header)
-        if not self.add(rng, self.statement, rng.random() < 0.03) and opened:
+        if not self.add(rng, self.statement, rng.random() < self.style.RAISES) and opened:
             self.lines.append("    " * len(self.blocks) + "pass")
 
     def close(self, rng):
         *outer, (keyword, _) = self.blocks
         self.accept([], outer, may_raise=True)
-        has_else = keyword != "else" and rng.random() < (0.6 if keyword == "if" else 0.05)
+        has_else = rng.random() < {"if": 0.6, "loop": 0.05}.get(keyword, 0)
         opening = ["    " * len(outer) + "else:"]
         if has_else and self.accept(opening, [*outer, ("else", None)]):
             is_filled = self.add(rng, self.statement)

@@ -73,3 +73,62 @@ class Stencils(_Arithmetic):
 
     def header(self, counter):
         return [f"for {counter} in range(k):"]
+
+
+class Products(Phrases):
+    """Chains of matrix products, scaled and added. A frame is a plain shape here."""
+
+    SHAPES, ALIASES = ("n, m", "m, n", "n, n", "n, n", "n,"), ("a", "a.T")
+    DTYPES = (*["float64"] * 4, "float32", "float32", "int64")
+    LOOPS = 0.15
+
+    def extent(self):
+        return self.pick(*self.arrays[self.array()].shape)
+
+    def frame(self, name=None, kept=None):
+        return list(self.arrays[name or self.array()].shape)
+
+    def view(self, frame, name=None):
+        shape, views = tuple(frame), []
+        for x in [name] if name else self.arrays:
+            own = self.arrays[x].shape
+            for text, found in ((x, own), (f"{x}.T", own[::-1]))[: len(own)]:
+                dropped = found[: len(found) - len(shape)]
+                if found[len(dropped) :] == shape:
+                    keys = ", ".join(self.index(n) for n in dropped)
+                    views.append(f"{text}[{keys}]" if keys else text)
+        if not views and len(frame) == 2:
+            return f"np.outer({self.view(frame[:1])}, {self.view(frame[1:])})"
+        return self.pick(*views or "a")
+
+    def value(self, frame, depth=2):
+        def part(shape=frame):
+            return self.value(shape, depth - 1)
+
+        def product():
+            inner, rows = self.extent(), 1 if len(frame) == 2 else self.rng.randint(0, len(frame))
+            return f"({part([*frame[:rows], inner])} @ {part([inner, *frame[rows:]])})"
+
+        if depth == 0 or self.chance(0.15):
+            return self.view(frame)
+        return self.pick(
+            *[product] * 6,
+            *[lambda: f"({part()} {self.pick('+', '-', '*')} {part()})"] * 2,
+            *[lambda: f"({self.number()} * {part()})"] * 2,
+            lambda: f"np.sign({part()})",
+            lambda: f"np.sum({part([*frame, self.extent()][-2:])}, axis=-1)",
+            lambda: f"np.diag({self.value(frame * 2, depth)})" if len(frame) == 1 else product(),
+        )
+
+    def statement(self):
+        name = self.array()
+        frame = self.frame(name)[self.pick(0, 0, 0, 1, 2) :]
+        target, value = self.view(frame, name), self.value(frame, self.pick(1, 2, 2, 3))
+        store = f"{target}{'[...]' * bool(frame)} {self.pick('=', '+=', '-=')} {value}"
+        return self.pick(store, f"{self.pick('u', 'v', 'w') if frame else 's'} = {value}")
+
+    def condition(self):
+        return f"{self.view([])} > {self.number()}"
+
+    def header(self, counter):
+        return [f"for {counter} in range({self.pick('k', self.size)}):"]

@@ -20,7 +20,7 @@ def test_random_programs_agree_with_numpy():
         report_multiple_bugs=False,
         suppress_health_check=[HealthCheck.too_slow],
     )
-    @given(recipes)
+    @given(recipes())
     def check(recipe):
         note(source := write_program(recipe))
         verdict = worker.judge(source)
@@ -35,7 +35,7 @@ def test_random_programs_agree_with_numpy():
 def test_a_planted_fault_is_found_and_cut_down(tmp_path, monkeypatch):
     """Here the fault is to forget that an assignment's two sides may overlap."""
     monkeypatch.setattr(Builder, "sharers", lambda *_: set())
-    head, keyword, _ = write_program(numbered_recipe(0, 0)).partition("def program")
+    head, keyword, _ = write_program(numbered_recipe(0, 0, ())).partition("def program")
     body = "(a, b, c, k, s):\n    k += 1\n    a[:] = a[::-1] + a[::-1]\n    return k\n"
     paths = (tmp_path / f"program_{number}.py" for number in itertools.count())
 
