@@ -62,6 +62,13 @@ def test_code_that_a_global_float_keeps_dead(module, decorator):
             assert decorator(program.f)(A).tolist() == (A * program.GAIN).tolist()
 
 
+def test_a_global_exponent_of_one_half(module):
+    program = module("def f(a):\n    return a**POWER\n")
+    for program.POWER in (1.1, 1.2, 1.3, 1.4, 0.5):
+        result = hr.jit(program.f)(np.array([-np.inf, -0.0, 4.0]))
+    assert str(result.tolist()) == "[nan, -0.0, 2.0]"
+
+
 def test_the_graph_of_a_call(module):
     program = module("GAIN = 1.0\ndef f(a):\n    return a * GAIN\n")
     cold = str(hr.jit(program.f).to_sdfg(A))

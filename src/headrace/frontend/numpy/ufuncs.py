@@ -238,7 +238,7 @@ def _readers(
         raise Unsupported(f"np.{name} of float16 is not supported")
     elements = _DERIVED.get(name) or (functools.partial(apply, name),)
     if name == "power":
-        elements = (_power(b, operands[1], inputs[0]),)
+        elements = (_power(b, operands[0], operands[1], inputs[0]),)
     return [_reader(b, operands, inputs, element) for element in elements]
 
 
@@ -252,15 +252,24 @@ def _compare(b: Builder, name: str, operands: Sequence[Value], *at: Expr) -> Exp
     return for_options(operands[0], lambda x, _: against(x))
 
 
-def _power(b: Builder, exponent: Value, type: Type) -> Element:
+def _power(b: Builder, base: Value, exponent: Value, type: Type) -> Element:
     if type.kind == "i":
         message = "Integers to negative integer powers are not allowed."
         array = as_array(b, exponent, None if isinstance(exponent, Array) else type)
         with b.each(array.shape) as at:
             given = cast(b.read(array, *at), type)
             b.check(apply("less_equal", Const(0, type), given), ValueError, message)
-    is_scalar = not isinstance(exponent, Array)
-    return lambda x, y: power(x, y, b.strict) if is_scalar else apply("power", x, y)
+    if isinstance(exponent, Array):
+        return functools.partial(apply, "power")
+
+    def element(x: Expr, y: Expr) -> Expr:
+        result = power(x, y, b.strict)
+        if value_of(y) is None and type.kind == "f" and isinstance(base, Array):
+            # NumPy takes a root, which differs for -0.0 and -inf.
+            return where(apply("equal", y, Const(0.5, type)), apply("sqrt", x), result)
+        return result
+
+    return element
 
 
 def power(base: Expr, exponent: Expr, strict: bool) -> Expr:
