@@ -1,13 +1,14 @@
 """Where the iterations of a map meet, and whether they can be the lanes of a vector."""
 
 from headrace.analysis.dependence import Dependences
-from headrace.expr import Load, Op
+from headrace.expr import Expr, Load, Op, OrderedSum, linear_in, value_of
 from headrace.ir import (
     Alloc,
     Branch,
     For,
     Let,
     Map,
+    Memlet,
     State,
     Tasklet,
     block_memlets,
@@ -25,6 +26,20 @@ def conflicted(loop: Map, dependences: Dependences) -> list[str]:
     resolved = [memlet for memlet in block_memlets(loop.body) if memlet.wcr]
     carried = (d for d in dependences.between(resolved, resolved, loop) if d.distance != (0, 0))
     return list(dict.fromkeys(dependence.first.container for dependence in carried))
+
+
+def orders_a_sum(loop: For, nest: For) -> bool:
+    """Whether `loop`, which is `nest` or in it, decides the order of terms in an `OrderedSum`."""
+
+    def tells_apart(index: Expr | None, memlet: Memlet) -> bool:
+        line = None if index is None else linear_in(index, loop.symbol)
+        moving = (axis.symbol for axis in memlet.axes)
+        return bool(line and value_of(line[0]) and line[1].symbols.isdisjoint(moving))
+
+    return effects(nest).resolves_conflicts and any(
+        isinstance(x.wcr, OrderedSum) and not any(tells_apart(i, x) for i in x.indices or ())
+        for x in memlets(nest)
+    )
 
 
 def updates(loop: For, container: str) -> list[Tasklet]:

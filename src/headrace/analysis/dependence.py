@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from headrace.analysis import polyhedra
 from headrace.analysis.facts import Facts
 from headrace.analysis.footprints import index_range
-from headrace.expr import ZERO, Expr, Op, Symbol, is_op, linear_in, substitute, value_of
+from headrace.expr import ZERO, Expr, Op, OrderedSum, Symbol, is_op, linear_in, substitute, value_of
 from headrace.ir import Axis, Container, For, Memlet, Node, block_memlets, effects
 
 Distance = tuple[float, float]
@@ -34,7 +34,10 @@ class Dependence:
 
     @property
     def is_reduction(self) -> bool:
-        return isinstance(self.first.wcr, Op) and self.first.wcr is self.second.wcr
+        one, other = self.first.wcr, self.second.wcr
+        if isinstance(one, OrderedSum):  # The terms of two loops can be told apart again.
+            return isinstance(other, OrderedSum) and one is not other
+        return isinstance(one, Op) and one is other
 
     def __str__(self) -> str:
         low, high = self.distance

@@ -60,7 +60,14 @@ from headrace.expr.types import (
     is_supported,
     type_of,
 )
-from headrace.expr.updates import Resolution, Resolver, resolved, split_update
+from headrace.expr.updates import (
+    OrderedSum,
+    Resolution,
+    Resolver,
+    regrouped,
+    resolved,
+    split_update,
+)
 
 __all__ = [
     "BOOL",
@@ -81,6 +88,7 @@ __all__ = [
     "Expr",
     "Load",
     "Op",
+    "OrderedSum",
     "Polynomial",
     "Resolution",
     "Resolver",
@@ -109,6 +117,7 @@ __all__ = [
     "neutral",
     "polynomial",
     "product",
+    "regrouped",
     "remainder",
     "replacing",
     "resolved",

@@ -1,7 +1,8 @@
 """Updates of an element from its old value: how they combine, and when they may be reordered."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial, reduce
 
 from headrace.expr.build import apply, is_op
 from headrace.expr.ops import OPS, Op, identity
@@ -32,6 +33,17 @@ class Resolver:
         return self.name
 
 
+class OrderedSum(Op):
+    """The floating-point additions of one loop, whose order the program has written.
+
+    Each loop that becomes a map gets an instance of its own. Run in rising order, the maps around
+    such an update give the written order, and the optimizer keeps that true until `GuardSums`.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(**vars(OPS["add"]))
+
+
 Resolution = Op | Resolver
 
 
@@ -47,20 +59,21 @@ def resolver(formula: Expr, new: Type) -> Resolver:
 
 def resolved(resolution: Resolution, old: Expr, new: Expr) -> Expr:
     if isinstance(resolution, Op):
-        return apply(resolution, old, new)
+        return apply(resolution.name, old, new)
     return substitute(resolution.formula, {resolution.old: old, resolution.new: new})
 
 
-def split_update(value: Expr, old: Expr) -> tuple[Op, Expr] | None:
-    """`(op, rest)` such that `value` is `op(old, rest)`, but for the order of operations."""
+def split_update(value: Expr, old: Expr) -> tuple[Op, tuple[Expr, ...]] | None:
+    """`(op, terms)` such that `value` comes from `old` by applying `op` with each term in turn."""
     if not isinstance(value, Apply):
         return None
     if is_op(value, "select", "where") and old in value.operands[1:]:
         condition, yes, no = value.operands
         if (found := split_update(no if yes is old else yes, old)) is None:
             return None
-        sides = [found[1], Const(identity(found[0], old.type), old.type)]
-        return found[0], apply(value.op, condition, *(sides[::-1] if yes is old else sides))
+        nothing = Const(identity(found[0], old.type), old.type)
+        sides = ((nothing, term) if yes is old else (term, nothing) for term in found[1])
+        return found[0], tuple(apply(value.op, condition, *pair) for pair in sides)
     op = OPS[_SUBTRACTIONS.get(value.op.name, value.op.name)]
     if identity(op, old.type) is None or value.type is not old.type:
         return None
@@ -74,6 +87,11 @@ def split_update(value: Expr, old: Expr) -> tuple[Op, Expr] | None:
     elif old in subexpressions(right):
         left, right = right, left
     if left is old:
-        return op, right
+        return op, (right,)
     inner = split_update(left, old)
-    return (op, apply(op, inner[1], right)) if inner and inner[0] is op else None
+    return (op, (*inner[1], right)) if inner and inner[0] is op else None
+
+
+def regrouped(op: Op, terms: Iterable[Expr]) -> Expr:
+    """The one term that stands for several, but for rounding."""
+    return reduce(partial(apply, op), terms)

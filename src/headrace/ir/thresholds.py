@@ -87,6 +87,8 @@ class Thresholds:
     work_per_part: float = 30_000  # A few microseconds: the cost of starting and joining threads.
     uneven_parts_per_thread: int = 16
     work_per_private_element: int = 16
+    least_guarded_work: int = 64  # A loop's sum with less keeps its order, and needs no test,
+    work_per_saved_element: int = 4  # as does an array of sums with less than this for each.
     work_per_atomic: int = 100  # About what one costs when another core holds the cache line.
     # A sum has few or many parts on any number of threads, so its value does not depend on that.
     few_sum_parts: int = 8

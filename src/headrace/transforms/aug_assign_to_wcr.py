@@ -3,7 +3,7 @@
 s[k] = s[k] + a[i]     ->     s[k] <add>= a[i]
 """
 
-from headrace.ir import For, Tasklet, effects
+from headrace.ir import For, Tasklet
 from headrace.transforms.base import Cursor, Refusal, Transformation
 from headrace.transforms.loop_to_map import as_update
 
@@ -17,8 +17,7 @@ class AugAssignToWCR(Transformation):
         if node.wcr or all(x.container != node.target.container for x in node.value.loads):
             return
         loops = [x for x in cursor.ancestors if isinstance(x, For)]
-        outside = effects(loops[-1] if loops else node).symbols
-        update = as_update(node, outside, cursor.context.settings.strict)
+        update = as_update(node, loops[0] if loops else None, cursor.context.settings.strict)
         if node.target in update.value.loads:
             raise Refusal(f"it uses the old value of {node.target} more than once")
         cursor.replace([update])

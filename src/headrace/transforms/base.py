@@ -131,6 +131,7 @@ class Transformation:
 
     candidates: ClassVar[type[Node] | type[Graph]]
     inner_first: ClassVar[bool] = False
+    _noted_as: ClassVar[str] = ""  # If not by the name of its class.
     _suits_streams: ClassVar[bool] = True  # Otherwise a pipeline skips it on a spatial machine.
 
     def __post_init__(self) -> None:
@@ -158,7 +159,7 @@ class Transformation:
         return block
 
     def _visit(self, cursor: Cursor) -> Block:
-        notes, name = cursor.context.settings.notes, type(self).__name__
+        notes, name = cursor.context.settings.notes, self._noted_as or type(self).__name__
         while cursor.index < len(cursor.nodes):
             node, index = cursor.node, cursor.index
             try:

@@ -8,6 +8,7 @@ Maps of a few iterations go further in still: they are unrolled there, and leave
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from headrace.analysis.conflicts import orders_a_sum
 from headrace.analysis.strides import FAR, stride_class, stride_cost
 from headrace.expr import value_of
 from headrace.ir import (
@@ -59,6 +60,9 @@ class MapInterchange(Transformation):
             ordered = _by_name(loops, self.order)
         elif len(loops) > 1:
             ordered = _by_stride(loops, body, cursor.context)
+            summing = [x for x in loops if orders_a_sum(x, loops[0])]
+            in_turn = iter(summing)
+            ordered = [next(in_turn) if x in summing else x for x in ordered]
         else:
             return
         if ordered != loops:

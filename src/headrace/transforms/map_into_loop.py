@@ -13,6 +13,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
+from headrace.analysis.conflicts import orders_a_sum
 from headrace.analysis.strides import FAR, UNIT, stride_class
 from headrace.expr import (
     ZERO,
@@ -57,6 +58,8 @@ class MapIntoLoop(Transformation):
         leaves = [x for x in inner if not any(isinstance(y, For) for y in walk(x.body))]
         if not leaves or not all(_is_better_inside(loop, leaf, context) for leaf in leaves):
             return
+        if orders_a_sum(loop, loop):
+            raise Refusal("the terms of a sum would come in another order")
         for node in walk(loop.body):
             has_loops = isinstance(node, Branch) and any(isinstance(x, For) for x in walk((node,)))
             if has_loops or not isinstance(node, For | Tasklet | Let | Alloc | Branch):

@@ -13,11 +13,12 @@ from headrace.transforms.dead_code import remove_dead_code
 from headrace.transforms.expand_library import ExpandLibrary
 from headrace.transforms.fold import Fold
 from headrace.transforms.forwarding import forward_values
+from headrace.transforms.guard_sums import GuardSums
 from headrace.transforms.interchange import MapInterchange
 from headrace.transforms.invariant_reads import InvariantReads
 from headrace.transforms.let_inlining import inline_lets
 from headrace.transforms.loop_into_map import MoveLoopIntoMap
-from headrace.transforms.loop_to_map import LoopToMap
+from headrace.transforms.loop_to_map import LoopToMapWithOrderedSums
 from headrace.transforms.map_fusion import MapFusion
 from headrace.transforms.map_into_loop import MapIntoLoop
 from headrace.transforms.operand_packing import OperandPacking
@@ -54,7 +55,7 @@ OPTIMIZE: list[Pass] = [
     RunningExtreme(),
     inline_lets,
     PivotSplit(),
-    LoopToMap(),
+    LoopToMapWithOrderedSums(),
     ProductRecognition(),
     MapInterchange(),
     LoopUnroll(),
@@ -65,6 +66,7 @@ OPTIMIZE: list[Pass] = [
     *FUSE,
     *TIDY,
     MapIntoLoop(),
+    GuardSums(),
     ColumnOrder(),
     OperandPacking(),
     InvariantReads(),

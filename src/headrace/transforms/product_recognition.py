@@ -21,12 +21,12 @@ from headrace.expr import (
     FLOAT32,
     FLOAT64,
     ONE,
-    OPS,
     ZERO,
     Apply,
     Const,
     Expr,
     Load,
+    Resolution,
     Symbol,
     all_of,
     apply,
@@ -71,8 +71,6 @@ from headrace.library import Einsum
 from headrace.transforms.base import Context, Cursor, Refusal, Settings, Transformation
 from headrace.transforms.dead_code import remove_dead_code
 from headrace.transforms.expand_library import ExpandLibrary
-
-_ADD = OPS["add"]
 
 
 class ProductRecognition(Transformation):
@@ -139,8 +137,12 @@ def _sums(loop: For, outer: tuple[For, ...] = (), lets: tuple[Let, ...] = ()) ->
             yield _Sum(node, loops, lets)
 
 
+def _is_addition(wcr: Resolution | None) -> bool:
+    return wcr is not None and wcr.name == "add"
+
+
 def _adds_products(node: Tasklet) -> bool:
-    return node.wcr is _ADD and any(is_op(x, "multiply") for x in subexpressions(node.value))
+    return _is_addition(node.wcr) and any(is_op(x, "multiply") for x in subexpressions(node.value))
 
 
 class _Range(NamedTuple):
@@ -211,7 +213,7 @@ class _Hoisting:
         """The additions will be made after the outermost loop that repeats them."""
         names = self.context.dependences.with_aliases(frozenset([target.container]))
         uses = (x for x in memlets(inside[0]) if x.container in names)
-        if any(x.wcr is not _ADD for x in uses) or not all(isinstance(x, Map) for x in inside):
+        if not (all(_is_addition(x.wcr) for x in uses) and all(isinstance(x, Map) for x in inside)):
             raise Refusal(f"{target.container} is used before its sum is complete")
         if inside[0] is self.loop and any(
             len(i.symbols & self.symbols) > 1 for i in target.operands

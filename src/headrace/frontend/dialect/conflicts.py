@@ -20,6 +20,7 @@ from headrace.expr import (
     less,
     neutral,
     product,
+    regrouped,
     split_update,
     subexpressions,
     substitute,
@@ -87,8 +88,9 @@ def update_by(b: Builder, function: Value, type: Type) -> Update:
     formula = substitute(formula_of(b, "a conflict resolution", compute), {x: old, y: new})
     if (op := operation_of(formula, old, new, nan_stays=True)) is not None:
         return Update(op)
-    if (split := split_update(formula, old)) and old not in subexpressions(split[1]):
-        return Update(split[0], lambda value: substitute(split[1], {new: value}))
+    split = split_update(formula, old)
+    if split and old not in subexpressions(*split[1]) and not (type.is_inexact and split[1][1:]):
+        return Update(split[0], lambda value: substitute(regrouped(*split), {new: value}))
     return Update(resolver(formula, type))
 
 

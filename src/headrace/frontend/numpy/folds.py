@@ -86,6 +86,8 @@ def _ufunc_for(b: Builder, function: Value, iterable: Value) -> Value:
     if b.strict or not isinstance(iterable, Array) or iterable.ndim != 1:
         return None
     op = None if iterable.type is FLOAT16 else standard_operator(b, function, iterable.type)
+    if op is OPS["add"] and iterable.type.is_inexact:
+        return None  # Its order is written, as that of a loop.
     return op and op.evaluate
 
 

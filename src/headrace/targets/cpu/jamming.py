@@ -9,11 +9,12 @@ The shared operand is loaded a quarter as often, and four sums hide each other's
 
 from dataclasses import replace
 
-from headrace.analysis import operation_cost
+from headrace.analysis import Dependences, operation_cost
 from headrace.expr import ZERO, floor_divide, maximum, value_of
 from headrace.ir import (
     Alloc,
     Block,
+    For,
     Let,
     Map,
     Node,
@@ -23,19 +24,24 @@ from headrace.ir import (
     clone,
     computed,
     effects,
+    memlets,
     replace_symbols,
 )
 from headrace.transforms.base import Cursor, Refusal, Transformation
 
 
 class UnrollAndJam(Transformation):
-    candidates = Map
+    candidates = For
 
     def apply(self, cursor: Cursor) -> None:
         loop, names, thresholds = cursor.node, cursor.context.names, cursor.context.thresholds
-        assert isinstance(loop, Map)
+        assert isinstance(loop, For)
         inner = [node for node in loop.body if isinstance(node, Map)]
-        if not any(effects(x).resolves_conflicts and _shares_operand(x, loop) for x in inner):
+        if isinstance(loop, Map):
+            sums = [x for x in inner if effects(x).resolves_conflicts]
+        else:
+            sums = inner if _updates_one_row(loop, cursor.context.dependences) else []
+        if not any(_shares_operand(x, loop) for x in sums):
             return
         leaves = [x for node in loop.body for x in (node.body if node in inner else [node])]
         are_long = all(_is_long(x, thresholds.shortest_jammed_loop) for x in (loop, *inner))
@@ -56,7 +62,21 @@ class UnrollAndJam(Transformation):
         cursor.replace([groups, replace(loop, start=loop.start + count * height)])
 
 
-def _shares_operand(row: Map, loop: Map) -> bool:
+def _updates_one_row(loop: For, dependences: Dependences) -> bool:
+    """Whether each iteration updates the same elements side by side, so jamming keeps its order."""
+    if len(loop.body) != 1 or not isinstance(row := loop.body[0], Map):
+        return False
+    written = dependences.with_aliases(effects(row).writes)
+    places = {(x.container, x.indices) for x in memlets(loop) if x.container in written}
+    return (
+        len(places) == len(written) == 1
+        and written <= effects(row).reads
+        and not effects(row).resolves_conflicts
+        and all(i is not None and loop.symbol not in i.symbols for i in places.pop()[1] or [None])
+    )
+
+
+def _shares_operand(row: Map, loop: For) -> bool:
     known = effects(loop).symbols | {row.symbol}
     return any(
         row.symbol in x.symbols and x.symbols <= known and None not in (x.indices or ())
@@ -69,8 +89,9 @@ def _is_scalar_work(node: Node) -> bool:
     return isinstance(node, Tasklet | Let) or (isinstance(node, Alloc) and not node.container.shape)
 
 
-def _is_long(loop: Map, least: int) -> bool:
-    return loop.schedule is Schedule.DEFAULT and (value_of(loop.extent) or least) >= least
+def _is_long(loop: For, least: int) -> bool:
+    is_scheduled = isinstance(loop, Map) and loop.schedule is not Schedule.DEFAULT
+    return not is_scheduled and (value_of(loop.extent) or least) >= least
 
 
 def _together(twins: tuple[Node, ...]) -> Block:

@@ -1,0 +1,230 @@
+"""A liberty with rounding changes the last bits and nothing else, also at the ends of the range."""
+
+import functools
+import operator
+
+import numpy as np
+import pytest
+
+import headrace as hr
+from headrace.ir import Map
+from headrace.transforms import pipelines
+from tests.support import duplicate, interpreted, sample
+from tests.transforms.support import nodes, sdfg_of
+
+compiled = functools.cache(hr.jit)
+REALS, COMPLEX = (np.float32, np.float64), (np.complex64, np.complex128)
+
+
+def same(function, *args, using=None):
+    """Compares results and arguments element by element, and so their zeros and infinities too."""
+    outcomes = []
+    for run in (using or compiled(function), function):
+        own = duplicate(args, {})
+        with np.errstate(all="ignore"):
+            result = run(*own)
+        outcomes.append([*(result if isinstance(result, tuple) else [result]), *own])
+    for actual, expected in zip(*outcomes, strict=True):
+        if expected is not None:
+            is_single = np.asarray(expected).dtype in (np.float32, np.complex64)
+            for part in (np.real, np.imag):
+                np.testing.assert_allclose(
+                    part(actual), part(expected), 1e-4 if is_single else 1e-9
+                )
+
+
+def treacherous_terms(dtype, count=1024):
+    """Sequences whose sum depends on the order."""
+    limits = np.finfo(dtype)
+    huge, large = limits.max * 0.6, 4 / limits.eps
+    patterns = [
+        [huge, -huge],  # Only other orders overflow.
+        [huge, huge, -huge, -huge, 0, 0, 0, 0],
+        [huge, *[0] * 6, huge, -huge, *[0] * 6, -huge],  # Only the written order overflows.
+        [large, 1, -large, 1],  # The ones are absorbed.
+        [np.inf, 1, 2, 3],
+        [-np.inf, huge, huge, huge],
+        [np.nan, 1],
+        [0.0, -0.0],
+        [limits.smallest_subnormal, limits.tiny],
+        [1.5, 0.25, -1],
+    ]
+    unit = 1j if np.dtype(dtype).kind == "c" else 1
+    with np.errstate(all="ignore"):
+        return [
+            (np.resize(np.array(x, limits.dtype), count) * unit).astype(dtype) for x in patterns
+        ]
+
+
+# Sums in loops
+
+
+def total(a):
+    s = a[0] - a[0]
+    for v in a:
+        s += v
+    return s
+
+
+def deducted(a):
+    s = a[:1].copy()
+    for i in range(len(a)):
+        if i != 5:
+            s[0] -= a[i]
+    return s
+
+
+def two_terms_at_once(a):
+    s = a[0]
+    for i in range(0, len(a), 2):
+        s = s + a[i] + a[i + 1]
+    return s
+
+
+def down_the_columns(a):
+    rows, s = a.reshape(4, -1), a[0]
+    for j in range(rows.shape[1]):
+        for i in range(4):
+            s += rows[i, j]
+    return s
+
+
+def of_each_row(a):
+    out = np.zeros(2, a.dtype)
+    for i in range(2):
+        for j in range(len(a) - 2):
+            out[i] += a[j + 2 * i]
+    return out
+
+
+def of_whole_rows(a):
+    out = np.zeros(50, a.dtype)
+    for i in range(len(a)):
+        out += a[i] * np.linspace(0.9, 1, 50).astype(a.dtype)
+    return out
+
+
+def scattered(a):
+    out = np.zeros(3, a.dtype)
+    np.add.at(out, np.arange(len(a)) // 400, a)
+    return out
+
+
+def scattered_twice(a):
+    out, places = np.zeros(3, a.dtype), np.arange(len(a) // 2) // 200
+    np.add.at(out, places, a[::2])
+    np.add.at(out, places, a[1::2])
+    return out
+
+
+def after_an_update(a):
+    s = a[0]
+    for i in range(len(a)):
+        a[i] = -a[i]
+        s += a[i]
+    return s
+
+
+def before_an_update(a):
+    s = a[0]
+    for i in range(len(a)):
+        s += a[i]
+        a[i] = 1
+    return s
+
+
+def beside_other_work(a):
+    s, count, seen = a[0], 0, np.ones_like(a)
+    for i in range(len(a)):
+        s += a[i]
+        count += 1
+        seen[i] += seen[i]
+    return s, count, seen
+
+
+def folded(a):
+    return functools.reduce(operator.add, a)
+
+
+LOOPS = [
+    *(total, deducted, two_terms_at_once, down_the_columns, of_each_row, of_whole_rows),
+    *(scattered, scattered_twice, after_an_update, before_an_update, beside_other_work, folded),
+]
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [*((x, np.float64) for x in LOOPS), (scattered, np.float32)]
+    + [(total, dtype) for dtype in (np.float32, *COMPLEX)],
+)
+def test_a_sum_in_a_loop_has_its_written_value(function, dtype):
+    for terms in treacherous_terms(dtype):
+        same(function, terms)
+
+
+def test_the_interpreter_redoes_a_sum_too():
+    for function in (total, scattered_twice, after_an_update):
+        terms = treacherous_terms(np.float64)[3]
+        same(function, terms, using=interpreted(function, pipelines.OPTIMIZE))
+
+
+def test_an_array_that_threads_add_to_survives_the_redo():
+    def deposit(out, places, weights):
+        for i in range(len(places)):
+            out[places[i]] += weights[i]
+
+    for weights in treacherous_terms(np.float64, 40_002)[:4]:
+        same(deposit, np.arange(3.0), np.arange(40_002) // 30_000, weights)
+
+
+@pytest.mark.parametrize("function", [total, scattered, after_an_update, beside_other_work])
+def test_a_guarded_sum_is_still_a_map(function):
+    sums = nodes(sdfg_of(function, sample(1024)).optimize(), Map)
+    assert any(getattr(x, "wcr", None) and x.target.type.is_inexact for y in sums for x in y.body)
+
+
+def test_many_single_terms_keep_their_rounding_errors():
+    same(total, np.full(100_000, 0.1, np.float32))
+
+
+def test_a_statement_is_not_regrouped():
+    def rounded(y, magic):
+        for i in range(len(magic)):
+            y[:] = (y + magic[i]) - magic[i]
+
+    def rounded_by_a_constant(y, count):
+        for _ in range(count):
+            y[:] = (y + 6755399441055744.0) - 6755399441055744.0
+
+    same(rounded, np.linspace(-10.4, 10.4, 100), np.full(50, 6755399441055744.0))
+    same(rounded_by_a_constant, np.linspace(-10.4, 10.4, 100), 3)
+
+
+def test_a_clock_in_an_array_is_exact():
+    def clocks(t, dt, count):
+        for _ in range(count):
+            t[0] += dt[0]
+        for _ in range(count):
+            step = dt[1] / 2
+            t[1] += step
+        for _ in range(count):
+            t[2:] += dt[2:]
+        return t
+
+    for count in (10, 1000):
+        expected = clocks(np.zeros(20), np.full(20, 0.1), count)
+        assert np.array_equal(compiled(clocks)(np.zeros(20), np.full(20, 0.1), count), expected)
+
+
+def test_a_sum_of_squares_needs_no_test():
+    def squares(a):
+        s = 0.0
+        for i in range(len(a)):
+            step = a[i] / 2
+            a[i] -= step
+            s += step * step
+        return s
+
+    (loop,) = nodes(sdfg_of(squares, sample(100)).optimize(), Map)
+    assert sum(bool(getattr(x, "wcr", None)) for x in loop.body) == 1
+    same(squares, sample(100))
