@@ -10,8 +10,10 @@ import pytest
 import threadpoolctl
 
 import headrace as hr
+from headrace.ir import Branch, Call
 from headrace.runtime import blas, toolchain
 from tests.support import agree, assert_same, compiled, sample
+from tests.transforms.support import nodes
 
 A, B, X = sample(40, 40), sample(40, 40, seed=1), sample(40)
 
@@ -78,10 +80,14 @@ def gemm(c, a, b, alpha, beta):
     c[:] = alpha * a @ b + beta * c
 
 
+def damped(c, a, b, beta):
+    c[:] = a @ b + beta * c
+
+
 def updates(c, a, b):
     c += a @ b
     c[20:, 20:] -= c[20:, :20] @ c[:20, 20:]
-    c.T[:] = -2 * (b @ a) - c.T
+    c.T[:] = -(b @ a) - c.T
 
 
 @pytest.mark.parametrize("alpha", [1.5, 0.0])
@@ -92,7 +98,7 @@ def test_folding_keeps_nans(alpha, beta):
     agree(gemm, c, a, B, alpha, beta)
 
 
-@pytest.mark.parametrize(("function", "scalars"), [(gemm, (2.0, 3.0)), (updates, ())])
+@pytest.mark.parametrize(("function", "scalars"), [(damped, (3.0,)), (updates, ())])
 def test_folding_leaves_no_temporary(function, scalars):
     args = sample(40, 40, seed=2), A, B, *scalars
     assert "alloc" not in str(hr.jit(function).to_sdfg(*args).optimize())
@@ -120,7 +126,9 @@ def chain(a, b, x):
 
 
 def test_a_chain_starts_at_its_vector():
-    assert blas_calls(chain, A, B, X) == 0
+    tests = nodes(hr.jit(chain).to_sdfg(A, B, X).optimize(), Branch)
+    calls = [[sum(isinstance(y, Call) for y in side) for side in x.blocks] for x in tests]
+    assert calls == [[0, 2], [0, 1], [0, 1]]  # Only numbers out of range take a matrix product.
     assert blas_calls(chain, A, B, X, strict=True) == 7
     agree(chain, A, B, X)
 

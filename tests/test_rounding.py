@@ -228,3 +228,151 @@ def test_a_sum_of_squares_needs_no_test():
     (loop,) = nodes(sdfg_of(squares, sample(100)).optimize(), Map)
     assert sum(bool(getattr(x, "wcr", None)) for x in loop.body) == 1
     same(squares, sample(100))
+
+
+# Matrix products
+
+
+def filled(dtype, exponents, shapes):
+    """Arrays near these powers of the largest number. Their elements are positive."""
+    largest = float(np.finfo(dtype).max)
+    rng = np.random.default_rng(0)
+    pairs = zip(exponents, shapes, strict=True)
+    return [(rng.uniform(1, 2, shape) * largest**x).astype(dtype) for x, shape in pairs]
+
+
+def treacherous_factors(dtype, shapes):
+    """Lists of factors whose product depends on the grouping, and ordinary ones."""
+    count = len(shapes)
+    yield filled(dtype, [0] * count, shapes)
+    for start in range(count):
+        for pattern in ([-0.7, 0.7, 0.6], [0.7, -0.7, -0.7], [0.6, 0.6, -0.7], [-0.6, -0.6, 0.7]):
+            yield filled(dtype, np.roll([*pattern, *[0] * count][:count], start), shapes)
+        for special in (np.inf, np.nan, 0):
+            factors = filled(dtype, [0] * count, shapes)
+            factors[1].flat[::3] *= -0.25
+            factors[start - 1].flat[:1] = 0
+            factors[start].flat[-1] = special
+            yield factors
+
+
+def ending_in_a_vector(a, b, x):
+    return a @ b @ x
+
+
+def starting_from_a_vector(x, a, b):
+    return x @ (a @ b).T
+
+
+def chain_of_four(a, b, c, d):
+    return a @ b @ c @ d
+
+
+def long_chain(a, b, c, d, x):
+    return a @ b @ (c @ d) @ x
+
+
+def scaled_chain(s, a, b, x):
+    return s[0] * (a @ b) @ x
+
+
+def scaled_factor(s, a, b):
+    scale = s[0]
+    return (scale * a) @ b, a @ (b * scale)
+
+
+def scaled_result(a, b, s):
+    scale, inverse = s[0], 1 / s[0]
+    return scale * (a @ b) + a, scale * (inverse * (b @ a))
+
+
+def shared(s, p, q):
+    scale = s[0]
+    return scale * p @ q, p @ q @ p, p @ q @ p @ q @ p
+
+
+def shared_in_stacks(p, q, r):
+    return p @ q @ r, p @ (q @ r)
+
+
+def accumulated(a, b, c):
+    a[:, :20] += b @ b @ c
+
+
+def plain_einsum(a, b, x):
+    return np.einsum("ij,jk,k", a, b, x)
+
+
+def optimized_einsum(a, b, c):
+    return np.einsum("ij,jk,kl", a, b, c, optimize=True)
+
+
+def einsum_with_a_path(a, b, x):
+    return np.einsum("ij,jk,k", a, b, x, optimize=["einsum_path", (0, 1), (0, 1)])
+
+
+def multi_dot(a, b, c, d):
+    return np.linalg.multi_dot([a, b, c]), np.linalg.multi_dot([a, b, c, d])
+
+
+def product_in_loops(s, a, b):
+    scale, c = s[0], np.zeros_like(a)
+    for i in range(len(a)):
+        for j in range(len(a)):
+            for k in range(len(a)):
+                c[i, j] += scale * (a[i, k] * b[k, j])
+    return c
+
+
+SQUARE, VECTOR, SCALE = (40, 40), (40,), (1,)
+PRODUCTS = [
+    (ending_in_a_vector, np.float32, [SQUARE, SQUARE, VECTOR]),
+    (ending_in_a_vector, np.float64, [SQUARE, SQUARE, (40, 14)]),
+    (starting_from_a_vector, np.float64, [VECTOR, SQUARE, SQUARE]),
+    (chain_of_four, np.float32, [SQUARE, (40, 45), (45, 50), (50, 13)]),
+    (long_chain, np.float64, [*[SQUARE] * 4, VECTOR]),
+    (scaled_chain, np.float32, [SCALE, SQUARE, SQUARE, VECTOR]),
+    (scaled_factor, np.float32, [SCALE, SQUARE, SQUARE]),
+    (scaled_result, np.float64, [SQUARE, SQUARE, SCALE]),
+    (shared, np.float64, [SCALE, SQUARE, SQUARE]),
+    (shared_in_stacks, np.float32, [(2, 14, 14)] * 3),
+    (accumulated, np.float64, [SQUARE, SQUARE, (40, 20)]),
+    (plain_einsum, np.float32, [SQUARE, SQUARE, VECTOR]),
+    (optimized_einsum, np.float64, [SQUARE] * 3),
+    (einsum_with_a_path, np.float64, [SQUARE, SQUARE, VECTOR]),
+    (multi_dot, np.float32, [SQUARE] * 4),
+    (product_in_loops, np.float32, [SCALE, (17, 17), (17, 17)]),
+]
+
+
+@pytest.mark.parametrize(("function", "dtype", "shapes"), PRODUCTS)
+def test_products_overflow_and_underflow_as_written(function, dtype, shapes):
+    for factors in treacherous_factors(dtype, shapes):
+        same(function, *factors)
+
+
+@pytest.mark.parametrize("exponents", [(-0.7, 0.7, 0.6), (0.7, -0.7, -0.7), (0, 0, 0)])
+def test_imaginary_parts_count_in_the_range_of_a_chain(exponents):
+    a, b, x = (y + 0j for y in filled(np.float64, exponents, [SQUARE, SQUARE, VECTOR]))
+    same(ending_in_a_vector, a * 1j, b * 1j, x * 1j)
+
+
+def test_ordinary_numbers_take_the_cheaper_order():
+    a, b, x = sample(40, 40), sample(40, 40, seed=1), sample(40)
+    a[0, 0], b[1] = np.nan, 0
+    run = interpreted(ending_in_a_vector, pipelines.OPTIMIZE)
+    from_the_right = interpreted(lambda a, b, x: a @ (b @ x), pipelines.OPTIMIZE)
+    np.testing.assert_array_equal(run(a, b, x), from_the_right(a, b, x))
+
+
+def test_what_is_added_to_a_product_is_not_regrouped():
+    def rounded(a, b, magic):
+        return (a @ b + magic) - magic
+
+    same(rounded, sample(20, 20), sample(20, 20, seed=1), 6755399441055744.0)
+
+
+def test_a_product_in_loops_overflows_as_written():
+    a, b = np.ones((2, 32, 32))
+    for terms in treacherous_terms(np.float64, 32)[:3]:
+        same(product_in_loops, np.ones(1), a * terms, b)

@@ -15,10 +15,10 @@ P, S, F = (sample(14, 14, seed=k) for k in range(3))
 
 
 def calls(function, *args, **options):
-    """Those of the order as written, where a chain has several."""
+    """Those for numbers in range, in one of the orders that a chain has."""
 
     def count(block):
-        inner = (count(x.otherwise) for x in block if isinstance(x, Branch))
+        inner = (count(x.then) for x in block if isinstance(x, Branch))
         return sum(inner) + sum(isinstance(x, Call) for x in block)
 
     return count(sdfg_of(hr.jit(function, **options), *args).optimize()._graph.body)
@@ -147,7 +147,7 @@ def matrices(*sizes):
 
 def test_a_chain_takes_the_order_that_suits_each_call():
     sdfg = sdfg_of(chain, *matrices(13, 14, 15, 16, 17)).optimize()
-    assert (len(nodes(sdfg, Branch)), len(nodes(sdfg, Call))) == (4, 15)
+    assert (len(nodes(sdfg, Branch)), len(nodes(sdfg, Call))) == (5, 15)
     for smallest in range(5):
         for least in (0, 2):
             sizes = [least if k == smallest else 30 + k for k in range(5)]

@@ -29,8 +29,10 @@ from headrace.expr import (
     Expr,
     Load,
     OrderedSum,
+    Symbol,
     any_of,
     apply,
+    at_most,
     cast,
     equal,
     index,
@@ -45,6 +47,7 @@ from headrace.ir import (
     Container,
     For,
     Graph,
+    Let,
     Loop,
     Map,
     Node,
@@ -59,7 +62,9 @@ from headrace.ir import (
     own_reads,
     splice,
     walk,
+    with_blocks,
 )
+from headrace.library.ranges import parts_of
 from headrace.transforms.base import Context, Cursor, Refusal, Settings, Transformation
 from headrace.transforms.dead_code import remove_dead_code
 
@@ -109,13 +114,9 @@ def _as_loop(node: For) -> Loop:
     return Loop(node.symbol, node.start, node.stop, node.body, source=node.source)
 
 
-def _parts(x: Expr) -> list[Expr]:
-    return [apply("real", x), apply("imag", x)] if x.type.kind == "c" else [x]
-
-
 def _magnitude(x: Expr) -> Expr:
     """Of the real and the imaginary part apart, since they are summed apart."""
-    sizes = [apply("absolute", part) for part in _parts(x)]
+    sizes = [apply("absolute", part) for part in parts_of(x)]
     return apply("complex", *sizes) if x.type.kind == "c" else sizes[0]
 
 
@@ -159,7 +160,9 @@ class _Total:
         """A NaN among the terms gives NaN in any order, and fails each of these comparisons."""
         real, tests = self.like.type.real, []
         share = Const(1 / _MOST_CANCELLATION[real.size], real)
-        for total, size in zip(_parts(self.element(*at)), _parts(self.size.at(*at)), strict=True):
+        for total, size in zip(
+            parts_of(self.element(*at)), parts_of(self.size.at(*at)), strict=True
+        ):
             tests.append(apply("less", Const(np.finfo(real.dtype).max / 2, real), size))
             tests.append(apply("less", apply("absolute", total), apply("multiply", share, size)))
         if self.count:
@@ -176,20 +179,39 @@ class _Guard:
         if effects(loop).calls_back or any(isinstance(x, View | Bind) for x in walk(loop.body)):
             raise Refusal("its terms cannot be computed a second time")
         others = effects(loop).writes - {*sums}
-        self.summing, self.rest = self._only(frozenset(sums)), self._only(others)
+        again = self._reading_back(loop, effects(loop).symbols)
+        self.summing, self.rest = self._only(again, frozenset(sums)), self._only(loop, others)
         self._require_terms_remain(context.dependences.with_aliases(others))
         self.totals: dict[Load | str, _Total] = {}
         for name in sums:
             self._add_totals(context.containers[name])
 
-    def _only(self, kept: frozenset[str]) -> Block:
+    def _reading_back(self, node: Map, known: frozenset[Symbol]) -> Map:
+        """The map with each value that it stores for good read from there, and not computed."""
+        known, places = known | {node.symbol}, dict[Expr, Load]()
+        written = [x.container for x in memlets(self.loop) if x.is_write]
+        for x in node.body:
+            if isinstance(x, Tasklet) and not x.wcr and len(x.target.loads) == 1:
+                name = x.target.container
+                is_final = written.count(name) == 1 and not self.context.dependences.is_shared(name)
+                if is_final and x.target.symbols <= known:
+                    places[x.value] = x.target
+
+        def read_back(x: Node) -> Node:
+            if isinstance(x, Let) and x.symbol in places:
+                return replace(x, value=places[x.symbol])
+            return self._reading_back(x, known) if isinstance(x, Map) else x
+
+        return with_blocks(node, [map(read_back, node.body)])
+
+    def _only(self, loop: Map, kept: frozenset[str]) -> Block:
         """The map with only what its writes to these containers need."""
-        dropped = effects(self.loop).writes - kept
+        dropped = effects(loop).writes - kept
 
         def stays(node: Node) -> bool:
             return bool(node.BLOCKS) or dropped.isdisjoint(effects(node).writes)
 
-        body = splice((self.loop,), lambda node: (node,) * stays(node))
+        body = splice((loop,), lambda node: (node,) * stays(node))
         visible = tuple(self.context.containers[name] for name in kept)
         return remove_dead_code(Graph("", visible, (), body), self.context.settings).body
 
@@ -234,6 +256,8 @@ class _Guard:
         new = {x.container.name for x in cursor.nodes if isinstance(x, Alloc)}
         if rest and all(x in new or not self.context.containers[x].shape for x in self.sums):
             pays = TRUE  # Saving costs no more than filling did, and the rest needs no copy.
+        if any(x.count and not x.like.shape for x in self.totals.values()):
+            pays = apply("logical_and", pays, at_most(loop.extent, _MOST_SINGLE_TERMS))
         doubt = Container(names.fresh("doubt"), BOOL)
         return (
             Alloc(doubt, source=loop.source),

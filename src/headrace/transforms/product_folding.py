@@ -1,13 +1,11 @@
-"""Folds the maps that scale a product, add to it or copy it into the product itself.
+"""Folds the map that copies a product, or adds it to something, into the product itself.
 
-    map i, k: s[i, k] = alpha * a[i, k]
-    t = MatMul(s, b)                                  ->     map i, j: c[i, j] = beta * c[i, j]
-    map i, j: c[i, j] = t[i, j] + beta * c[i, j]             c += alpha * MatMul(a, b)
+    t = MatMul(a, b)                                  ->     map i, j: c[i, j] = beta * c[i, j]
+    map i, j: c[i, j] = beta * c[i, j] - t[i, j]             c += -1 * MatMul(a, b)
 
 What is added stays a map. BLAS would make the same pass for its beta, but would drop the NaNs of
-`c` when that is zero. A chain that ends in a few vectors is multiplied from that end:
-
-    t = MatMul(a, b);  y = MatMul(t, x)     ->     u = MatMul(b, x);  y = MatMul(a, u)
+`c` when that is zero. A scale stays a map too, since BLAS may apply it to a factor or to a part of
+the sum, which can then overflow or underflow where the program does not.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,7 +14,6 @@ from typing import NamedTuple
 
 from headrace.analysis import Dependences
 from headrace.expr import (
-    FALSE,
     FLOAT16,
     ONE,
     ZERO,
@@ -24,19 +21,15 @@ from headrace.expr import (
     Expr,
     Load,
     Symbol,
-    all_of,
     apply,
     is_op,
     linear_in,
     product,
     substitute,
-    value_of,
 )
-from headrace.ir import Alloc, Container, For, Node, Tasklet, Window, effects, renest, unnest
-from headrace.library import MatMul, Product
+from headrace.ir import Alloc, For, Node, Tasklet, Window, effects, renest, unnest
+from headrace.library import Product
 from headrace.transforms.base import Cursor, Refusal, Transformation
-
-_LARGEST_SCALE = 1024
 
 
 class ProductFolding(Transformation):
@@ -49,15 +42,7 @@ class ProductFolding(Transformation):
             return
         if cursor.context.settings.strict:
             raise Refusal("it would round differently")
-        if any(_rotate_chain(node, k, cursor) for k in range(2)) or node.is_fusible(
-            cursor.context.thresholds
-        ):
-            return
-        for k in range(len(node.factors)):
-            if unscaled := _without_scaling(node, k, cursor):
-                cursor.replace([unscaled], revisit=True)
-                return
-        if not node.accumulates:
+        if not (node.accumulates or node.is_fusible(cursor.context.thresholds)):
             _fold_reader(node, cursor)
 
 
@@ -125,61 +110,48 @@ def _overlaps_output(node: Product, dependences: Dependences) -> bool:
     return any(dependences.between([node.outputs[0].memlet(True)], reads))
 
 
-def times(x: Expr, y: Expr) -> Expr:
-    return y if value_of(x) == 1 else x if value_of(y) == 1 else apply("multiply", x, y)
-
-
-def is_mild(scale: Expr) -> Expr:
-    """Whether it is too near one to matter to the range of a product."""
-    size = apply("absolute", scale)
-    low, high = (Const(x, size.type) for x in (1 / _LARGEST_SCALE, _LARGEST_SCALE))
-    return all_of((apply("less_equal", low, size), apply("less_equal", size, high)))
-
-
-def _split(x: Expr, element: Load, symbols: frozenset[Symbol]) -> tuple[Expr, Expr | None] | None:
-    """`x` as `scale * element + rest`, with one scale for all values of `symbols`."""
+def _multipliers(x: Expr, element: Load, symbols: frozenset[Symbol]) -> list[Expr] | None:
+    """The numbers by which `x` multiplies `element`, if they are the same for all `symbols`."""
     if x is element:
-        return Const(1, x.type), None
-    places = [k for k, operand in enumerate(x.operands) if element in operand.loads]
-    if len(places) != 1 or not is_op(x, "add", "subtract", "multiply", "negative"):
-        return None
-    if (found := _split(x.operands[place := places[0]], element, symbols)) is None:
-        return None
-    (scale, rest), other = found, x.operands[place - 1]
-    if is_op(x, "multiply"):
-        is_fixed = not other.loads and symbols.isdisjoint(other.symbols)
-        return (times(other, scale), None) if is_fixed and rest is None else None
-    if is_op(x, "negative") or (is_op(x, "subtract") and place):
-        scale, rest = apply("negative", scale), None if rest is None else apply("negative", rest)
-    elif is_op(x, "subtract"):
-        other = apply("negative", other)
+        return []
     if is_op(x, "negative"):
-        return scale, rest
-    return scale, other if rest is None else apply("add", rest, other)
-
-
-def _without_scaling(node: Product, k: int, cursor: Cursor) -> Product | None:
-    """The product with factor `k` read from the array that it is a multiple of."""
-    factor, dependences = node.factors[k], cursor.context.dependences
-    users = users_of(factor.container, cursor)
-    if users[1:] != [cursor.index]:
+        scale, rest = Const(-1, x.type), x.operands[0]
+    elif is_op(x, "multiply"):
+        scale, rest = x.operands[::-1] if x.operands[0].loads else x.operands
+    else:
         return None
-    producer = _statement(cursor.nodes[users[0]], factor.container, cursor)
+    others = _multipliers(rest, element, symbols)
+    is_fixed = not scale.loads and symbols.isdisjoint(scale.symbols)
+    return [scale, *others] if is_fixed and others is not None else None
+
+
+def scaling_of(window: Window, node: Node, cursor: Cursor) -> tuple[list[Expr], Window] | None:
+    """The scales and the window that `window` is a multiple of, if `node` makes it so."""
+    producer = _statement(node, window.container, cursor)
     if producer is None or len(loads := producer.tasklet.value.loads) != 1:
         return None
-    (source,) = loads
-    parts = _split(producer.tasklet.value, source, producer.symbols)
-    if parts is None or parts[1] is not None or (window := producer.moved(factor, source)) is None:
-        return None
-    if value_of(parts[0]) == 1:
-        return None  # A plain copy is there for the sake of its layout.
-    if is_mild(parts[0]) is FALSE:
-        return None  # GEMM would scale the sum, which may have overflowed by then.
-    inputs: list[Window | Expr] = [*node.factors, times(parts[0], node.scale)]
-    inputs[k] = window
-    folded = replace(node, inputs=tuple(inputs))
-    is_stale = changes(cursor.nodes[users[0] : cursor.index], [window], dependences)
-    return None if is_stale or _overlaps_output(folded, dependences) else folded
+    (origin,) = loads
+    scales = _multipliers(producer.tasklet.value, origin, producer.symbols)
+    unscaled = producer.moved(window, origin)
+    # A plain copy is there for the sake of its layout.
+    return (scales, unscaled) if scales and unscaled else None
+
+
+def _split(x: Expr, element: Load) -> tuple[int, Expr | None] | None:
+    """`x` as `sign * element + rest`, with the same roundings."""
+
+    def sign_of(y: Expr) -> int:
+        return 1 if y is element else -sign_of(y.operands[0]) if is_op(y, "negative") else 0
+
+    if sign_of(x):
+        return sign_of(x), None
+    if is_op(x, "add", "subtract"):
+        left, right = x.operands
+        right = apply("negative", right) if is_op(x, "subtract") else right
+        for own, rest in ((left, right), (right, left)):
+            if sign_of(own) and element not in rest.loads:
+                return sign_of(own), rest
+    return None
 
 
 def _fold_reader(node: Product, cursor: Cursor) -> None:
@@ -191,11 +163,12 @@ def _fold_reader(node: Product, cursor: Cursor) -> None:
     if reader is None or not _is_whole(result, cursor):
         return
     target = reader.tasklet.target
-    parts = _split(reader.tasklet.value, reader.element, reader.symbols)
+    parts = _split(reader.tasklet.value, reader.element)
     if parts is None or (output := reader.moved(result, target)) is None:
         return
-    scale, rest = parts
-    inputs: tuple[Window | Expr, ...] = (*node.factors, times(scale, node.scale))
+    sign, rest = parts
+    scale = node.scale if sign == 1 else apply("negative", node.scale)
+    inputs: tuple[Window | Expr, ...] = (*node.factors, scale)
     folded = replace(node, inputs=inputs, outputs=(output,), accumulates=rest is not None)
     if changes(cursor.nodes[cursor.index + 1 : position], node.factors, dependences):
         raise Refusal("a factor changes before the product is used")
@@ -208,41 +181,3 @@ def _fold_reader(node: Product, cursor: Cursor) -> None:
 
 def _is_whole(window: Window, cursor: Cursor) -> bool:
     return product(window.shape) is cursor.context.containers[window.container].size
-
-
-def _rotate_chain(node: Product, k: int, cursor: Cursor) -> bool:
-    """If factor `k` is a product of matrices and the other is thin, multiplies that in first."""
-    if not isinstance(node, MatMul) or len(node.outputs[0].shape) != 2:
-        return False
-    windows = (node.factors[k], node.factors[1 - k], node.outputs[0])
-    matrix, thin, output = (x.transposed((k, 1 - k)) for x in windows)  # As if `k` were 0.
-    context, users = cursor.context, users_of(matrix.container, cursor)
-    width = value_of(thin.shape[1])
-    small = cursor.context.thresholds.small_product
-    if width is None or width > small or users[1:] != [cursor.index]:
-        return False
-    first = cursor.nodes[users[0]]
-    if (
-        not isinstance(first, MatMul)
-        or first.is_fusible(cursor.context.thresholds)
-        or thin.container == matrix.container
-    ):
-        return False
-    if first.outputs[0] == matrix:
-        left, right = first.factors
-    elif first.outputs[0] == matrix.transposed((1, 0)):
-        right, left = (x.transposed((1, 0)) for x in first.factors)
-    else:
-        return False
-    if first.accumulates or any((value_of(n) or 2 * small) <= width for n in matrix.shape):
-        return False
-    name, shape = context.names.fresh(output.container), (right.shape[0], thin.shape[1])
-    middle = context.containers[name] = Container(name, matrix.type, shape, (0, 1))
-    inner = replace(first, inputs=(right, thin, first.scale), outputs=(middle.whole,))
-    outer = replace(node, inputs=(left, middle.whole, node.scale), outputs=(output,))
-    between = cursor.nodes[users[0] : cursor.index + 1]
-    if changes(between, first.factors, context.dependences):
-        return False
-    cursor.remove_ahead(users[0])
-    cursor.replace([Alloc(middle, source=node.source), inner, outer], revisit=True)
-    return True

@@ -9,7 +9,7 @@
 The rest of the nest stays as it is, so it may hold anything that leaves the factors alone. Blocks
 bound the memory that this takes, and follow the edge of a triangle. A factor that is a formula is
 stored first, so each term is the product of the same two numbers as before. The original nest is
-kept for sizes that turn out small.
+kept for sizes that turn out small, and for numbers near overflow or underflow.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -68,6 +68,7 @@ from headrace.ir import (
 )
 from headrace.ir.edit import splice
 from headrace.library import Einsum
+from headrace.library.ranges import RangeTest
 from headrace.transforms.base import Context, Cursor, Refusal, Settings, Transformation
 from headrace.transforms.dead_code import remove_dead_code
 from headrace.transforms.expand_library import ExpandLibrary
@@ -104,9 +105,12 @@ class ProductRecognition(Transformation):
             return
         blocks = _in_blocks(loop, block, found, context)
         pays = context.facts.simplify(all_of({x: x for one in found for x in one.conditions}))
-        cursor.replace(
-            [Branch(pays, clone(blocks, context.names, {}), (loop,), source=loop.source)]
-        )
+        test = RangeTest(context.names, loop.source)
+        for one in found:
+            one.add_to(test)
+        testing, in_range = test.result(pays)
+        fast = clone(blocks, context.names, {})
+        cursor.replace([*testing, Branch(in_range, fast, (loop,), source=loop.source)])
 
 
 class _Sum(NamedTuple):
@@ -187,10 +191,18 @@ class _Hoisting:
             self._require_in_bounds(term)
 
         self.products: Block = ()
+        self.terms: list[tuple[Expr, ...]] = []  # Each as its two factors, and then its scales.
         self.width = ZERO  # The elements that an iteration of the outermost loop adds to a block.
         kept = [x for x in plain[-len(inside) :] if x.symbol not in self.summed]
         update = replace(tasklet, target=target, value=self._total(term))
         self.update = clone(renest(kept, [update]), context.names, {})
+
+    def add_to(self, test: RangeTest) -> None:
+        axes = [Axis(x, start, start + n) for x, (start, n) in self.whole.items()]
+        for term in self.terms:
+            factors = [test.of(x, [a for a in axes if a.symbol in x.symbols]) for x in term]
+            summed = [self.whole[x].extent for x in self.summed]
+            test.require(factors, summed, may_underflow=len(term) == 2)  # Alike in any order.
 
     def _check_setting(self, term: Expr, target: Load) -> None:
         settings, seen = self.context.settings, effects(self.loop)
@@ -259,16 +271,16 @@ class _Hoisting:
                     raise Refusal(f"{load.container} could be read out of bounds")
                 self.conditions += at_most(ZERO, low), less(high, extent)
 
-    def _total(self, term: Expr) -> Expr:
+    def _total(self, term: Expr, *scales: Expr) -> Expr:
         """The sum of `term`, in elements of products."""
         if isinstance(term, Apply) and is_op(term, "add", "subtract", "negative"):
-            return apply(term.op, *map(self._total, term.operands))
+            return apply(term.op, *(self._total(x, *scales) for x in term.operands))
         if not is_op(term, "multiply"):
             raise Refusal("its terms are not products")
         for scale, rest in (term.operands, term.operands[::-1]):
             if self.symbols.isdisjoint(scale.symbols) and not scale.loads:
-                self.conditions.append(apply("isfinite", scale))  # Or the signs of terms matter.
-                return apply("multiply", scale, self._total(rest))
+                return apply("multiply", scale, self._total(rest, *scales, scale))
+        self.terms.append((*term.operands, *scales))
         return self._product(*term.operands)
 
     def _product(self, left: Expr, right: Expr) -> Load:

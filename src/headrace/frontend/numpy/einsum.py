@@ -1,14 +1,13 @@
-"""`einsum`, and the contraction of labelled axes that other products share."""
+"""`einsum` and its subscripts."""
 
-import importlib
 import string
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from headrace.expr import ONE, Const, Expr, Type, equal
+from headrace.expr import ONE, Expr, Type, equal
 from headrace.frontend import iteration, registry
 from headrace.frontend.builder import Builder
 from headrace.frontend.numbers import constant_index
@@ -17,75 +16,30 @@ from headrace.frontend.numpy.arrays import (
     as_order,
     broadcast_shapes,
     broadcast_to,
+    is_sequence,
     scalar_or_array,
+)
+from headrace.frontend.numpy.contractions import (
+    Factor,
+    Labels,
+    aligned,
+    contract,
+    einsum_path,
+    extents_of,
 )
 from headrace.frontend.numpy.reductions import store_result
 from headrace.frontend.signals import Raises, Unsupported
-from headrace.frontend.values import Array, Value, element_type, is_static, kind_of, memory_order
-from headrace.library import Einsum
-
-Labels = Sequence[Hashable]
+from headrace.frontend.values import (
+    Array,
+    Value,
+    as_scalar,
+    element_type,
+    is_static,
+    kind_of,
+    memory_order,
+)
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
-_UNKNOWN_EXTENT = 100
-_LEAST_OPEN_EXTENT = 16  # A small first call must not fix an order that is bad for large ones.
-
-
-class Factor(NamedTuple):
-    array: Array
-    labels: Labels
-
-
-def contract(
-    b: Builder, factors: Sequence[Factor], output: Labels, type: Type, order: Value = "C"
-) -> Array:
-    """The sum of products over the labels not in `output`. Axes with one label have one extent."""
-    extents = _extents(factors)
-    shape = [extents[label] for label in output]
-    if order == "K":
-        every = [*output, *(label for label in extents if label not in output)]
-        aligned = (_aligned(x, every, [extents[label] for label in every]) for x in factors)
-        axes = tuple(axis for axis in memory_order(*aligned) if axis < len(output))
-    else:
-        axes = as_order(order, len(shape))
-    result = b.allocate(shape, type, axes)
-    windows = (
-        as_array(b, array, type).viewed([extents[x] for x in labels], lambda *at: at).window
-        for array, labels in factors
-    )
-    numbers = {label: k for k, label in enumerate(extents)}
-    subscripts = tuple(tuple(numbers[x] for x in labels) for _, labels in (*factors, (0, output)))
-    b.emit(Einsum((*windows, Const(1, type)), (result.window,), subscripts))
-    return result
-
-
-def contract_in_pairs(
-    b: Builder, factors: Sequence[Factor], output: Labels, type: Type, order: Value = "C"
-) -> Array:
-    """The same, in the order that is best for the sizes of the call in hand."""
-    for step in _path(b, factors, output)[:-1] if len(factors) > 2 else ():
-        taken = [factors[k] for k in sorted(step)]
-        factors = [x for k, x in enumerate(factors) if k not in step]
-        needed = {*output, *(label for x in factors for label in x.labels)}
-        labels = [label for label in _extents(taken) if label in needed]
-        factors.append(Factor(contract(b, taken, labels, type), labels))
-    return contract(b, factors, output, type, order)
-
-
-def _path(b: Builder, factors: Sequence[Factor], output: Labels) -> list[tuple[int, ...]]:
-    """Steps that each take some factors, by position, from the list and append their product."""
-
-    def likely(extent: Expr) -> int:
-        if isinstance(extent, Const):
-            return max(int(extent.value), 1)
-        return max(int(b.oracle.value_in_example(extent) or _UNKNOWN_EXTENT), _LEAST_OPEN_EXTENT)
-
-    opt_einsum, extents = importlib.import_module("opt_einsum"), _extents(factors)
-    letters = {label: opt_einsum.get_symbol(k) for k, label in enumerate(extents)}
-    *inputs, result = ("".join(map(letters.__getitem__, x)) for _, x in (*factors, (0, output)))
-    shapes = ([likely(extents[label]) for label in x.labels] for x in factors)
-    path, costs = opt_einsum.contract_path(f"{','.join(inputs)}->{result}", *shapes, shapes=True)
-    return list(path) if costs.speedup >= b.thresholds.pairwise_speedup else []
 
 
 def require_no_narrow_steps(arrays: Sequence[Array], type: Type) -> None:
@@ -95,20 +49,6 @@ def require_no_narrow_steps(arrays: Sequence[Array], type: Type) -> None:
             "NumPy may compute a part of this product in a narrow integer dtype, and wrap around",
             "Convert the operands to one dtype.",
         )
-
-
-def _extents(factors: Sequence[Factor]) -> dict[Hashable, Expr]:
-    extents: dict[Hashable, Expr] = {}
-    for array, labels in factors:
-        for label, extent in zip(labels, array.shape, strict=True):
-            if not isinstance(extents.get(label), Const):
-                extents[label] = extent
-    return extents
-
-
-def _aligned(factor: Factor, labels: Labels, shape: Sequence[Expr]) -> Array:
-    """The view with an axis for each of `labels`, which include the factor's own."""
-    return factor.array.viewed(shape, lambda *at: [at[labels.index(x)] for x in factor.labels])
 
 
 @registry.primitive(np.einsum)
@@ -124,10 +64,10 @@ def einsum(
     subscripts, arrays = _arguments(b, operands)
     inputs, output = _parse(subscripts, arrays)
     factors = _broadcast(b, [Factor(*pair) for pair in zip(arrays, inputs, strict=True)])
-    extents = _extents(factors)
+    extents = extents_of(factors)
     shape, has_sums = [extents[x] for x in output], len(output) < len(extents)
     if len(factors) == 1 and not has_sums and out is None:
-        return scalar_or_array(b, _aligned(factors[0], output, shape))
+        return scalar_or_array(b, aligned(factors[0], output, shape))
     type = _result_type(arrays, out, dtype, casting)
     is_optimized = optimize is not False and optimize is not None
     if is_optimized:
@@ -135,8 +75,8 @@ def einsum(
     if order == "A":
         is_fortran = all(memory_order(x) == as_order("F", x.ndim) for x in arrays)
         order = "F" if is_fortran else "C"
-    method = contract_in_pairs if is_optimized or not b.strict else contract
-    result = method(b, factors, output, type, order)
+    path = einsum_path(b, factors, output, _plain(b, optimize)) if is_optimized else []
+    result = contract(b, factors, output, type, order, path)
     if out is not None:
         return store_result(b, broadcast_to(b, result, out.shape[: result.ndim]), out)
     if is_optimized and not output:  # Whether this is a scalar depends on NumPy's last step.
@@ -144,6 +84,16 @@ def einsum(
         if isinstance(np.einsum(subscripts, *samples, optimize=True), np.ndarray):
             return result
     return scalar_or_array(b, result)
+
+
+def _plain(b: Builder, option: Value) -> Any:
+    """The Python value of `optimize`, or of a part of it."""
+    if is_sequence(option):
+        items = [_plain(b, item) for item in iteration.unpack(b, option)]
+        return items if items[:1] == ["einsum_path"] else tuple(items)
+    if is_static(option):
+        return option
+    return b.constant(as_scalar(option).expr, "the option `optimize` of np.einsum")
 
 
 def _result_type(arrays: Sequence[Array], out: Value, dtype: Value, casting: Value) -> Type:
@@ -214,11 +164,11 @@ def _broadcast(b: Builder, factors: Sequence[Factor]) -> list[Factor]:
     """Takes the diagonals of repeated labels, and stretches axes of extent one."""
     diagonals, extents = [], dict[Hashable, Expr]()
     for factor in factors:
-        own = _extents([factor])
+        own = extents_of([factor])
         for label, extent in zip(factor.labels, factor.array.shape, strict=True):
             message = f"dimensions for collapsing index {label!r} don't match ({{}} != {{}})"
             b.check(equal(extent, own[label]), ValueError, message, extent, own[label])
-        diagonals.append(Factor(_aligned(factor, list(own), list(own.values())), list(own)))
+        diagonals.append(Factor(aligned(factor, list(own), list(own.values())), list(own)))
         for label, extent in own.items():
             (extents[label],) = broadcast_shapes(b, (extents.get(label, ONE),), (extent,))
     return [

@@ -7,18 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from headrace.expr import equal, index
+from headrace.expr import ONE, equal, index
 from headrace.frontend import iteration, registry
 from headrace.frontend.builder import Builder
 from headrace.frontend.numbers import constant_index
 from headrace.frontend.numpy.arrays import as_array, as_axis, as_order, is_sequence, scalar_or_array
+from headrace.frontend.numpy.contractions import Factor, chain_path, contract
 from headrace.frontend.numpy.creation import is_contiguous
-from headrace.frontend.numpy.einsum import (
-    Factor,
-    contract,
-    contract_in_pairs,
-    require_no_narrow_steps,
-)
+from headrace.frontend.numpy.einsum import require_no_narrow_steps
 from headrace.frontend.numpy.matmul import check_aligned, conjugated, matrix_product
 from headrace.frontend.numpy.reductions import store_result
 from headrace.frontend.signals import Raises
@@ -258,7 +254,10 @@ def _chain(b: Builder, given: Value) -> Array:
     output = [
         label for label, is_vector in zip((0, len(arrays)), ends, strict=True) if not is_vector
     ]
-    return contract_in_pairs(b, list(map(Factor, arrays, labels)), output, type)
+    inner = (x.shape[0] for x in arrays[1:])
+    sizes = ONE if ends[0] else arrays[0].shape[0], *inner, ONE if ends[1] else arrays[-1].shape[1]
+    factors = list(map(Factor, arrays, labels))
+    return contract(b, factors, output, type, path=chain_path(b, sizes))
 
 
 @registry.composite(np.linalg.multi_dot)
