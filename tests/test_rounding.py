@@ -376,3 +376,15 @@ def test_a_product_in_loops_overflows_as_written():
     a, b = np.ones((2, 32, 32))
     for terms in treacherous_terms(np.float64, 32)[:3]:
         same(product_in_loops, np.ones(1), a * terms, b)
+
+
+# Reductions and powers
+
+
+def test_half_precision_rounds_at_each_step_of_a_slow_axis():
+    def sums(a):
+        return a.sum(0), a.sum((0, 2)), a.sum(), a[:, :1, 0].sum(0), a[:3].prod(0)
+
+    a = np.ones((3000, 2, 3), np.float16)
+    a[:3] = np.array([1000, 1000, 0.001])[:, None, None]
+    same(sums, a)

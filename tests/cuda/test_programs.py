@@ -245,3 +245,9 @@ def test_a_machine_without_a_gpu_says_so():
             hr.jit(lambda a: a + 1, target="cuda")(np.ones(99))
     else:
         pytest.skip("this machine has a GPU")
+
+
+def test_a_scan_keeps_its_order_where_that_matters(target):
+    running = hr.jit(lambda a: np.cumsum(a), target=target)
+    for a in (np.resize([-1e308, 1e308, 1e308, -1e308], 200_001), np.full(40_000, 0.1, np.float32)):
+        np.testing.assert_array_equal(running(a), np.cumsum(a))

@@ -94,7 +94,7 @@ def beyond_the_diagonal(p, s, f):
         (first_factor_changes, 5),
         (transposes, 3),
         (with_vectors, 0),
-        (extreme_scales, 3),
+        (extreme_scales, 2),
         (trace, 0),
         (beyond_the_diagonal, 2),
     ],

@@ -3,11 +3,13 @@
 import functools
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from headrace.expr import (
     FLOAT16,
     FLOAT32,
+    ONE,
+    ZERO,
     Expr,
     Load,
     Op,
@@ -30,6 +32,35 @@ class Reduce(Library):
     order: tuple[int, ...]  # The input's axes, from slowest to fastest in memory.
 
 
+def _slow_axes(node: Reduce) -> list[int]:
+    """The axes of the reduction that are slower in memory than one that is kept."""
+    data = node.inputs[0]
+    assert isinstance(data, Window)
+    kept = [k for k, d in enumerate(node.order) if d not in node.axes and data.shape[d] is not ONE]
+    return [d for d in node.order[: max(kept, default=0)] if d in node.axes]
+
+
+def _in_half_steps(node: Reduce, at: Surroundings) -> Block:
+    """Each step along the slow axes goes on from the rounded result of the one before."""
+    (data, start), (result,), source = node.inputs, node.outputs, node.source
+    assert isinstance(data, Window) and isinstance(start, Expr)
+    symbols, slow = at.names.indices(len(data.shape)), _slow_axes(node)
+    kept = [axis for axis in node.order if axis not in node.axes]
+    fast = [axis for axis in node.order if axis in node.axes and axis not in slow]
+    target = result.at(*(symbols[axis] for axis in sorted(kept)))
+    first = data.at(*(ZERO if axis in fast else i for axis, i in enumerate(symbols)))
+    run = replace(data, first=first).transposed(fast)
+    axes = tuple(range(len(fast)))
+    step = portable(
+        Reduce((run, target), (Window(target, (), ()),), node.op, axes, axes, source=source), at
+    )
+    fill = nest(symbols, data.shape, [Tasklet(target, start, source=source)], source, kept)
+    steps = nest(
+        symbols, data.shape, nest(symbols, data.shape, step, source, kept), source, slow, Loop
+    )
+    return *clone(fill, at.names, {}), *steps
+
+
 @expansion(Reduce, "portable")
 def portable(node: Reduce, at: Surroundings) -> Block:
     (data, start), (result,), source = node.inputs, node.outputs, node.source
@@ -38,8 +69,10 @@ def portable(node: Reduce, at: Surroundings) -> Block:
     kept = [axis for axis in node.order if axis not in node.axes]
     reduced = [axis for axis in node.order if axis in node.axes]
     target = result.at(*(symbols[axis] for axis in sorted(kept)))
-    # As in NumPy, half precision is accumulated in single.
+    # As in NumPy, half precision is accumulated in single, but only along the fastest axes.
     type = FLOAT32 if data.type is FLOAT16 else data.type
+    if data.type is FLOAT16 and node.op.name in ("add", "multiply") and _slow_axes(node):
+        return _in_half_steps(node, at)
 
     def over(axes: list[int], *body: Block) -> Block:
         return nest(symbols, data.shape, itertools.chain(*body), source, axes)

@@ -128,7 +128,8 @@ class _Rewrite:
         if matrix.window is None:
             return self._multiplied(matrix, scale, output, last.accumulates)
         symbols = self.names.indices(len(output.shape))
-        target, value = output.at(*symbols), matrix.window.at(*symbols)
+        target = output.at(*symbols)
+        value: Expr = matrix.window.at(*symbols)
         if scale is not self.one:
             is_sign = value_of(scale) == -1
             value = apply("negative", value) if is_sign else apply("multiply", scale, value)

@@ -114,6 +114,7 @@ def _multipliers(x: Expr, element: Load, symbols: frozenset[Symbol]) -> list[Exp
     """The numbers by which `x` multiplies `element`, if they are the same for all `symbols`."""
     if x is element:
         return []
+    scale: Expr
     if is_op(x, "negative"):
         scale, rest = Const(-1, x.type), x.operands[0]
     elif is_op(x, "multiply"):

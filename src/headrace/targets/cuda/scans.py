@@ -5,7 +5,8 @@
       b[i] = old                ->    map piece: own[] = s[] + those
       s[] = old + w[i]                  loop i in this piece: the same, with own[]
 
-That covers `cumsum`, and the lists of positions that masks make.
+That covers `cumsum`, and the lists of positions that masks make. Terms so large that a sum
+could overflow stay in their order.
 """
 
 from dataclasses import replace
@@ -31,6 +32,7 @@ from headrace.expr import (
 )
 from headrace.ir import (
     Alloc,
+    Axis,
     Block,
     Branch,
     Container,
@@ -43,6 +45,7 @@ from headrace.ir import (
     effects,
     replace_elements,
 )
+from headrace.library.ranges import RangeTest
 from headrace.transforms.base import Context, Cursor, Refusal, Transformation
 
 
@@ -66,8 +69,8 @@ class ParallelScan(Transformation):
         written = context.dependences.with_aliases(effects(loop).writes)
         if term is None or any(x.container in written for x in term.loads) or term.may_overflow:
             raise Refusal("it keeps no running sum")
-        if total.type.is_inexact and (context.settings.strict or total.type.size < 4):
-            raise Refusal("its sum must keep its order")
+        if total.type.is_inexact and (context.settings.strict or total.type.real.size < 8):
+            raise Refusal("in another order, more than the last bits of its sum could change")
         body = [_stored_once(x, known, term, total, loop) for x in rest]
         listing = [x for x, new in zip(rest, body, strict=True) if new is not x]
         others = replace(loop, body=tuple(x for x in rest if x not in listing))
@@ -79,7 +82,14 @@ class ParallelScan(Transformation):
             or any(dependences.may_conflict(x, y) for x in listing for y in rest if y is not x)
         ):
             raise Refusal("its iterations share more than a sum")
-        cursor.replace(_in_pieces(replace(loop, body=(*body, update)), total, term, context))
+        pieces = _in_pieces(replace(loop, body=(*body, update)), total, term, context)
+        if total.type.is_inexact:
+            test = RangeTest(context.names, loop.source)
+            terms = test.of(term, [Axis(loop.symbol, loop.start, loop.stop)])
+            test.require([terms], [loop.extent], may_underflow=True)
+            testing, in_range = test.result()
+            pieces = (*testing, Branch(in_range, pieces, (loop,), source=loop.source))
+        cursor.replace(pieces)
 
 
 def _term(value: Expr, total: Load) -> Expr | None:
