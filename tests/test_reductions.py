@@ -23,7 +23,7 @@ def operators_of_reduce_nodes(function, dtype, strict=False):
 @pytest.mark.parametrize(
     ("function", "dtype", "name"),
     [
-        (lambda x, y: x + y, float, "add"),
+        (lambda x, y: x + y, int, "add"),
         (lambda x, y: y * x, complex, "multiply"),
         (lambda x, y: x if x >= y else y, int, "maximum"),
         (lambda x, y: x ^ y, np.uint8, "bitwise_xor"),
@@ -38,7 +38,14 @@ def test_a_fold_by_a_standard_operator_is_a_reduce_node(function, dtype, name):
 
 
 @pytest.mark.parametrize(
-    "function", [operator.sub, lambda x, y: x + x, lambda x, y: x + y + 1, lambda x, y: max(y, x)]
+    "function",
+    [
+        operator.add,
+        operator.sub,
+        lambda x, y: x + x,
+        lambda x, y: x + y + 1,
+        lambda x, y: max(y, x),
+    ],
 )
 def test_other_folds_stay_loops(function):
     assert operators_of_reduce_nodes(function, float) == []

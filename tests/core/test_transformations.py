@@ -8,6 +8,7 @@ from headrace.ir import (
     Alloc,
     Branch,
     Check,
+    For,
     Loop,
     Map,
     Region,
@@ -132,8 +133,9 @@ def test_loops_become_maps_with_reductions_and_last_values():
         return total, count, i
 
     result = Optimized(f, sample(4, 5))
-    assert not result.all(Loop)
-    assert {x.wcr.name for x in result.all(Tasklet) if x.wcr} == {"add", "checked_add"}
+    nest = result.nests[0]  # Only the sum's redo, behind a test, is a loop.
+    assert len(unnest(nest)[0]) == 2 and isinstance(nest, Map)
+    assert {x.wcr.name for x in walk((nest,)) if isinstance(x, Tasklet)} == {"add", "checked_add"}
 
 
 def running_sum(a):
@@ -176,7 +178,7 @@ def test_interchange_gives_unit_stride():
                     c[i, j] += a[i, k] * b[k, j]
 
     (nest,) = Optimized(product, sample(3, 4), sample(4, 5), sample(3, 5)).nests
-    assert [loop.symbol.name[0] for loop in unnest(nest)[0]] == ["i", "k", "j"]
+    assert [loop.symbol.name[0] for loop in unnest(nest, For)[0]] == ["i", "k", "j"]
 
 
 def test_interchange_refuses_a_triangle():

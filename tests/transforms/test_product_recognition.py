@@ -5,8 +5,10 @@ import pytest
 
 import headrace as hr
 from headrace.ir import Call, Machine
-from headrace.transforms import pipelines, product_recognition
+from headrace.ir.thresholds import Thresholds
+from headrace.transforms import pipelines
 from headrace.transforms.base import Settings
+from tests.machines import thresholds_with
 from tests.support import agree, interpreted, sample
 from tests.sweeps import sampled
 from tests.transforms.support import behaves, nodes, sdfg_of
@@ -107,22 +109,26 @@ def optimized(function, *args, **options):
     return sdfg_of(hr.jit(function, **options), *args).optimize()
 
 
+BLOCKS = dict.fromkeys(("least_product_block", "product_block_elements", "triangle_block"), 7)
+
+
 def optimize_without_calls(graph, _):
     """The interpreter checks bounds, but runs no BLAS."""
-    machine = Machine(implementations=("portable", "blas"))
+    machine = Machine(implementations=("portable", "blas"), thresholds=Thresholds(**BLOCKS))
     return pipelines.run(pipelines.OPTIMIZE, graph, Settings(machine))
 
 
 @pytest.mark.parametrize("function", sampled(PRODUCTS, 2))
-def test_loops_reach_gemm(function, monkeypatch):
-    for name in ("_LEAST_BLOCK", "_BLOCK_ELEMENTS", "_TRIANGLE_BLOCK"):
-        monkeypatch.setattr(product_recognition, name, 7)
+def test_loops_reach_gemm(function):
     a, b, *_ = args = operands()
-    sdfg = optimized(function, *args)
+    with thresholds_with(**BLOCKS):
+        sdfg = optimized(function, *args)
     assert nodes(sdfg, Call)
-    a[3, 4], a[9, 5], b[4, 2], b[5, 11], b[7, 16] = np.inf, np.nan, 0, -np.inf, np.nan
+    a[9, 5], b[4, 2], b[7, 16] = np.nan, 0, np.nan
     agree(function, *args, using=interpreted(function, [optimize_without_calls]))
     if function in (scaled_first, dot_products, upper_triangle):
+        agree(function, *args, using=sdfg)
+        a[3, 4], b[5, 11] = np.inf, -np.inf  # These take the loops as they are written.
         agree(function, *args, using=sdfg)
 
 
