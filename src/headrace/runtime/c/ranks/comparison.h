@@ -50,26 +50,42 @@ static uint64_t finished(checksum *sum) {
 
 static bool matters(uint8_t uses) { return uses & HR_IS_READ || (uses & (HR_IS_SHARED | HR_IS_SET)) == HR_IS_SHARED; }
 
-static inline void append_element(checksum *sum, const hr_compared *a, const char *element) {
-    if (a->is_long_double)
-        for (int k = 0; k < a->item_size; k += sizeof(long double)) append(sum, element + k, HR_LONG_DOUBLE_BYTES);
-    else if (a->item_size == 8) append(sum, element, 8); /* A known size needs no call of memcpy. */
-    else if (a->item_size == 4) append(sum, element, 4);
-    else append(sum, element, a->item_size);
+/* Copies side by side those of `count` elements that matter, and gives their number. */
+static inline int64_t packed(char *to, const hr_compared *a, int64_t at, int64_t stride, int64_t count, int size) {
+    const char *data = a->data;
+    const uint8_t *uses = a->uses;
+    int64_t kept = 0, low = a->low;
+    for (; count--; at += stride) {
+        memcpy(to + kept * size, data + at * size, size);
+        kept += !uses || matters(uses[at - low]);
+    }
+    return kept;
+}
+
+static void append_row(checksum *sum, const hr_compared *a, int64_t at, int64_t stride, int64_t count) {
+    char row[CHUNK_BYTES];
+    for (int64_t size = a->item_size, step; (step = least(count, CHUNK_BYTES / size)) > 0; count -= step) {
+        int64_t bytes = size * (size == 8   ? packed(row, a, at, stride, step, 8) /* A known size needs no call. */
+                                : size == 4 ? packed(row, a, at, stride, step, 4)
+                                : size == 1 ? packed(row, a, at, stride, step, 1)
+                                            : packed(row, a, at, stride, step, size));
+        for (int64_t k = 0; a->is_long_double && k < bytes; k += sizeof(long double))
+            memset(row + k + HR_LONG_DOUBLE_BYTES, 0, sizeof(long double) - HR_LONG_DOUBLE_BYTES);
+        append(sum, row, bytes);
+        at += step * stride;
+    }
 }
 
 /* Appends `count` slices along axis `d`, the first at the offset `at`. Strides do not show in the
  * sum. From the axis `dense` on, the elements lie side by side and all their bytes count. */
 static void append_slices(checksum *sum, const hr_compared *a, int dense, int d, int64_t at, int64_t count) {
-    const char *data = a->data;
     if (d >= dense) {
         for (int e = d + 1; e < a->rank; e++) count *= a->shape[e];
-        append(sum, data + at * a->item_size, count * a->item_size);
+        append(sum, (const char *)a->data + at * a->item_size, count * a->item_size);
     } else if (d + 1 < a->rank) {
         for (; count--; at += a->strides[d]) append_slices(sum, a, dense, d + 1, at, a->shape[d + 1]);
     } else {
-        for (; count--; at += a->strides[d])
-            if (!a->uses || matters(a->uses[at - a->low])) append_element(sum, a, data + at * a->item_size);
+        append_row(sum, a, at, a->strides[d], count);
     }
 }
 
