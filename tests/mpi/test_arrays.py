@@ -71,6 +71,15 @@ def test_redistribution_keeps_every_element():
 
 
 @on_ranks(3)
+def test_strides_that_are_negative_or_zero_or_overlap():
+    for dtype, strides in itertools.product("bh", itertools.product(range(-2, 3), repeat=2)):
+        middle = np.arange(120, dtype=dtype)[60:]
+        whole = np.lib.stride_tricks.as_strided(middle, (13, 7), strides)
+        for distribution in MATRICES:
+            assert_holds(mpi.scatter(whole, distribution=distribution), whole)
+
+
+@on_ranks(3)
 def test_long_messages_are_split():
     sizes, make = [], exchange._datatype
 

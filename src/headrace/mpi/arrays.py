@@ -128,6 +128,8 @@ def scatter(
             )
         part = _part(team, shape, dtype, grid, distribution)
         held = np.empty((0,) * len(shape), dtype) if array is None else given
+        if -1 in held.strides:  # Open MPI reads this stride in a datatype as "side by side".
+            held = held.copy()
         source = Side(held, layouts.on_root(shape, root, team.size))
         exchange(team, part.facts, (source, part.side))
     return Array(part)
