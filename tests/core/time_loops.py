@@ -173,11 +173,12 @@ class TimeLoop(_Writer):
     def renewed(self):
         x, margins = self.field(), self.margins()
         inner = self.window(margins, False)
-        return [
-            f"new = {self.pick(f'{x}.copy()', f'np.zeros_like({x})')}",
-            f"new[{inner}] = {self.neighbours(margins)}",
-            self.pick(f"{x} = new", f"{x}[:] = new", f"{self.field()}, {x} = {x}, new"),
-        ]
+        made, values = self.pick(f"{x}.copy()", f"np.zeros_like({x})"), self.neighbours(margins)
+        other = self.field()
+        # CPython 3.11.2 keeps the wrong value in `x, x = x, new`.
+        rotation = f"{x} = new" if other == x else f"{other}, {x} = {x}, new"
+        ending = self.pick(f"{x} = new", f"{x}[:] = new", rotation)
+        return [f"new = {made}", f"new[{inner}] = {values}", ending]
 
     def conditional(self):
         test = self.pick("t % 2", "t % 3 == 0", "t < 2", "t == steps - 1", "signal[t] > 0", "k > 0")

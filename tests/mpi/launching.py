@@ -55,7 +55,8 @@ def on_ranks(*counts, is_slow=False):
         def test(ranks):
             outcomes, output = _outcomes(module, is_slow, ranks)
             for rank, own in enumerate(outcomes):
-                assert own.get(name, f"it did not end:\n{output}") == "", f"on rank {rank}"
+                failure = own.get(name, f"it did not end:\n{output}")
+                assert not failure, f"on rank {rank}: {failure}"
 
         return pytest.mark.slow(test) if is_slow else test
 
