@@ -31,7 +31,7 @@ def with_interface(translation: Translation) -> tuple[Graph, Held]:
         zip(translation.probes, translation.found, strict=True)
     ):
         parent, key = translation.probes[probe.parent], probe.key
-        if probe.access == Access.ROOT or key is None:
+        if probe.access not in (Access.ATTRIBUTE, Access.ITEM, Access.GLOBAL):
             continue
         if parent.access == Access.ROOT and parent.parent < 2:
             is_listed = isinstance(key, int) and key < len(names)

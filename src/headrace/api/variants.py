@@ -75,7 +75,7 @@ def _miss(variant: Manifest, roots: Sequence[Any]) -> _Miss | None:
     for k, probe in enumerate(probes):
         parent = (roots if probe.access == Access.ROOT else found)[probe.parent]
         try:
-            found.append(follow(parent, probe.access, probe.key))
+            found.append(follow(parent, probe.access, probe.key, found))
             now = fingerprint(found[-1], probe.test)
         except Exception:  # A property may raise anything, and an array may be none any more.
             now = fingerprint(found[k], Test.TYPE) if len(found) > k else "missing"
@@ -92,8 +92,14 @@ def _name(number: int, probes: Sequence[Probe], found: Sequence[Any], code: Code
     parent, access, key, *_ = probes[number]
     if access == Access.ROOT:
         return ("the positional arguments", "the keywords", "the function")[parent]
-    if access == Access.GLOBAL:
-        return str(key)
+    if access in (Access.GLOBAL, Access.NAMED):
+        return str(key).rpartition(":")[2]
+    if access == Access.CALL:
+        operands = (_name(k, probes, found, code) for k in (parent, *key[1:]))
+        return f"{key[0].partition(':')[2]}({', '.join(operands)})"
+    if access in (Access.MEMBER, Access.OWN):
+        owner = _name(parent, probes, found, code)
+        return f"{owner}.{key}" if access == Access.MEMBER else f"{key!r} in vars({owner})"
     above = probes[parent]
     if above.access == Access.ROOT and above.parent < 2:
         if not isinstance(key, int):
@@ -130,7 +136,7 @@ def _in_words(fingerprint: str, test: Test) -> str:
     kind, _, detail = fingerprint.partition(" ")
     kind = kind.rpartition(":")[2]
     if not detail:
-        return kind if kind == "missing" else f"of type {kind}"
+        return "missing" if kind in ("missing", "_Absent") else f"of type {kind}"
     if test == Test.SAME:
         return detail.partition("(")[0].rpartition(":")[2]  # A class's fields follow its name.
     if test != Test.ARRAY:

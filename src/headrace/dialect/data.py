@@ -30,7 +30,7 @@ class Declaration:
         return self if isinstance(storage, enum.Enum) else NotImplemented
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Declaration) and repr(self) == repr(other)
+        return repr(self) == repr(other) if isinstance(other, Declaration) else NotImplemented
 
     def __hash__(self) -> int:
         return hash(repr(self))
@@ -47,6 +47,15 @@ class Scalar(Declaration):
 
     def __call__(self, value: Any) -> Any:
         return self.type(value)
+
+    def __eq__(self, other: object) -> bool:
+        """It equals what its dtype equals, such as `np.float32`."""
+        if isinstance(other, np.dtype | type):
+            return bool(self.dtype == other)
+        return super().__eq__(other)
+
+    def __hash__(self) -> int:
+        return hash(self.dtype)
 
     def __getitem__(self, shape: Any) -> "Array":
         return Array(self, shape)

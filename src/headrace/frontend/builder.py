@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
 
 from headrace.expr import (
     FALSE,
@@ -47,6 +47,9 @@ from headrace.ir import (
 from headrace.ir.thresholds import Thresholds
 from headrace.runtime.probes import MAX_RANK, qualified_name
 
+if TYPE_CHECKING:
+    from headrace.frontend.objects import Objects
+
 MAX_SPLITS = 1000
 
 T = TypeVar("T")
@@ -84,6 +87,7 @@ class Checkpoint:
 
 class Builder:
     call: Callable[..., Value]  # Calls any function as the user's code would.
+    objects: "Objects"
     dialect: Any  # Its scope, in a function that uses it.
     reference: Callable[[Any], str | int]  # How run-time code finds a class or a function.
 

@@ -1,10 +1,7 @@
-"""Calls and attribute reads: finds what an object means, and applies it."""
+"""Calls: finds what an object means, and applies it."""
 
 import functools
-import inspect
 import operator
-import sys
-import sysconfig
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from types import BuiltinFunctionType, FunctionType
@@ -12,32 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from headrace.frontend import lists, registry
+from headrace.frontend import lists, protocols, registry
 from headrace.frontend.builder import Builder
 from headrace.frontend.control import operate
 from headrace.frontend.functions import Function, library_function, user_function
 from headrace.frontend.inputs import Inputs, is_builtin_code
+from headrace.frontend.objects import is_foreign, is_object
 from headrace.frontend.signals import Raises, Unsupported
 from headrace.frontend.values import (
-    Abstract,
     Array,
     Choice,
     External,
     Hosted,
     Method,
     Scalar,
-    Scoped,
     Value,
     describe,
-    is_number,
     is_static,
     is_wide_integer,
-    kind_of,
 )
-from headrace.runtime.probes import Access, qualified_name
+from headrace.runtime.probes import Access, Test, qualified_name
 
 Keywords = Mapping[str, Value]
-_STDLIB = (sysconfig.get_path("stdlib"), "<frozen")
 _RING = (operator.add, operator.sub, operator.mul)
 _IMMUTABLE = (str, bytes, tuple, range, slice, int, float, complex, np.generic, np.dtype)
 
@@ -59,9 +52,19 @@ class Calls:
             return self._call_external(callee, args, keywords)
         if isinstance(callee, Function):
             return self._inline(callee, callee.bind(b, args, keywords))
-        if callee is getattr and len(args) == 2 and isinstance(args[1], str):
-            return self._attribute(b.definite(args[0]), args[1])
-        if _is_pure(callee) and is_static((*args, *keywords.values())):
+        found, may_fold = registry.implementation_of(callee) or callee, True
+        if protocols.holds_object((*args, *keywords.values())):
+            if rule := protocols.rule_for(callee, args):
+                return rule(b, *args, *keywords.values())
+            if isinstance(callee, FunctionType) and callee.__module__ == "enum":
+                return self._fold(callee, [*map(self._constant, args)], keywords)
+            if _takes(found, "numpy") or _takes(found, "python.math"):
+                convert = protocols.for_numpy if _takes(found, "numpy") else protocols.for_math
+                args = [convert(b, x) for x in args]
+                keywords = {name: convert(b, x) for name, x in keywords.items()}
+            # Folding would run their special methods with no probe.
+            may_fold = found is callee or not protocols.holds_object((*args, *keywords.values()))
+        if may_fold and _is_pure(callee) and is_static((*args, *keywords.values())):
             result = self._fold(callee, args, keywords)
             # A loop's first constants are variables later, so they must behave as those do.
             outgrows = (
@@ -69,7 +72,6 @@ class Calls:
             )
             if not (outgrows and b.loop_started):
                 return result
-        found = registry.implementation_of(callee) or callee
         if found is callee and _is_pure(callee) and any(isinstance(x, Choice) for x in args):
             return self._call(callee, [*map(b.definite, args)], keywords)
         if isinstance(found, registry.Primitive):
@@ -77,6 +79,14 @@ class Calls:
         if isinstance(found, FunctionType) and is_builtin_code(found):
             return self._call(_library_function(found), [*map(b.definite, args)], keywords)
         return self._construct(callee, args, keywords)
+
+    def _constant(self, value: Value) -> Value:
+        """An operand of a method of `enum`, which runs while compiling."""
+        if isinstance(value := self.b.definite(value), Scalar) and value.expr.type.is_integer:
+            return value.kind(self.b.constant(value.expr, "an integer that meets an enum's method"))
+        if not is_static(value):
+            raise Unsupported(f"an enum's method cannot take {describe(value)} here", "Use .value.")
+        return value
 
     def _call_primitive(
         self, found: registry.Primitive, args: Sequence[Value], keywords: Keywords
@@ -95,23 +105,22 @@ class Calls:
 
     def _call_external(self, callee: External, args: Sequence[Value], keywords: Keywords) -> Value:
         target, read = callee.object, functools.partial(self.inputs.attribute, callee)
-        if isinstance(target, FunctionType) and not _is_foreign(target):
+        if isinstance(target, FunctionType) and not is_foreign(target):
             return self._call(user_function(self.inputs, callee), args, keywords)
         if getattr(type(target), "is_headrace_function", False):
             return self._call(read("__wrapped__"), args, keywords)
         if isinstance(target, functools.partial):
             preset = dict(lists.contents(self.b, read("keywords")))
             return self._call(read("func"), (*read("args"), *args), {**preset, **keywords})
-        call = inspect.getattr_static(type(target), "__call__", None)
-        if isinstance(call, FunctionType) or hasattr(call, "is_headrace_function"):
-            return self._call(read("__call__"), args, keywords)
+        if isinstance(call := self.b.objects.special(callee, "__call__"), Method):
+            return self._call(call, args, keywords)
         raise _cannot_call(target)
 
     def _construct(self, callee: Value, args: Sequence[Value], keywords: Keywords) -> Value:
         if isinstance(callee, type) and issubclass(callee, BaseException) and not keywords:
             return Hosted(callee, tuple(args))
         if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
-            self.inputs.attribute(callee, "_fields")
+            self._require_plain_record(callee)
             if len(args) + len(keywords) < len(callee._fields):
                 defaults = lists.contents(self.b, self.inputs.attribute(callee, "_field_defaults"))
                 given = callee._fields[: len(args)]
@@ -120,9 +129,25 @@ class Calls:
                 return callee(*args, **keywords)
             except TypeError as error:
                 raise Raises(error) from None
+        call = self.b.objects.special(callee, "__call__") if is_object(callee) else None
+        if isinstance(call, Method) and isinstance(call.function, External):
+            return self._call(call, args, keywords)
         if isinstance(callee, Array | Scalar) or not callable(callee):
             raise Raises(TypeError(f"'{describe(callee)}' object is not callable"))
         raise _cannot_call(callee)
+
+    def _require_plain_record(self, kind: type) -> None:
+        """Building it while compiling must run only the code that `namedtuple` has generated."""
+        new, init = (self.b.objects.member(kind, x) for x in ("__new__", "__init__"))
+        if new.probe is None:
+            return
+        function = self.inputs.probe(new.probe, Access.ATTRIBUTE, "__func__", Test.TYPE)
+        module = self.inputs.read(function, Access.ATTRIBUTE, "__module__", "module")
+        is_generated = module.startswith("namedtuple_") and init.object is object.__init__
+        if not (is_generated and self.inputs.has_plain_items(self.inputs.locate(kind))):
+            raise Unsupported(
+                f"{kind.__name__} changes how a tuple is built or read, so it cannot be built here"
+            )
 
     def _fold(self, callee: Any, args: Sequence[Value], keywords: Keywords) -> Value:
         try:
@@ -141,40 +166,6 @@ class Calls:
             return tuple(items) if type(result) is tuple else lists.new_list(self.b, items)
         return result
 
-    def _attribute(self, owner: Value, name: str) -> Value:
-        kind = kind_of(owner)
-        served = (kind, np.generic) if is_number(owner) else (kind,)
-        for candidate in served if hasattr(kind, name) or isinstance(owner, Scoped) else ():
-            if entry := registry.ATTRIBUTES.get((candidate, name)):
-                return Method(entry[0], owner) if entry[1] else self._call(entry[0], [owner], {})
-        if isinstance(owner, tuple) and name == "_replace" and hasattr(kind, name):
-            return Method(_replace_fields, owner)
-        member = inspect.getattr_static(kind, name, None)
-        if isinstance(owner, External | tuple) and isinstance(member, property | FunctionType):
-            cls = kind if isinstance(owner, tuple) else self.inputs.attribute(owner, "__class__")
-            found = self.inputs.attribute(cls, name)
-            if isinstance(member, FunctionType):
-                return Method(found, owner)
-            getter = self.inputs.read(found.probe, Access.ATTRIBUTE, "fget", name)
-            return self._call(getter, [owner], {})
-        if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
-            self.inputs.attribute(kind, "_fields")
-        if isinstance(owner, External) or not isinstance(owner, Abstract):
-            try:
-                return self.inputs.attribute(owner, name)
-            except AttributeError as error:
-                if owner is None:
-                    raise Raises(error) from None
-                raise Unsupported(str(error), "Check its spelling.") from None
-        assert not isinstance(owner, Choice)
-        if not hasattr(kind, name):
-            raise Raises(AttributeError(f"'{kind.__name__}' object has no attribute '{name}'"))
-        raise Unsupported(f"{kind.__name__}.{name} is not supported")
-
-
-def _replace_fields(record: Any, /, **changes: Any) -> Any:
-    return type(record)(**{**dict(zip(type(record)._fields, record, strict=True)), **changes})
-
 
 _library_function = functools.cache(library_function)
 
@@ -185,11 +176,10 @@ def _is_pure(callee: Any) -> bool:
     return id(callee) in registry.PURE
 
 
-def _is_foreign(function: FunctionType) -> bool:
-    package = (function.__module__ or "").partition(".")[0]
-    return package in ("numpy", "scipy") or (
-        package in sys.stdlib_module_names and function.__code__.co_filename.startswith(_STDLIB)
-    )
+def _takes(found: Any, package: str) -> bool:
+    """Whether an implementation belongs to this part of the front end."""
+    module = getattr(getattr(found, "function", found), "__module__", None) or ""
+    return module.startswith(f"headrace.frontend.{package}")
 
 
 def _cannot_call(target: Any) -> Unsupported:

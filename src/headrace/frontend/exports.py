@@ -65,7 +65,11 @@ class Export:
                 return ["call", self.b.reference(value.function), *map(self.template, value.args)]
             case np.dtype():
                 return ["call", "numpy:dtype", ["literal", value.str]]
-            case External() | type() | enum.Enum():
+            case enum.Flag():
+                return self.template(Hosted(type(value), (value._value_,)))
+            case enum.Enum():
+                return self.template(Hosted(getattr, (type(value), value._name_)))
+            case External() | type():
                 return ["object", self.b.reference(value)]
             case _ if callable(value) and not isinstance(value, Abstract):
                 return ["object", self.b.reference(value)]
@@ -77,7 +81,12 @@ class Export:
         )
 
     def _record(self, kind: type, fields: Sequence[Template]) -> Template:
-        return ["tuple", *fields] if kind is tuple else ["call", self.b.reference(kind), *fields]
+        if kind is tuple:
+            return ["tuple", *fields]
+        if issubclass(kind, tuple) and not kind.__new__.__module__.startswith("namedtuple_"):
+            # Its own `__new__` has run once already.
+            return ["call", "builtins:tuple.__new__", self.template(kind), ["tuple", *fields]]
+        return ["call", self.b.reference(kind), *fields]
 
     def _contents(self, held: Value) -> Template:
         if not isinstance(held, lists.Growing):

@@ -1,10 +1,11 @@
 """Turns what a call brings with it, arguments and globals alike, into values and probes."""
 
 import enum
+import types
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, WrapperDescriptorType
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,9 @@ from headrace.runtime.probes import MAX_RANK, Access, Probe, Test
 
 Path = tuple[int, Access, Any]  # A step from what a probe has reached.
 
+IDENTITY = "operator:is_"
 MAX_ITEMS = 256
+_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 MODEST = 2**31  # Below this, the product of two integers needs no check for overflow.
 _BY_VALUE = (bool, str, bytes, type(None), type(...), range, np.dtype, enum.Enum, CodeType)
 _TRUSTED = (
@@ -71,6 +74,12 @@ def is_trusted_module(name: str) -> bool:
     return name.partition(".")[0] in _TRUSTED
 
 
+def is_users_class(kind: type) -> bool:
+    """Whether what it defines must be probed: it is written in Python, outside NumPy and us."""
+    package = str(kind.__module__).partition(".")[0]
+    return not kind.__flags__ & _IMMUTABLE_TYPE and package not in ("numpy", "headrace")
+
+
 def is_own(value: Any) -> bool:
     """Whether it is Headrace, or a part of its dialect."""
     if isinstance(value, ModuleType):
@@ -103,7 +112,7 @@ class Inputs:
         self._buffers: dict[int, Buffer] = {}
         self._numbers: dict[Hashable, int] = {}
         self._values: dict[Hashable, Value] = {}
-        self._by_identity: dict[int, int] = {}
+        self._reached: dict[int, tuple[int, ...]] = {}  # By a value's id, the probes that gave it.
         given = (*roots[0], *roots[1].values())
         arrays = (x for x in given if isinstance(x, np.ndarray) and x.ndim)
         self._is_large = any(
@@ -111,9 +120,8 @@ class Inputs:
         )
 
     def follow(self, parent: int, access: Access, key: Any) -> Any:
-        return probes.follow(
-            (self.roots if access == Access.ROOT else self.found)[parent], access, key
-        )
+        start = (self.roots if access == Access.ROOT else self.found)[parent]
+        return probes.follow(start, access, key, self.found)
 
     def probe(self, parent: int, access: Access, key: Any, test: Test) -> int:
         if (path := (parent, access, key, test)) not in self._numbers:
@@ -129,21 +137,58 @@ class Inputs:
         if "__name__" not in self.found[own]:
             return own
         self.probe(own, Access.ITEM, "__name__", Test.EQUAL)  # What tells modules apart on disk.
-        return self._by_identity.setdefault(id(self.found[own]), own)
+        return self._known_by_identity(own)
+
+    def fact(self, function: str, first: int, *second: int) -> Any:
+        """What a function says of the objects that probes reach. It must say so in every call."""
+        return self.found[self.probe(first, Access.CALL, (function, *second), Test.EQUAL)]
+
+    def class_of(self, number: int) -> int:
+        """The probe of the class of what a probe reaches."""
+        path = number, Access.CALL, ("builtins:type",)
+        return self._known_by_identity(self.probe(*path, Test.SAME))
+
+    def probes_of(self, value: Value) -> tuple[int, ...]:
+        """The probes that reach the very object for which `value` stands, if it is from outside."""
+        if isinstance(value, External | Mutable):
+            return () if value.probe is None else (value.probe,)
+        return self._reached.get(id(value), ())
+
+    def locate(self, constant: Any) -> int:
+        """A probe of a class, a function or a module, even one that only a library has named."""
+        if numbers := self.probes_of(constant):
+            return numbers[0]
+        try:
+            aliases = (f"types:{name}" for name, x in vars(types).items() if x is constant)
+            name = next(aliases, probes.qualified_name(constant))
+            return self.probe(0, Access.NAMED, name, Test.SAME)
+        except (ImportError, AttributeError, ValueError):
+            raise Unsupported(f"{constant!r} has no name by which to find it again") from None
+
+    def _note(self, value: Value, number: int) -> None:
+        self._reached[id(value)] = tuple(dict.fromkeys((*self.probes_of(value), number)))
+
+    def _known_by_identity(self, number: int) -> int:
+        """The first probe of the same object, through which all further facts are read."""
+        self._note(self.found[number], number)
+        if (first := self.probes_of(self.found[number])[0]) != number:
+            self.fact(IDENTITY, first, number)
+        return first
 
     def reference(self, constant: Any) -> str | int:
         """How run-time code finds a class, a function or a module again."""
         if isinstance(constant, External):
             return constant.probe
-        if id(constant) in self._by_identity and getattr(constant, "__module__", "") != "builtins":
-            return self._by_identity[id(constant)]
+        if self.probes_of(constant) and getattr(constant, "__module__", "") != "builtins":
+            return self.probes_of(constant)[0]
         return probes.qualified_name(constant)
 
     def attribute(self, owner: Any, name: str) -> Value:
+        """Its value as the call starts, which is right only for one that is stored."""
         if isinstance(owner, External):
             return self.read(owner.probe, Access.ATTRIBUTE, name, name, is_variable=True)
-        if id(owner) in self._by_identity and not is_trusted(owner):
-            return self.read(self._by_identity[id(owner)], Access.ATTRIBUTE, name, name)
+        if self.probes_of(owner) and not is_trusted(owner):
+            return self.read(self.locate(owner), Access.ATTRIBUTE, name, name)
         return getattr(owner, name)
 
     def read(
@@ -165,12 +210,14 @@ class Inputs:
         is_constant = kind is int or (kind is float and self.specialization.global_floats)
         if isinstance(found, _BY_VALUE) or (is_constant and not is_variable):
             number = self.probe(*path, Test.EQUAL)
-            if isinstance(found, enum.Enum):
-                self._by_identity[id(found)] = number
+            if is_users_class(kind):
+                self.class_of(number)
+                self._known_by_identity(number)
+            self._note(found, number)
             return found
         if kind in PYTHON_TYPES or isinstance(found, np.generic):
             return self._scalar(path, found, name)
-        if kind in (tuple, list, dict) or (isinstance(found, tuple) and hasattr(kind, "_fields")):
+        if kind in (tuple, list, dict) or self._is_record(path, found):
             return self._collection(self.probe(*path, Test.LENGTH), name, is_variable)
         if kind in (slice, MethodType):
             number = self.probe(*path, Test.TYPE)
@@ -187,9 +234,25 @@ class Inputs:
         is_known = registry.implementation_of(found) or id(found) in registry.PURE
         is_named = callable(found) and hasattr(found, "__name__") and is_trusted(found)
         if is_known or is_named or isinstance(found, ModuleType | type):
-            self._by_identity[id(found)] = self.probe(*path, Test.SAME)
+            self._known_by_identity(self.probe(*path, Test.SAME))
             return found
         return External(found, self.probe(*path, Test.TYPE))
+
+    def _is_record(self, path: Path, found: Any) -> bool:
+        """Whether it is a named tuple that is no more than its class and its items."""
+        if not (isinstance(found, tuple) and hasattr(type(found), "_fields")):
+            return False
+        number = self.probe(*path, Test.TYPE)
+        if not self.has_plain_items(self.class_of(number)):
+            return False
+        own = number, Access.ATTRIBUTE, "__dict__"
+        return not (hasattr(found, "__dict__") and self.found[self.probe(*own, Test.LENGTH)])
+
+    def has_plain_items(self, kind: int) -> bool:
+        """Whether a subclass of tuple gives its items as a tuple does, and so can hold values."""
+        names = "__iter__", "__len__", "__getitem__", "__getattribute__"
+        members = (self.found[self.probe(kind, Access.MEMBER, x, Test.TYPE)] for x in names)
+        return all(isinstance(x, WrapperDescriptorType) for x in members)
 
     def _own(self, path: Path, found: Any) -> Value:
         raise NeedsDialect
@@ -211,8 +274,6 @@ class Inputs:
             for key, label in zip(keys, labels, strict=True)
         ]
         if isinstance(found, tuple):
-            if type(found) is not tuple:
-                self.read(number, Access.ATTRIBUTE, "__class__", name)
             return rebuild(type(found), items)
         contents = tuple(zip(keys, items, strict=True) if isinstance(found, dict) else items)
         return Mutable(type(found), 0, contents, "it belongs to the caller", number)
@@ -239,7 +300,10 @@ class Inputs:
         _refuse_foreign(found, name)
         buffer = self._buffer(self._container(path, found, name, is_variable), found)
         self._add(path, Test.ARRAY, buffer.container)
-        return Array(buffer, buffer.container.whole, found.flags.writeable)
+        array = Array(buffer, buffer.container.whole, found.flags.writeable)
+        for value in (array, buffer):
+            self._note(value, self.probe(*path, Test.ARRAY))
+        return array
 
     def _container(self, path: Path, found: Any, name: str, is_variable: bool) -> Container:
         sizes = [self._size(f"{name}_n{axis}", n) for axis, n in enumerate(found.shape)]

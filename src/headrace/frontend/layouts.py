@@ -5,6 +5,7 @@ A layout keeps the part that they share as it is, and sends the rest through sto
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 from headrace.expr import (
@@ -91,6 +92,10 @@ def same(x: Value, y: Value) -> bool:
         return False
     if isinstance(x, tuple):
         return len(x) == len(y) and all(map(same, x, y))
+    if isinstance(x, slice):
+        return same(parts_of(x, {}), parts_of(y, {}))
+    if isinstance(x, Enum):
+        return False
     if isinstance(x, Array):
         return x.buffer is y.buffer and (x.window, x.is_writable) == (y.window, y.is_writable)
     if isinstance(x, Method):
@@ -102,7 +107,7 @@ def parts_of(value: Value, state: State) -> tuple[Value, ...] | None:
     """The values inside a record."""
     match value:
         case tuple():
-            return value
+            return tuple(value)  # A named tuple's own methods must not run on what it holds here.
         case slice():
             return value.start, value.stop, value.step
         case Range():
@@ -123,7 +128,7 @@ def category(value: Value) -> Any:
         return type(value), kind_of(value)
     if is_number(value) and not is_wide_integer(value):
         return kind_of(value)
-    return "fixed", type(value), value
+    return "fixed", type(value), id(value) if isinstance(value, Enum) else value
 
 
 def in_order(categories: Iterable[Hashable]) -> list[Hashable]:

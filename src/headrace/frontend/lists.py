@@ -17,6 +17,7 @@ from headrace.frontend.layouts import Fixed, Layout, Record, Sample, Strided, la
 from headrace.frontend.signals import Unsupported
 from headrace.frontend.values import (
     Array,
+    External,
     Missing,
     Mutable,
     Scalar,
@@ -262,5 +263,15 @@ def as_key(b: Builder, key: Value) -> Hashable:
         key = b.constant(key.expr, "the key of a dictionary")
     if not is_static(key):
         raise Unsupported("the keys of a dictionary must be constants", "Use an array.")
+    _require_plain_hash(b, key)
     constant: Hashable = key
     return constant
+
+
+def _require_plain_hash(b: Builder, key: Value) -> None:
+    """A dictionary is searched while compiling, which must run none of the user's code."""
+    for name in ("__eq__", "__hash__"):
+        if isinstance(getattr(b.objects.special(key, name), "function", None), External):
+            raise Unsupported(f"a key of a dictionary cannot have its own {name}", "Use a tuple.")
+    for item in key if isinstance(key, tuple) else ():
+        _require_plain_hash(b, item)

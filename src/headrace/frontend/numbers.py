@@ -1,6 +1,7 @@
 """Conversions between numbers, with the errors that Python and NumPy raise for them."""
 
 import math
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -29,6 +30,7 @@ from headrace.frontend.signals import Raises, Unsupported
 from headrace.frontend.values import (
     Array,
     Choice,
+    External,
     Scalar,
     Value,
     as_scalar,
@@ -119,6 +121,8 @@ def as_index(b: Builder, value: Value, error: type[Exception] = TypeError) -> Ex
         value = b.definite(value)
     if isinstance(value, Array) and not value.ndim:
         value = b.load(b.read(value))
+    if not is_number(value) and isinstance(value, External | int):  # By its `__index__`.
+        value = b.call(operator.index, value)
     if not all(map(_is_integer, options_of(value))):
         raise Raises(error(f"'{describe(value)}' object cannot be interpreted as an integer"))
     return convert(b, value, INDEX, checks_numpy=True)

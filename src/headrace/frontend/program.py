@@ -18,6 +18,7 @@ from headrace.frontend.functions import Function, positional_names, user_functio
 from headrace.frontend.inputs import Inputs, Path, Specialization
 from headrace.frontend.iteration import Body, Iterator
 from headrace.frontend.liveness import liveness_of
+from headrace.frontend.objects import Objects
 from headrace.frontend.oracle import Oracle
 from headrace.frontend.signals import NeedsDialect, PathEnds, Raises, Unsupported
 from headrace.frontend.statements import Executor
@@ -77,6 +78,7 @@ class Translator:
         self.b = b = Builder(Oracle(specialization.guards), strict, specialization.thresholds)
         self.inputs = self._inputs(roots, specialization)
         b.call, b.reference = self._calls().call, self.inputs.reference
+        b.objects = Objects(b, self.inputs)
         self._stack: list[Function] = []
 
     def _inputs(self, roots: Sequence[Any], specialization: Specialization) -> Inputs:

@@ -25,13 +25,17 @@ from headrace.expr import (
     type_of,
     value_of,
 )
-from headrace.frontend.signals import Raises, Unsupported
+from headrace.frontend.signals import NeedsConstant, Raises, Unsupported
 from headrace.ir import Container, Window
 
 Value: TypeAlias = Any
 Shape: TypeAlias = tuple[Expr, ...]
 
 PYTHON_TYPES: dict[type, Type] = {bool: BOOL, int: INDEX, float: FLOAT64, complex: COMPLEX128}
+_BASES: dict[type, Callable[[Any], Any]] = {
+    int: int.__index__, float: float.__float__, complex: complex.__complex__, str: str.__str__,
+    bytes: bytes.__bytes__,
+}  # fmt: skip
 
 
 class Abstract:
@@ -48,6 +52,10 @@ class Scalar(Abstract):
     @property
     def is_weak(self) -> bool:
         return self.kind in PYTHON_TYPES
+
+    def __bool__(self) -> bool:
+        """A primitive that tests an option as it stands must not take any number for true."""
+        raise NeedsConstant("this option", self.expr)
 
 
 @dataclass(eq=False)
@@ -127,6 +135,9 @@ class Choice(Abstract):
     tag: Expr
     options: tuple[Value, ...]
 
+    def __bool__(self) -> bool:
+        raise NeedsConstant("this option", self.tag)
+
 
 @dataclass(eq=False)
 class Mutable(Abstract):
@@ -199,6 +210,16 @@ def is_number(value: Value) -> bool:
     return isinstance(value, Scalar | np.number | np.bool_) or type(value) in PYTHON_TYPES
 
 
+def builtin_value(value: Value) -> Value:
+    """For a member of an `IntEnum`, a named tuple and their like, the plain value that it is."""
+    if isinstance(value, tuple):
+        return tuple(value)
+    for base, plain in _BASES.items():
+        if isinstance(value, base) and not isinstance(value, bool | np.generic):
+            return plain(value)
+    return value
+
+
 def is_wide_integer(value: Value) -> bool:
     """Whether it is a constant that compiled code cannot hold as a Python integer."""
     return type(value) is int and not -(2**63) <= value < 2**63
@@ -268,7 +289,7 @@ def number(expr: Expr, kind: type | None = None) -> Value:
 
 def rebuild(kind: type, items: Sequence[Value]) -> Value:
     """A tuple, named tuple or slice."""
-    return tuple(items) if kind is tuple else kind(*items)
+    return slice(*items) if kind is slice else tuple.__new__(kind, items)
 
 
 def memory_order(*arrays: Array) -> tuple[int, ...]:

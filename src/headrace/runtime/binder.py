@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, c_char_p, c_int, c_void_p, py_object
@@ -11,7 +12,8 @@ import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from headrace.runtime import cache, templates, toolchain
-from headrace.runtime.probes import Probe, Test, array_flags, digest
+from headrace.runtime.errors import CompileError
+from headrace.runtime.probes import ABSENT, Access, Probe, Test, array_flags, digest
 from headrace.runtime.state import Links, State
 from headrace.runtime.templates import Template
 
@@ -34,6 +36,7 @@ class Manifest(TypedDict):
 class _Probe(ctypes.Structure):
     _fields_ = (
         *((n, c_int) for n in ("parent", "access", "test", "length", "size", "flags", "written")),
+        ("operand", c_int),
         *((n, py_object) for n in ("key", "expected", "dtype", "keys")),
     )
 
@@ -56,6 +59,7 @@ class _Variant(ctypes.Structure):
 
 
 _GIVE_NONE, _GIVE_VALUE, _GIVE_TUPLE, _HANDLE = range(4)
+_NUMPY_ABI = 0x02000000  # The one whose arrays and table of functions `binder.c` declares.
 
 
 class Dispatcher:
@@ -64,7 +68,7 @@ class Dispatcher:
     def __init__(self) -> None:
         self._variants: list[_Variant] = []
         self._addresses: list[int] = []
-        self.call: Callable[..., Any] = native()(_multiarray_umath._ARRAY_API, self._addresses)
+        self.call: Callable[..., Any] = _dispatcher(self._addresses)
         self._state: State | None = None
         self._takes_turns = False
 
@@ -117,14 +121,29 @@ class Dispatcher:
         if (links["persistent"] or links["has_globals"]) and not self._takes_turns:
             # A new list, so that a thread that holds the old `call` cannot pass by the lock.
             self._addresses, self._takes_turns = list(self._addresses), True
-            self.call = self._state.in_turn(native()(_multiarray_umath._ARRAY_API, self._addresses))
+            self.call = self._state.in_turn(_dispatcher(self._addresses))
         return self._state.link(library, links)
+
+
+def _dispatcher(variants: list[int]) -> Callable[..., Any]:
+    if (abi := _multiarray_umath._get_ndarray_c_version()) != _NUMPY_ABI:
+        raise CompileError(
+            f"NumPy {np.__version__} has the binary interface {abi:#x}, and this release of "
+            f"Headrace knows only {_NUMPY_ABI:#x}.\nUpgrade Headrace, or install NumPy 2."
+        )
+    return native()(_multiarray_umath._ARRAY_API, ABSENT, variants)
 
 
 def _probe(probe: Probe, value: Any) -> _Probe:
     by_value = probe.test in (Test.SAME, Test.EQUAL)
     test = _Probe(probe.parent, probe.access, probe.test)
     test.key, test.expected = probe.key, value if by_value else type(value)
+    if probe.access == Access.CALL:
+        test.key, test.operand = templates.resolve(probe.key[0], ()), (*probe.key, -1)[1]
+    elif probe.access == Access.NAMED:
+        test.key = value
+    elif isinstance(probe.key, str):
+        test.key = sys.intern(probe.key)  # Python's cache of lookups goes by identity.
     if probe.test == Test.LENGTH:
         test.length = len(value)
         if type(value) is dict:
@@ -181,5 +200,5 @@ def native() -> Callable[..., Callable[..., Any]]:
     if library is None:
         library = cache.store(key, _build(), {}, ctypes.PyDLL)[1]
     make = library.make_dispatcher
-    make.argtypes, make.restype = (py_object, py_object), py_object
+    make.argtypes, make.restype = (py_object,) * 3, py_object
     return make

@@ -11,5 +11,10 @@ def reduce_in_numpy(ufunc: str, array: Any, *, out: Any, **options: Any) -> None
         out[...] = getattr(np, ufunc).reduce(array, dtype=out.dtype, **options)
 
 
+def remember(owner: Any, name: str, value: Any) -> None:
+    """Stores the value of a cached property, as `functools` does."""
+    vars(owner)[name] = value
+
+
 def round_into(out: Any, number: float, digits: int) -> None:
     out[...] = round(number, digits)

@@ -6,8 +6,9 @@ exactly when its probes pass, so they serve as its argument binding and as its c
 
 import builtins
 import hashlib
+import pkgutil
 from collections.abc import Sequence
-from enum import IntEnum
+from enum import Enum, IntEnum
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
@@ -24,6 +25,17 @@ class Access(IntEnum):
     ATTRIBUTE = 1
     ITEM = 2
     GLOBAL = 3  # An item of a module's dictionary, or else a builtin.
+    MEMBER = 4  # What a class or its bases define, as it stands in their dictionary, or `ABSENT`.
+    OWN = 5  # Whether an instance's own dictionary has the key.
+    CALL = 6  # The key is a function's "module:name", then any probe that gives a second operand.
+    NAMED = 7  # The key is the "module:name" of something that a library defines.
+
+
+class _Absent:
+    """What a lookup gives if it finds nothing."""
+
+
+ABSENT = _Absent()
 
 
 class Test(IntEnum):
@@ -38,17 +50,28 @@ class Test(IntEnum):
 class Probe(NamedTuple):
     parent: int
     access: Access
-    key: str | int | None
+    key: Any
     test: Test
     fingerprint: str
 
 
-def follow(parent: Any, access: Access, key: Any) -> Any:
-    if access == Access.ATTRIBUTE:
-        return getattr(parent, key)
-    if access == Access.GLOBAL and key not in parent:
-        return vars(builtins)[key]
-    return parent if access == Access.ROOT else parent[key]
+def follow(parent: Any, access: Access, key: Any, found: Sequence[Any] = ()) -> Any:
+    match access:
+        case Access.ROOT:
+            return parent
+        case Access.ATTRIBUTE:
+            return getattr(parent, key)
+        case Access.GLOBAL if key not in parent:
+            return vars(builtins)[key]
+        case Access.MEMBER:
+            return next((vars(x)[key] for x in parent.__mro__ if key in vars(x)), ABSENT)
+        case Access.OWN:
+            return key in object.__getattribute__(parent, "__dict__")
+        case Access.CALL:
+            return pkgutil.resolve_name(key[0])(parent, *(found[k] for k in key[1:]))
+        case Access.NAMED:
+            return pkgutil.resolve_name(key)
+    return parent[key]
 
 
 def replay(probes: Sequence[Probe], roots: Sequence[Any]) -> list[Any] | None:
@@ -57,7 +80,7 @@ def replay(probes: Sequence[Probe], roots: Sequence[Any]) -> list[Any] | None:
     for probe in probes:
         parent = (roots if probe.access == Access.ROOT else found)[probe.parent]
         try:
-            found.append(follow(parent, probe.access, probe.key))
+            found.append(follow(parent, probe.access, probe.key, found))
             if fingerprint(found[-1], probe.test) != probe.fingerprint:
                 return None
         except Exception:  # A property may raise anything.
@@ -73,7 +96,7 @@ def fingerprint(value: Any, test: Test) -> str:
     if test == Test.SAME:
         return f"{kind} {qualified_name(value)}{_fields(value) if isinstance(value, type) else ''}"
     if test == Test.EQUAL:
-        return f"{kind} {code_digest(value) if isinstance(value, CodeType) else repr(value)}"
+        return f"{kind} {code_digest(value) if isinstance(value, CodeType) else _text(value)}"
     if test == Test.LENGTH:
         return f"{kind} {[*value] if type(value) is dict else len(value)}"
     if test == Test.ARRAY:
@@ -81,11 +104,24 @@ def fingerprint(value: Any, test: Test) -> str:
     return kind
 
 
+def _text(value: Any) -> str:
+    """Its `repr`, but not one that a user's class defines, which may leave anything out."""
+    plain = (x for x in (int, float, complex, str, bytes) if isinstance(value, x))
+    base: Any = next(plain, type(value))
+    if isinstance(value, Enum):
+        held = _text(value._value_) if base is type(value) else base.__repr__(value)
+        return f"{value._name_} ({held})"
+    return repr(value) if type(value) is bool else str(base.__repr__(value))
+
+
 def _fields(kind: type) -> str:
-    """The layout of a named tuple or a dataclass, which can change while its name does not."""
+    """What can change in a class while its name does not: its bases, fields and enum members."""
     fields = getattr(kind, "__dataclass_fields__", {}).values()
     layout = [(field.name, field.init, field.kw_only) for field in fields]
-    return repr((getattr(kind, "_fields", layout), getattr(kind, "_field_defaults", {})))
+    members = [*map(_text, kind.__members__.values())] if issubclass(kind, Enum) else []
+    bases = [*map(qualified_name, kind.__mro__[1:])]
+    defaults = getattr(kind, "_field_defaults", {})
+    return repr((getattr(kind, "_fields", layout), defaults, members, bases))
 
 
 def qualified_name(value: Any) -> str:

@@ -50,7 +50,7 @@ class DialectInputs(Inputs):
         if isinstance(found, Size | data.Declaration):
             self.probe(*path, Test.EQUAL)
         elif isinstance(found, ModuleType | type | FunctionType | Construct):
-            self._by_identity[id(found)] = self.probe(*path, Test.SAME)
+            self._known_by_identity(self.probe(*path, Test.SAME))
         else:
             return self.opaque(path)
         return found
@@ -178,7 +178,7 @@ class DialectInputs(Inputs):
         lists: list[list[Any]] = [self.probes, self.found, self.parameters, self.arguments]
         lists += self.overlapping, self.symbols
         tables: list[dict[Any, Any]] = [self._buffers, self._numbers, self._values]
-        tables += self._by_identity, self._inferred
+        tables += self._reached, self._inferred
         lengths, copies = [len(x) for x in lists], [dict(x) for x in tables]
         known, guards, overlapping = set(oracle.example), len(oracle.entry_guards), b.overlapping
 

@@ -22,10 +22,10 @@ from headrace.frontend import iteration, lists
 from headrace.frontend.builder import Builder
 from headrace.frontend.control import loop, operate
 from headrace.frontend.numbers import as_index, constant_index, convert
+from headrace.frontend.protocols import for_numpy
 from headrace.frontend.signals import Raises, Unsupported
 from headrace.frontend.values import (
     Array,
-    Choice,
     Mutable,
     Range,
     Shape,
@@ -51,8 +51,8 @@ def is_sequence(value: Value) -> bool:
 
 def as_array(b: Builder, value: Value, type: Type | None = None) -> Array:
     """What `np.asarray` gives."""
-    if isinstance(value, Choice) and not is_number(value):
-        value = b.definite(value)
+    if not is_number(value):
+        value = for_numpy(b, b.definite(value))
     if isinstance(value, Array):
         return value if type is None or type is value.type else copy(b, value, type)
     shape, dtypes = _survey(b, value)
@@ -90,6 +90,7 @@ def _settled(b: Builder, value: Value, widest: Type) -> Value:
 
 def _survey(b: Builder, value: Value) -> tuple[Shape, list[np.dtype[np.generic]]]:
     """The shape of a nested sequence by its first items, and the dtypes of all of them."""
+    value = for_numpy(b, value)
     if is_number(value):
         return (), [np.result_type(x if type(x) is int else kind_of(x)) for x in options_of(value)]
     value = b.definite(value)
@@ -133,6 +134,7 @@ def _require_row_of(rows: Value, dtype: Value) -> None:
 
 def _fill(b: Builder, target: Array, value: Value) -> None:
     message = "setting an array element with a sequence: the items have different shapes"
+    value = for_numpy(b, value)
     if is_number(value):
         b.check(equal(target.ndim, 0), ValueError, message)
         b.emit(Tasklet(target.window.at(), convert(b, value, target.type)))

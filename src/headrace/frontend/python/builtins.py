@@ -13,26 +13,32 @@ from headrace.frontend.builder import Builder
 from headrace.frontend.choices import choose, named
 from headrace.frontend.exports import call_python
 from headrace.frontend.iteration import Counted, Iterator
-from headrace.frontend.numbers import as_index, as_one_integer, constant_index, convert, scalar_of
+from headrace.frontend.numbers import (
+    as_index,
+    as_one_integer,
+    constant_flag,
+    constant_index,
+    convert,
+    scalar_of,
+)
 from headrace.frontend.signals import Raises, Unsupported
 from headrace.frontend.values import (
     Array,
     Choice,
-    External,
     Range,
     Value,
     as_scalar,
     describe,
     is_number,
-    is_static,
     kind_of,
     number,
     scalar_type,
 )
 from headrace.runtime.hosted import round_into
+from headrace.runtime.probes import ABSENT
 
 registry.pure(int, float, complex, len, range, min, max, round, pow, divmod, sum, sorted)
-registry.pure(issubclass, operator.index, any, all)
+registry.pure(operator.index, any, all)
 
 
 def _number(b: Builder, value: Value) -> Value:
@@ -69,19 +75,36 @@ def make_slice(b: Builder, *ends: Value) -> slice:
 
 @registry.primitive(type)
 def type_of(b: Builder, value: Value) -> Value:
-    return b.call(getattr, value, "__class__") if isinstance(value, External) else kind_of(value)
+    return b.objects.class_of(value)
 
 
 @registry.primitive(isinstance)
 def is_instance(b: Builder, value: Value, classes: Value) -> bool:
-    return issubclass(kind_of(value), classes)
+    return b.objects.is_instance(value, classes)
+
+
+@registry.primitive(issubclass)
+def is_subclass(b: Builder, kind: Value, classes: Value) -> bool:
+    return b.objects.is_subclass(kind, classes)
+
+
+def _as_name(name: Value) -> str:
+    if not isinstance(name, str):
+        raise Unsupported("the name of an attribute must be known while compiling")
+    return str.__str__(name)
 
 
 @registry.primitive(hasattr)
-def has_attribute(b: Builder, value: Value, name: str) -> bool:
-    if isinstance(value, External):
-        raise Unsupported("hasattr is not supported for this object", "Use isinstance.")
-    return hasattr(value if is_static(value) else kind_of(value), name)
+def has_attribute(b: Builder, value: Value, name: Value) -> bool:
+    return b.objects.has_attribute(value, _as_name(name))
+
+
+@registry.primitive(getattr, takes_choices=True)
+def get_attribute(b: Builder, value: Value, name: Value, default: Value = ABSENT) -> Value:
+    value, name = b.definite(value), _as_name(b.definite(name))
+    if default is ABSENT:
+        return b.objects.attribute(value, name)
+    return default if (found := b.objects.lookup(value, name)) is ABSENT else found
 
 
 @registry.composite(functools.partial)
@@ -149,7 +172,7 @@ def _enumerate_lazily(b: Builder, generator: Iterator, first: Expr) -> Iterator:
 def make_zip(b: Builder, *iterables: Value, strict: Value = False) -> Iterator:
     columns = [iteration.counted(b, x) for x in iterables]
     counts = sorted((x.count for x in columns), key=lambda count: bool(count.symbols)) or [ZERO]
-    for count in counts[1:] if strict else ():
+    for count in counts[1:] if constant_flag(b, strict, "strict") else ():
         is_same = equal(b.at_least(count, ZERO), b.at_least(counts[0], ZERO))
         b.check(is_same, ValueError, "zip() arguments differ in length")
     shortest = functools.reduce(b.at_most, counts)
@@ -249,10 +272,10 @@ def all_true(iterable: Any) -> Any:
 
 
 @registry.composite(functools.reduce)
-def fold(function: Any, iterable: Any, initial: Any = None) -> Any:
+def fold(function: Any, iterable: Any, initial: Any = ...) -> Any:
     for item in iterable:
-        initial = item if initial is None else function(initial, item)
-    if initial is None:
+        initial = item if initial is ... else function(initial, item)
+    if initial is ...:
         raise TypeError("reduce() of empty iterable with no initial value")
     return initial
 

@@ -8,6 +8,7 @@ import numpy as np
 from headrace.expr import FALSE, TRUE, ZERO, Expr, equal, less, negate
 from headrace.frontend import registry
 from headrace.frontend.builder import Builder
+from headrace.frontend.functions import Function
 from headrace.frontend.numbers import for_options, is_nonzero
 from headrace.frontend.numpy import indexing
 from headrace.frontend.numpy.arrays import as_array, is_sequence
@@ -17,17 +18,19 @@ from headrace.frontend.python.arithmetic import python_arithmetic
 from headrace.frontend.signals import Raises, Unsupported
 from headrace.frontend.values import (
     PYTHON_TYPES,
+    Abstract,
     Array,
     Choice,
-    External,
-    Hosted,
+    Method,
     Mutable,
     Range,
     Scalar,
     Value,
     as_scalar,
+    builtin_value,
     describe,
     is_number,
+    is_static,
     kind_of,
     number,
     options_of,
@@ -65,12 +68,10 @@ def _operate(b: Builder, ufunc: np.ufunc, operands: tuple[Value, ...]) -> Value:
         return python_arithmetic(b, ufunc.__name__, *operands)
     if kind_of(operands[0]) is str and ufunc in (np.add, np.remainder):
         return text.deferred(b, _BY_UFUNC[ufunc], *operands)
-    if ufunc in (np.equal, np.not_equal) and not any(
-        isinstance(x, Array | Hosted | External) for x in operands
-    ):
+    if ufunc in (np.equal, np.not_equal) and not any(isinstance(x, Array) for x in operands):
         is_equal = sequences.are_equal(b, *operands)
         return number(is_equal if ufunc is np.equal else negate(is_equal), bool)
-    if ufunc in _ORDERINGS and all(map(is_sequence, operands)):
+    if ufunc in _ORDERINGS and {*map(kind_of, operands)} in ({tuple}, {list}):
         return b.call(sequences.compare, _BY_UFUNC[ufunc], *operands)
     if ufunc is np.add and all(map(is_sequence, operands)):
         return sequences.concatenated(b, *operands)
@@ -138,8 +139,9 @@ def _truth(b: Builder, value: Value) -> Expr:
         return is_nonzero(b.let(b.read(value, *[ZERO] * value.ndim)))
     if isinstance(value, Mutable | Range):
         return less(0, as_scalar(b.call(len, value)).expr)
-    decides = any(hasattr(kind_of(value), method) for method in ("__bool__", "__len__"))
-    if isinstance(value, Hosted | External) and decides:
+    if isinstance(value, Function | Method):
+        return TRUE
+    if isinstance(value, Abstract):
         raise Unsupported(f"the truth of {describe(value)} is not known to compiled code")
     return TRUE if value else FALSE
 
@@ -151,18 +153,10 @@ def negation(value: Any) -> Any:
 
 @registry.primitive(operator.is_, takes_choices=True)
 def is_identical(b: Builder, x: Value, y: Value) -> Value:
-    def identical(p: Value, q: Value) -> Expr:
-        if kind_of(p) is not kind_of(q):
-            return FALSE
-        if kind_of(p) is bool:
-            return equal(as_scalar(p).expr, as_scalar(q).expr)
-        if isinstance(p, Array) and p is not q and p.buffer.may_alias(q.buffer):
-            raise Unsupported("`is` cannot tell arrays apart that may share memory")
-        if isinstance(p, Scalar | External) and p is not q:
-            raise Unsupported(f"`is` is not supported for {describe(p)}", "Use ==.")
-        return TRUE if p is q or (isinstance(p, str) and p == q) else FALSE
+    def against(p: Value, _: Expr) -> Expr:
+        return for_options(y, lambda q, _: b.objects.are_identical(p, q))
 
-    return number(for_options(x, lambda p, _: for_options(y, lambda q, _: identical(p, q))), bool)
+    return number(for_options(x, against), bool)
 
 
 @registry.composite(operator.is_not)
@@ -174,7 +168,16 @@ def is_not_identical(x: Any, y: Any) -> Any:
 def contains(container: Any, item: Any) -> Any:
     if isinstance(container, np.ndarray):
         return bool((container == item).any())
-    return any(x == item for x in container)
+    if isinstance(container, (str, bytes)):
+        return _is_part(container, item)
+    return any(sequences.matches(x, item) for x in container)  # type: ignore[call-arg]
+
+
+@registry.intrinsic
+def _is_part(b: Builder, whole: Value, part: Value) -> Value:
+    if not is_static((whole, part)):
+        raise Unsupported("text can be searched only if both sides are known while compiling")
+    return b.call(operator.contains, whole, builtin_value(part))
 
 
 @registry.primitive(operator.getitem, takes_choices=True)
@@ -191,7 +194,8 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
 def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
     owner = b.definite(owner)
     if isinstance(owner, Array):
-        indexing.set_item(b, owner, key, value if is_number(value) else b.definite(value))
+        value = value if is_number(value) else builtin_value(b.definite(value))
+        indexing.set_item(b, owner, key, value)
     elif isinstance(owner, Mutable):
         sequences.set_item(b, owner, key, value)
     elif entry := registry.ATTRIBUTES.get((kind_of(owner), "__setitem__")):

@@ -5,14 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from headrace.expr import FALSE, TRUE, ZERO, Expr, all_of, any_of, equal, index, less, value_of
+from headrace.expr import FALSE, TRUE, ZERO, Expr, any_of, equal, index, less, value_of
 from headrace.frontend import iteration, lists, registry
 from headrace.frontend.builder import Builder
+from headrace.frontend.functions import Function
 from headrace.frontend.numbers import as_index, constant_index
 from headrace.frontend.numpy.arrays import is_sequence
 from headrace.frontend.numpy.indexing import checked_index, slice_range
+from headrace.frontend.protocols import holds_object
 from headrace.frontend.signals import NeedsConstant, Raises, Split, Unsupported
 from headrace.frontend.values import (
+    Array,
+    External,
     Mutable,
     Range,
     Value,
@@ -23,6 +27,11 @@ from headrace.frontend.values import (
     kind_of,
     number,
 )
+
+# Values of different groups are never equal.
+_UNLIKE: tuple[Any, ...] = (
+    (int, float, complex, np.number, np.bool_), str, bytes, tuple, list, dict, range, slice
+)  # fmt: skip
 
 
 def _known_items(b: Builder, items: Mutable) -> list[Value]:
@@ -129,23 +138,41 @@ def pop(b: Builder, owner: Value, key: Value = -1) -> Value:
 
 
 def are_equal(b: Builder, x: Value, y: Value) -> Expr:
-    if is_static((x, y)):
+    """`==` of values that are not both numbers, and whose classes are Python's own."""
+    if is_static((x, y)) and not holds_object((x, y)):
         return TRUE if x == y else FALSE
-    if dict in (kind_of(x), kind_of(y)) or range in (kind_of(x), kind_of(y)):
+    kinds = {kind_of(x), kind_of(y)}
+    if kinds == {slice}:
+        return are_equal(b, *((z.start, z.stop, z.step) for z in (x, y)))
+    if kinds in ({tuple}, {list}):
+        return as_scalar(b.call(_have_equal_items, x, y)).expr
+    if any(z is None or isinstance(z, Function) for z in (x, y)):
+        return b.objects.are_identical(x, y)
+    groups = [next((k for k, z in enumerate(_UNLIKE) if issubclass(c, z)), None) for c in kinds]
+    if None in groups or len(set(groups)) < 2:
         raise Unsupported(f"comparing {describe(x)} and {describe(y)} is not supported")
-    if not (is_sequence(x) and is_sequence(y)) or isinstance(x, tuple) != isinstance(y, tuple):
-        return FALSE
-    left, right = iteration.unpack(b, x), iteration.unpack(b, y)
-    if len(left) != len(right):
-        return FALSE
-    tests = (b.call(bool, b.call(operator.eq, p, q)) for p, q in zip(left, right, strict=True))
-    return all_of(as_scalar(test).expr for test in tests)
+    return FALSE
+
+
+def _have_equal_items(x: Any, y: Any) -> Any:
+    return len(x) == len(y) and all(matches(p, q) for p, q in zip(x, y))  # type: ignore[call-arg] # noqa: B905
+
+
+@registry.primitive(takes_choices=True)
+def matches(b: Builder, x: Value, y: Value) -> Value:
+    """How a collection compares items: an object matches itself, whatever `==` says."""
+    x, y = (z if is_number(z) else b.definite(z) for z in (x, y))
+    if x is y and (is_static(x) or not is_number(x)):
+        return True
+    if all(isinstance(z, Array | External) for z in (x, y)) and b.call(operator.is_, x, y):
+        return True
+    return b.call(bool, b.call(operator.eq, x, y))
 
 
 def compare(relation: Any, x: Any, y: Any) -> Any:
     """Python's order of sequences: by the first items that differ, or else by length."""
     for p, q in zip(x, y):  # noqa: B905
-        if p != q:
+        if not matches(p, q):  # type: ignore[call-arg]
             return relation(p, q)
     return relation(len(x), len(y))
 
@@ -207,7 +234,7 @@ def reverse(items: Any) -> None:
 @registry.method((list, tuple), "index")
 def index_of(items: Any, wanted: Any) -> Any:
     for place, item in enumerate(items):
-        if item == wanted:
+        if matches(item, wanted):  # type: ignore[call-arg]
             return place
     raise ValueError("the item is not in the sequence")
 

@@ -28,7 +28,7 @@ def _register(function: Any) -> None:
     registry.primitive(function, takes_choices=True)(lambda b, *args: deferred(b, function, *args))
 
 
-for _function in (str, repr, format, str.format):
+for _function in (str, repr, format, str.format, str.__mod__):
     _register(_function)
 registry.method(str, "format")(str.format)
 

@@ -51,6 +51,11 @@ intptr_t PyObject_Size(object *), PyList_Size(object *);
 int PyTuple_SetItem(object *, intptr_t, object *), PyErr_CheckSignals(void);
 int PyObject_RichCompareBool(object *, object *, int);
 __attribute__((weak)) int PyDict_GetItemRef(object *, object *, object **); /* From 3.13 on. */
+object *PyObject_GenericGetDict(object *, void *);
+int PyDict_Contains(object *, object *);
+/* These two are outside the stable ABI, which has no quick way to search a class and its bases. */
+__attribute__((weak)) object *_PyType_Lookup(object *, object *);
+__attribute__((weak)) object *_PyType_LookupRef(object *, object *); /* From 3.13 on. */
 long long PyLong_AsLongLongAndOverflow(object *, int *);
 double PyFloat_AsDouble(object *), PyComplex_RealAsDouble(object *);
 double PyComplex_ImagAsDouble(object *);
@@ -64,10 +69,10 @@ static void **numpy;
 #define new_array NUMPY(94, array *, void *, object *, int, void *, void *, void *, int, object *)
 #define set_base NUMPY(282, int, array *, object *)
 
-enum { ROOT, ATTRIBUTE, ITEM, GLOBAL };
+enum { ROOT, ATTRIBUTE, ITEM, GLOBAL, MEMBER, OWN, CALL, NAMED };
 enum { TYPE, SAME, EQUAL, LENGTH, SCALAR, ARRAY };
 typedef struct {
-    int parent, access, test, length, item_size, flags, written;
+    int parent, access, test, length, item_size, flags, written, operand;
     object *key, *expected, *dtype, *keys;
 } probe;
 
@@ -108,11 +113,36 @@ static object *look_up(object *dictionary, object *key) {
     return value;
 }
 
+static object *absent;
+
+static object *member(object *class, object *name) {
+    object *value;
+    if (_PyType_LookupRef) value = _PyType_LookupRef(class, name);
+    else Py_IncRef(value = _PyType_Lookup(class, name));
+    return value ? value : (Py_IncRef(absent), absent);
+}
+
+static object *has_own(object *instance, object *name) {
+    object *dictionary = PyObject_GenericGetDict(instance, NULL);
+    int has = dictionary ? PyDict_Contains(dictionary, name) : -1;
+    Py_DecRef(dictionary);
+    return has < 0 ? NULL : PyBool_FromLong(has);
+}
+
 static object *follow(const probe *p, object **found, object **roots) {
-    if (p->access == ATTRIBUTE) return PyObject_GetAttr(found[p->parent], p->key);
-    if (p->access == ITEM) return PyObject_GetItem(found[p->parent], p->key);
     if (p->access == ROOT) return Py_IncRef(roots[p->parent]), roots[p->parent];
-    object *value = look_up(found[p->parent], p->key);
+    object *parent = found[p->parent], *value;
+    switch (p->access) {
+    case ATTRIBUTE: return PyObject_GetAttr(parent, p->key);
+    case ITEM: return PyObject_GetItem(parent, p->key);
+    case MEMBER: return member(parent, p->key);
+    case OWN: return has_own(parent, p->key);
+    case NAMED: return Py_IncRef(p->key), p->key;
+    case CALL:
+        value = p->operand < 0 ? NULL : found[p->operand];
+        return PyObject_CallFunctionObjArgs(p->key, parent, value, NULL);
+    }
+    value = look_up(parent, p->key);
     return value ? value : look_up(PyEval_GetBuiltins(), p->key);
 }
 
@@ -407,10 +437,11 @@ static object *dispatch(object *variants, object **roots, intptr_t _) {
     return roots[3];
 }
 
-object *make_dispatcher(object *numpy_api, object *variants) {
+object *make_dispatcher(object *numpy_api, object *nothing, object *variants) {
     static method definition = {"dispatch", dispatch, FASTCALL, NULL};
     if (!__atomic_load_n(&numpy, __ATOMIC_ACQUIRE)) { /* Two threads may both do this. */
         memory_handler = PyCapsule_New(&allocator, "mem_handler", NULL);
+        Py_IncRef(absent = nothing);
         pthread_atfork(NULL, NULL, note_fork);
         __atomic_store_n(&numpy, PyCapsule_GetPointer(numpy_api, NULL), __ATOMIC_RELEASE);
     }

@@ -1,0 +1,422 @@
+"""Python's data model: attributes, special methods, classes and identity.
+
+Each fact about a user's class or object that an answer rests on becomes a probe. A question that
+cannot be settled is refused; none has a default answer.
+"""
+
+import enum
+import sys
+import sysconfig
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import product
+from types import FunctionType, MethodType, ModuleType, UnionType
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+
+from headrace.expr import FALSE, TRUE, Expr, equal
+from headrace.frontend import registry
+from headrace.frontend.builder import Builder
+from headrace.frontend.exports import call_python
+from headrace.frontend.functions import Function
+from headrace.frontend.inputs import IDENTITY, Inputs, is_trusted, is_users_class
+from headrace.frontend.joins import Variable
+from headrace.frontend.signals import PathEnds, Raises, Unsupported
+from headrace.frontend.values import (
+    UNBOUND,
+    Abstract,
+    Array,
+    Choice,
+    External,
+    Hosted,
+    Method,
+    Missing,
+    Mutable,
+    Range,
+    Scalar,
+    Value,
+    as_scalar,
+    describe,
+    is_number,
+    is_static,
+    kind_of,
+    rebuild,
+)
+from headrace.ir import block_effects
+from headrace.runtime import hosted, probes
+from headrace.runtime.probes import ABSENT, Access, Test
+
+_STDLIB = (sysconfig.get_path("stdlib"), "<frozen")
+_DATA = (np.ndarray, np.generic, int, float, complex, str, bytes, tuple, list, dict, range, slice)
+
+
+class Member(NamedTuple):
+    """An entry of a class's dictionary, with its probe unless that class cannot change."""
+
+    object: Any
+    probe: int | None
+
+
+def is_object(value: Value) -> bool:
+    """Whether its class, and not a rule of the compiler, says what operations on it do."""
+    if isinstance(value, Choice):
+        return any(map(is_object, value.options))
+    return isinstance(value, External) or is_users_class(type(value))
+
+
+def is_foreign(function: Any) -> bool:
+    """Whether it belongs to NumPy, SciPy or the standard library, whose source is not compiled."""
+    package = (function.__module__ or "").partition(".")[0]
+    file = getattr(sys.modules.get(function.__module__), "__file__", None) or _STDLIB[1]
+    return package in ("numpy", "scipy") or (
+        package in sys.stdlib_module_names and file.startswith(_STDLIB)
+    )
+
+
+class Objects:
+    def __init__(self, b: Builder, inputs: Inputs) -> None:
+        self.b, self.inputs = b, inputs
+
+    # Classes
+
+    def class_of(self, value: Value) -> type:
+        if isinstance(value, Function):
+            return FunctionType
+        if isinstance(value, Method) and isinstance(value.function, External):
+            return MethodType
+        if not isinstance(value, Scalar | Array | Mutable | Range | External | Hosted):
+            if isinstance(value, Abstract):
+                raise Unsupported(f"the class of this {describe(value).lower()} is not known")
+            if not (isinstance(value, type) and is_users_class(type(value))):
+                return type(value)
+        for number in self.inputs.probes_of(value)[: isinstance(value, External | type | Array)]:
+            kind: type = self.inputs.found[self.inputs.class_of(number)]
+            return kind
+        return kind_of(value)
+
+    def member(self, kind: type, name: str) -> Member:
+        if not is_users_class(kind):
+            return Member(probes.follow(kind, Access.MEMBER, name), None)
+        number = self.inputs.probe(self.inputs.locate(kind), Access.MEMBER, name, Test.TYPE)
+        return Member(self.inputs.found[number], number)
+
+    def defines(self, kind: type, *names: str) -> bool:
+        return any(self.member(kind, name).object is not ABSENT for name in names)
+
+    def special(self, value: Value, name: str) -> Value:
+        """A special method, bound, if it is written in Python. Otherwise it is as in its class."""
+        member = self.member(self.class_of(value), name)
+        is_in_python = isinstance(member.object, FunctionType | staticmethod | classmethod)
+        if member.probe is not None and (is_in_python or _is_compiled(member.object)):
+            return self._bound(member, value, name)
+        if member.probe is not None:
+            self.inputs.probe(*self.inputs.probes[member.probe][:3], Test.SAME)
+        return member.object
+
+    def is_instance(self, value: Value, classes: Value) -> bool:
+        classes = self.b.definite(classes)
+        if isinstance(classes, tuple | UnionType):
+            options = classes if isinstance(classes, tuple) else get_args(classes)
+            return any(self.is_instance(value, x) for x in options)
+        if isinstance(classes, type) and issubclass(classes, _DATA) and _is_callable_or_lazy(value):
+            return False
+        if not isinstance(value, External) or not self.inputs.probes_of(classes):
+            return self.is_subclass(self.class_of(value), classes)
+        return bool(
+            self.inputs.fact("builtins:isinstance", value.probe, self.inputs.locate(classes))
+        )
+
+    def is_subclass(self, kind: Value, classes: Value) -> bool:
+        classes = self.b.definite(classes)
+        if isinstance(classes, tuple):
+            return any(self.is_subclass(kind, x) for x in classes)
+        if not isinstance(classes, type | UnionType | External) or not isinstance(kind, type):
+            raise Raises(TypeError("a class, a tuple of classes or a union is needed here"))
+        # The probe of a class covers the names of its bases, which tells the libraries' apart.
+        if not isinstance(classes, External) and is_trusted(classes):
+            return issubclass(kind, classes)
+        return bool(
+            self.inputs.fact("builtins:issubclass", *map(self.inputs.locate, (kind, classes)))
+        )
+
+    # Attributes
+
+    def attribute(self, owner: Value, name: str) -> Value:
+        if (value := self.lookup(owner, name, is_required=True)) is not ABSENT:
+            return value
+        message = f"{_title(owner)} has no attribute '{name}'"
+        if owner is None or (isinstance(owner, Abstract) and not isinstance(owner, External)):
+            raise Raises(AttributeError(message))
+        raise Unsupported(message, "Check its spelling.")
+
+    def has_attribute(self, owner: Value, name: str) -> bool:
+        if isinstance(owner, Abstract) and not isinstance(owner, External):
+            return hasattr(self.class_of(owner), name)
+        return self.lookup(owner, name, is_wanted=False) is not ABSENT
+
+    def lookup(
+        self, owner: Value, name: str, is_required: bool = False, is_wanted: bool = True
+    ) -> Value:
+        """`owner.name`, or `ABSENT`. Unless it `is_wanted`, only which of the two counts."""
+        if isinstance(owner, ModuleType) and not is_trusted(owner):
+            is_there = self._has_own(owner, name) or self._has_own(owner, "__getattr__")
+            return self._stored(owner, name, is_wanted) if is_there else ABSENT
+        if not (is_object(owner) or (isinstance(owner, type) and is_users_class(owner))):
+            return self._of_builtin(owner, name, is_wanted)
+        kind = self.class_of(owner)
+        search = partial(self._search, owner, kind, name, is_wanted)
+        if isinstance(whole := self.special(owner, "__getattribute__"), Method):
+            search = partial(self.b.call, whole, name)
+        has_fallback = self.defines(kind, "__getattr__")
+        value = search() if is_required and not has_fallback else self._unless_missing(search)
+        if value is not ABSENT or not has_fallback:
+            return value
+        if not isinstance(fallback := self.special(owner, "__getattr__"), Method):
+            return self._stored(owner, name, is_wanted)
+        compute = partial(self._computed, owner, name, lambda: self.b.call(fallback, name))
+        return compute() if is_required else self._unless_missing(compute)
+
+    def _of_builtin(self, owner: Value, name: str, is_wanted: bool = True) -> Value:
+        kind = kind_of(owner)
+        for served in (kind, np.generic) if is_number(owner) else (kind,):
+            entry = registry.ATTRIBUTES.get((served, name))
+            if entry and is_wanted and (hasattr(kind, name) or not issubclass(kind, _DATA)):
+                return Method(entry[0], owner) if entry[1] else self.b.call(entry[0], owner)
+        if not isinstance(owner, Abstract):
+            return getattr(owner, name, ABSENT)
+        if hasattr(self.class_of(owner), name):
+            raise Unsupported(f"{self.class_of(owner).__name__}.{name} is not supported")
+        return ABSENT
+
+    def _search(self, owner: Value, kind: type, name: str, is_wanted: bool) -> Value:
+        """A data descriptor of the class, then the object's own entry, then any of the class."""
+        member = self.member(kind, name)
+        descriptor = self._class_of_member(member)
+        if self.defines(descriptor, "__get__") and self.defines(
+            descriptor, "__set__", "__delete__"
+        ):
+            return self._bound(member, owner, name, is_wanted)
+        if isinstance(owner, type):
+            if (own := self.member(owner, name)).object is not ABSENT:
+                return self._bound(own, owner, name, is_wanted, is_of_class=True)
+        elif self._has_own(owner, name):
+            return self._stored(owner, name, is_wanted)
+        return ABSENT if member.object is ABSENT else self._bound(member, owner, name, is_wanted)
+
+    def _class_of_member(self, member: Member) -> type:
+        if member.probe is not None and is_users_class(type(member.object)):
+            self.inputs.class_of(member.probe)
+        return type(member.object)
+
+    def _has_own(self, owner: Value, name: str) -> bool:
+        if isinstance(owner, tuple) or not kind_of(owner).__dictoffset__:
+            return False
+        if not (numbers := self.inputs.probes_of(owner)):  # A member that only its enum has made.
+            return name in vars(owner)
+        return bool(self.inputs.found[self.inputs.probe(numbers[0], Access.OWN, name, Test.EQUAL)])
+
+    def _stored(self, owner: Value, name: str, is_wanted: bool = True) -> Value:
+        """An attribute whose reading runs no code of the user's."""
+        try:
+            if is_wanted or not self.inputs.probes_of(owner):
+                return self.inputs.attribute(owner, name)
+            return self.inputs.probe(self.inputs.locate(owner), Access.ATTRIBUTE, name, Test.TYPE)
+        except (AttributeError, KeyError):  # No probe can say that it is still missing.
+            message = f"{_title(owner)} has no attribute '{name}'"
+            raise Unsupported(message, "Check its spelling, or give it a value first.") from None
+
+    def _bound(
+        self,
+        member: Member,
+        owner: Value,
+        name: str,
+        is_wanted: bool = True,
+        is_of_class: bool = False,
+    ) -> Value:
+        """What an entry of a class gives for an instance, or for that class itself."""
+        b, entry, kind = self.b, member.object, owner if is_of_class else self.class_of(owner)
+        if member.probe is None:
+            return self._of_library(member, owner, name, is_wanted)
+        part = partial(self.inputs.read, member.probe, Access.ATTRIBUTE, name=name)
+        itself, descriptor = External(entry, member.probe), self._class_of_member(member)
+        if descriptor is FunctionType and is_foreign(entry):
+            self.inputs.probe(*self.inputs.probes[member.probe][:3], Test.SAME)
+            itself = _TUPLE_METHODS.get(name, entry) if isinstance(owner, tuple) else entry
+        if descriptor is FunctionType or _is_compiled(entry):
+            return itself if is_of_class else Method(itself, owner)
+        if descriptor in (staticmethod, classmethod):
+            return (
+                part("__func__") if descriptor is staticmethod else Method(part("__func__"), kind)
+            )
+        if descriptor in (property, cached_property) and is_of_class:
+            return itself
+        if descriptor is property:
+            return b.call(part("fget"), owner)
+        if descriptor is cached_property:
+            return self._cached(owner, name, lambda: b.call(part("func"), owner))
+        if is_users_class(descriptor) and not is_foreign(descriptor):
+            getter = self.special(itself, "__get__")
+            if getter is not ABSENT:
+                instance = None if is_of_class else owner
+                return self._computed(owner, name, lambda: b.call(getter, instance, kind))
+        return self._of_library(member, owner, name, is_wanted)
+
+    def _of_library(self, member: Member, owner: Value, name: str, is_wanted: bool) -> Value:
+        """Plain data of a class, or what a descriptor gives that the user has not written."""
+        entry = member.object
+        if isinstance(owner, External | type) or name in ("name", "value"):
+            return self._stored(owner, name, is_wanted)
+        if not hasattr(type(entry), "__get__"):
+            return self._stored(type(owner), name, is_wanted)
+        if isinstance(owner, tuple) and hasattr(tuple, name) and name != "__class__":
+            return self._of_builtin(tuple(owner), name, is_wanted)
+        return entry.__get__(owner, type(owner))
+
+    def _cached(self, owner: Value, name: str, compute: Callable[[], Value]) -> Value:
+        """A cached property is computed where it is first read, and the object then keeps it."""
+        key = Variable(None, f"{name}.{self.inputs.locate(owner)}")
+        if not isinstance(value := self.b.definite(self.b.state.get(key, UNBOUND)), Missing):
+            return value
+
+        def remembered() -> Value:
+            value = compute()
+            call_python(self.b, hosted.remember, owner, name, value)
+            return value
+
+        self.b.assign(key, value := self._computed(owner, name, remembered))
+        return value
+
+    def _computed(self, owner: Value, name: str, compute: Callable[[], Value]) -> Value:
+        """Code that gives an attribute. What does not compile may run as the call starts."""
+        b, start = self.b, self.b.checkpoint()
+        is_first = not b.loop_started and all(x.born for x in b.written)
+        try:
+            return compute()
+        except Unsupported as error:
+            if not (isinstance(owner, External) and (is_first or _is_listed(owner.object, name))):
+                error.remedy += f" Or read {name} before any loop or write to an argument."
+                raise
+        b.rollback(start)
+        return self._stored(owner, name)
+
+    def _unless_missing(self, read: Callable[[], Value]) -> Value:
+        """`ABSENT` in place of an AttributeError, which must be certain or impossible."""
+        b, start, writes = self.b, self.b.checkpoint(), len(self.b.written)
+        value = ABSENT
+        with suppress(PathEnds):
+            value = read()
+        seen = block_effects(b.finish(start.block[start.length :]))
+        ends = value is ABSENT and bool(seen.errors)
+        if "builtins:AttributeError" not in seen.errors:
+            if ends:
+                raise PathEnds
+            return value
+        if not ends or len(seen.errors) > 1 or seen.calls_back or len(b.written) > writes:
+            raise Unsupported("whether this attribute exists depends on what is computed")
+        b.rollback(start)
+        return ABSENT
+
+    # Identity
+
+    def are_identical(self, x: Value, y: Value) -> Expr:
+        if _is_callable_or_lazy(x) or _is_callable_or_lazy(y):
+            if isinstance(x, Method) and isinstance(y, Method | External):
+                raise _unknown_identity(x)
+            return TRUE if x is y else FALSE
+        if issubclass(kind_of(x), np.ndarray) and issubclass(kind_of(y), np.ndarray):
+            return self._are_one_array(x, y)
+        if (kind := kind_of(x)) is not kind_of(y):
+            return FALSE
+        if kind in (bool, np.bool_):
+            return equal(as_scalar(x).expr, as_scalar(y).expr)
+        if x is y and (isinstance(x, Abstract) or x is None or x is ... or x is NotImplemented):
+            return TRUE
+        if isinstance(x, Mutable) and isinstance(y, Mutable):
+            if any(z.frozen_because and z.probe is None for z in (x, y)):
+                raise _unknown_identity(x)
+            if None in (x.probe, y.probe):
+                return FALSE
+        if is_static((x, y)) and not isinstance(x, tuple) and x is not y and _differ(x, y):
+            return FALSE
+        first, second = self.inputs.probes_of(x), self.inputs.probes_of(y)
+        if isinstance(x, External) != isinstance(y, External) and callable(x if second else y):
+            first, second = (self.inputs.locate(x),), (self.inputs.locate(y),)
+        if first and second and (x is y or len(first) == len(second) == 1 or _is_named(x)):
+            return TRUE if self._are_same(first, second) else FALSE
+        if _is_named(x) and is_static((x, y)):
+            return TRUE if x is y else FALSE
+        raise _unknown_identity(x)
+
+    def _are_same(self, first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+        pairs = (pair for pair in product(first, second) if pair[0] != pair[1])
+        return all(self.inputs.fact(IDENTITY, *sorted(pair)) for pair in pairs)
+
+    def _are_one_array(self, x: Array, y: Array) -> Expr:
+        if x is y:
+            return TRUE
+        given = self.inputs.probes_of
+        if given(x) and given(y):
+            return TRUE if self._are_same(given(x), given(y)) else FALSE
+        origins = [{k for z in self.b.sharers(a.buffer) for k in given(z)} for a in (x, y)]
+        may_be_one = any(self._are_same((j,), (k,)) for j, k in product(*origins))
+        if may_be_one or x.buffer.may_alias(y.buffer):
+            raise Unsupported("`is` cannot tell arrays apart that may share memory")
+        return FALSE
+
+
+def _is_compiled(entry: Any) -> bool:
+    return bool(getattr(type(entry), "is_headrace_function", False))
+
+
+def _is_callable_or_lazy(value: Value) -> bool:
+    """Whether compiled code has made it, and it is no data: a function, an iterator or such."""
+    data = Scalar | Array | Mutable | Range | External | Hosted
+    return isinstance(value, Abstract) and not isinstance(value, data)
+
+
+def _is_named(value: Value) -> bool:
+    """Whether there is only one object like it."""
+    is_library_object = is_trusted(value) and not isinstance(value, (*_DATA, Abstract))
+    return is_library_object or isinstance(value, type | ModuleType | enum.Enum)
+
+
+def _differ(x: Any, y: Any) -> bool:
+    return probes.fingerprint(x, Test.EQUAL) != probes.fingerprint(y, Test.EQUAL)
+
+
+def _unknown_identity(value: Value) -> Unsupported:
+    return Unsupported(f"`is` cannot tell whether these are one {describe(value)}", "Use ==.")
+
+
+def _is_listed(owner: Any, name: str) -> bool:
+    """Whether the attribute is just an item of the object, or of a dictionary that it holds."""
+    tables = (x for x in (owner, *getattr(owner, "__dict__", {}).values()) if isinstance(x, dict))
+    return any(name in x and dict.__getitem__(x, name) is getattr(owner, name) for x in tables)
+
+
+def _title(owner: Value) -> str:
+    if isinstance(owner, type | ModuleType):
+        return f"{'type object' if isinstance(owner, type) else 'module'} '{owner.__name__}'"
+    return f"'{describe(owner)}' object"
+
+
+def _replaced(record: Any, /, **changes: Any) -> Any:
+    items = {**_as_dict(record), **changes}
+    if len(items) > len(type(record)._fields):
+        raise _UNKNOWN_FIELD("got unexpected field names")
+    return _like(record, tuple(items.values()))  # type: ignore[call-arg]
+
+
+def _as_dict(record: Any) -> Any:
+    return dict(zip(type(record)._fields, record, strict=True))
+
+
+@registry.primitive(takes_choices=True)
+def _like(b: Builder, record: Value, items: Value) -> Value:
+    return rebuild(type(record), items)
+
+
+_UNKNOWN_FIELD = TypeError if sys.version_info >= (3, 13) else ValueError
+_TUPLE_METHODS: dict[str, Any] = {"_replace": _replaced, "_asdict": _as_dict}
