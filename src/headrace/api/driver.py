@@ -13,9 +13,11 @@ from headrace.api.variants import Verdict, assumptions
 from headrace.dialect.data import Absent
 from headrace.frontend import Specialization, Translation, translate
 from headrace.ir import FPGA, Ranks, block_effects, stem, validate
+from headrace.runtime import tracebacks
 from headrace.runtime.binder import Manifest
 from headrace.runtime.errors import BadArgument, CompileError
 from headrace.runtime.probes import Access, Probe, Test, fingerprint, overlaps_itself
+from headrace.runtime.templates import Template, placed, split_place
 from headrace.targets import choice, cpu
 from headrace.transforms import pipelines
 from headrace.transforms.base import Settings
@@ -138,7 +140,7 @@ class Job:
             probes=translation.probes,
             written=self.written(),
             overlapping=translation.overlapping,
-            sites=program.sites,
+            sites=[*map(self._movable, program.sites)],
             imports=program.imports,
             links=program.links,
             warnings=self._warnings,
@@ -156,6 +158,10 @@ class Job:
                 found.append(getattr(found[parent], key))
                 seen = fingerprint(found[-1], Test.EQUAL)
                 probes.append(Probe(parent, Access.ATTRIBUTE, key, Test.EQUAL, seen))
+
+    def _movable(self, site: Template) -> Template:
+        template, frames = split_place(site)
+        return placed(template, [tracebacks.movable(x, self.translation.found) for x in frames])
 
     def written(self) -> list[int]:
         """The arguments that the program may write to. It refuses one that overlaps itself."""

@@ -48,5 +48,6 @@ def runner(
 def _inert(site: templates.Template) -> templates.Template:
     """The same way out, but with none of the user's objects, which only the real call has."""
     values = ["tuple", *(["value", k, kind] for k, kind in enumerate(templates.kinds(site)))]
+    site = templates.split_place(site)[0]
     is_error = site[:2] == ["call", "headrace.runtime.templates:throw"]
     return [*site[:2], ["call", "builtins:RuntimeError", values]] if is_error else values

@@ -38,6 +38,7 @@ from headrace.frontend.values import (
     options_of,
 )
 from headrace.ir import Source
+from headrace.runtime import tracebacks
 from headrace.runtime.errors import INTERNAL_REMEDY, BadArgument, internal_error
 
 OPERATORS: dict[type, str] = {
@@ -58,6 +59,7 @@ class Evaluator:
     def __init__(self, b: Builder, function: Function, frame: Frame) -> None:
         self.b, self.function, self.frame = b, function, frame
         self._blamed: Unsupported | None = None
+        self._callers = b.source.frames
 
     @contextmanager
     def at(self, node: ast.expr | ast.stmt) -> Iterator[None]:
@@ -83,7 +85,16 @@ class Evaluator:
 
     def note_line(self, node: ast.expr | ast.stmt) -> None:
         if self.function.file is not None:
-            self.b.source = Source(self.function.file, node.lineno)
+            self.b.source = Source(self.function.file, node.lineno, self._frames(node))
+
+    def _note_part(self, node: ast.expr) -> None:
+        """Reports go by statements and calls, but a traceback names the very line of a part."""
+        if self.function.file is not None and self.b.source.frames != self._frames(node):
+            self.b.source = replace(self.b.source, frames=self._frames(node))
+
+    def _frames(self, node: ast.expr | ast.stmt) -> tuple[tracebacks.Frame, ...]:
+        assert self.function.file is not None
+        return *self._callers, tracebacks.Frame(self.function.file, node.lineno, self.function.name)
 
     def handler(self, prefix: str, node: ast.AST) -> Callable[[Any], Value]:
         name = type(node).__name__
@@ -154,8 +165,9 @@ class Evaluator:
             if isinstance(target, ast.Name):
                 self.bind(target.id, value)
             elif isinstance(target, ast.Subscript):
-                owner = self.evaluate(target.value)
-                b.call(operator.setitem, owner, self.evaluate(target.slice), value)
+                owner, key = self.evaluate(target.value), self.evaluate(target.slice)
+                self._note_part(target)
+                b.call(operator.setitem, owner, key, value)
             elif isinstance(target, ast.Tuple | ast.List):
                 items = operate(b, partial(self._unpacked, target.elts, value))
                 for part, item in zip(target.elts, items, strict=True):
@@ -209,7 +221,9 @@ class Evaluator:
         return self.b.call(getattr(operator, OPERATORS[type(op)]), *operands)
 
     def _eval_binop(self, node: ast.BinOp) -> Value:
-        return self._operate(node.op, self.evaluate(node.left), self.evaluate(node.right))
+        operands = self.evaluate(node.left), self.evaluate(node.right)
+        self._note_part(node)
+        return self._operate(node.op, *operands)
 
     def _eval_unaryop(self, node: ast.UnaryOp) -> Value:
         if isinstance(node.op, ast.Not):
@@ -240,7 +254,9 @@ class Evaluator:
         return self.b.call(getattr, self.evaluate(node.value), node.attr)
 
     def _eval_subscript(self, node: ast.Subscript) -> Value:
-        return self.b.call(operator.getitem, self.evaluate(node.value), self.evaluate(node.slice))
+        operands = self.evaluate(node.value), self.evaluate(node.slice)
+        self._note_part(node)
+        return self.b.call(operator.getitem, *operands)
 
     def _eval_slice(self, node: ast.Slice) -> Value:
         return slice(*(x and self.evaluate(x) for x in (node.lower, node.upper, node.step)))

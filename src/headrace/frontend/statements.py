@@ -198,7 +198,9 @@ class Executor(Evaluator):
     def _run_raise(self, node: ast.Raise) -> None:
         if node.exc is None or not (node.cause is None or self.evaluate(node.cause) is None):
             raise Unsupported("raise needs a new exception, with no cause")
-        self._raise(self.evaluate(node.exc))
+        error = self.evaluate(node.exc)
+        self.note_line(node)
+        self._raise(error)
 
     def _run_assert(self, node: ast.Assert) -> None:
         def fail() -> None:

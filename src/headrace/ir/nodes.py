@@ -12,12 +12,15 @@ from typing import Any, ClassVar, TypeAlias
 from headrace.expr import INDEX, Expr, Load, Resolution, Symbol
 from headrace.ir.data import Container, Window
 from headrace.ir.interface import Interface
+from headrace.runtime.tracebacks import Frame
 
 
 @dataclass(frozen=True)
 class Source:
     file: str = ""
     line: int = 0
+    # What a traceback would show here, outermost first. Files do not hold it.
+    frames: tuple[Frame, ...] = field(default=(), compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

@@ -11,8 +11,8 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from headrace.runtime import cache, templates, toolchain
-from headrace.runtime.errors import CompileError
+from headrace.runtime import cache, templates, toolchain, tracebacks
+from headrace.runtime.errors import INTEGER_LIMIT, CompileError
 from headrace.runtime.probes import ABSENT, Access, Probe, Test, array_flags, digest
 from headrace.runtime.state import Links, State
 from headrace.runtime.templates import Template
@@ -155,6 +155,7 @@ def _probe(probe: Probe, value: Any) -> _Probe:
 
 
 def _site(template: Template, objects: templates.Objects | None) -> _Site:
+    template, frames = templates.split_place(template)
     kinds = templates.kinds(template)
     if template == ["literal", None]:
         action = _GIVE_NONE
@@ -166,16 +167,17 @@ def _site(template: Template, objects: templates.Objects | None) -> _Site:
         action = _HANDLE
 
     def handle(values: Sequence[Any], found: Sequence[Any]) -> Any:
-        return templates.fill(template, values, found if objects is None else objects)
+        try:
+            return templates.fill(template, values, found if objects is None else objects)
+        except BaseException as error:
+            tracebacks.insert(error, frames, found)
+            raise
 
     return _Site(kinds.encode(), action, handle)
 
 
 def _raise_overflow() -> None:
-    raise OverflowError(
-        "a Python integer does not fit in 64 bits, which is the limit in compiled code; "
-        "use np.int64 or np.uint64 to wrap around, or a float"
-    )
+    raise OverflowError(INTEGER_LIMIT)
 
 
 def binary() -> bytes:

@@ -20,6 +20,10 @@ class BadArgument(Exception):
         self.error = error
 
 
+INTEGER_LIMIT = (
+    "a Python integer does not fit in 64 bits, which is the limit in compiled code; "
+    "use np.int64 or np.uint64 to wrap around, or a float"
+)
 INTERNAL_REMEDY = (
     "This is a fault in Headrace, or a form of call that it does not know. Write this part another "
     "way; HEADRACE_DEBUG=1 shows the traceback for a bug report."

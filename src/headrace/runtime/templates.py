@@ -10,12 +10,16 @@ A template is JSON: a list whose first item names its form.
     ["call", reference, *templates]
     ["pick", tag, *templates]        only the template that the tag counts to
     ["rows", count, template]        a list; ["row"] in the template is the item's position
+
+The template of a site, where the code stops or calls back, may be `placed` among the user's frames.
 """
 
 import math
 import pkgutil
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+from headrace.runtime.tracebacks import Frame
 
 Template = list[Any]
 Objects = Sequence[Any] | Mapping[int, Any]  # What the numbers in templates stand for.
@@ -59,6 +63,17 @@ def _leaves(template: Template) -> Iterator[tuple[int, str]]:
         for part in template[1:]:
             if isinstance(part, list):
                 yield from _leaves(part)
+
+
+def placed(template: Template, frames: Sequence[Frame]) -> Template:
+    return ["at", ["literal", frames], template] if frames else template
+
+
+def split_place(template: Template) -> tuple[Template, list[Frame]]:
+    """What `placed` was given."""
+    if template[0] != "at":
+        return template, []
+    return template[2], [Frame(*x) for x in template[1][1]]
 
 
 def only_wraps(template: Template) -> bool:

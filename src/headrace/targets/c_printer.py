@@ -24,6 +24,7 @@ from headrace.ir import (
     Block,
     Graph,
     Node,
+    Source,
     Storage,
     Window,
     computed,
@@ -35,7 +36,8 @@ from headrace.ir import (
     stem,
     walk,
 )
-from headrace.runtime.templates import Template
+from headrace.runtime.templates import Template, placed
+from headrace.runtime.tracebacks import Frame
 from headrace.targets.c_expressions import SUM, ExpressionPrinter, Helpers, enclosed
 from headrace.targets.c_names import Identifiers
 
@@ -74,7 +76,7 @@ class Unit:
     """One C file."""
 
     def __init__(self, graph: Graph) -> None:
-        self.containers = containers(graph)
+        self.name, self.containers = graph.name, containers(graph)
         self.shared = {
             name for c in self.containers.values() if c.aliases for name in (c.name, *c.aliases)
         }
@@ -84,7 +86,10 @@ class Unit:
         self.sites: list[Template] = []
         self.listings: list[Listing] = []
 
-    def site(self, template: Template) -> int:
+    def site(self, template: Template, source: Source | None = None) -> int:
+        if source is not None and source.file:
+            frames = source.frames or [Frame(source.file, source.line, self.name)]
+            template = placed(template, frames)
         self.sites.append(template)
         return len(self.sites) - 1
 
@@ -334,16 +339,16 @@ class FunctionPrinter:
                 self.line(f"hr_value values[{len(node.values)}];")
                 self.values(node.values, "values")
             given = f"{len(node.values)}, {'values' if node.values else 'NULL'}"
-            self.line(f"hr_fail(call, part, {self.unit.site(node.template)}, {given});")
+            site = self.unit.site(node.template, node.source)
+            self.line(f"hr_fail(call, part, {site}, {given});")
             self.line(self.stop())
 
     def _callback(self, node: nodes.Callback) -> None:
         with self.braces(""):
             self.line(f"hr_value values[{len(node.inputs + node.outputs) or 1}];")
             self.values(node.outputs + node.inputs, "values")
-            with self.braces(
-                f"if (!call->call_back(call, {self.unit.site(node.template)}, values))"
-            ):
+            site = self.unit.site(node.template, node.source)
+            with self.braces(f"if (!call->call_back(call, {site}, values))"):
                 self.line(f"hr_fail(call, part, HR_INTERRUPTED, 0, NULL); {self.stop()}")
 
     def _call(self, node: nodes.Call) -> None:

@@ -9,7 +9,7 @@ from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from headrace.expr import Op, Resolver, Type
-from headrace.ir.nodes import Node
+from headrace.ir.nodes import Node, Source
 
 
 def tag(kind: type) -> str:
@@ -31,6 +31,8 @@ def fields(kind: Any) -> dict[str, Any]:
     except NameError:  # A class inside a function may name what only that function sees.
         hints = get_type_hints(next(x for x in kind.__mro__ if tag(x) == x.__name__))
     names = getattr(kind, "_fields", None) or [x.name for x in dataclasses.fields(kind) if x.init]
+    if kind is Source:
+        names.remove("frames")
     return {name: hints.get(name, Any) for name in names}
 
 

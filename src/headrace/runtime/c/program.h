@@ -182,6 +182,10 @@ HR_OUTLINED __attribute__((cold)) void hr_fail(
     __atomic_clear(&call->lock, __ATOMIC_RELEASE);
 }
 
+/* Whether a Python integer in `x` leaves 64 bits. The flag stays in a register. */
+#define HR_OVERFLOWS(x) \
+    HR_RARE(__extension__({ hr_call *call = &(hr_call){0}; (void)(x); call->overflow; }))
+
 /* Long loops count down their work, and now and then ask whether to stop. */
 HR_OUTLINED __attribute__((cold)) bool hr_should_stop(hr_call *call, int64_t part) {
     bool outrun = __atomic_load_n(&call->failed, __ATOMIC_ACQUIRE) && call->failed_part < part;

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from headrace.expr import Symbol
 from headrace.ir import Check, Container, Graph, Return, block_effects, walk
 from headrace.runtime.state import Links
-from headrace.runtime.templates import Template
+from headrace.runtime.templates import Template, split_place
 from headrace.targets.c_names import comment, identifier, quoted
 from headrace.targets.c_printer import FunctionPrinter, Unit, stored_type
 from headrace.targets.cpu.results import results
@@ -231,7 +231,7 @@ class Library:
 
 
 def _message(site: Template) -> str:
-    match site:
+    match split_place(site)[0]:
         case ["call", _, ["call", error, ["call", _, ["literal", str(text)], *_]]]:
             parts = string.Formatter().parse(text)
             return f"{_class(error)}: " + "".join(x + "?" * (y is not None) for x, y, _, _ in parts)

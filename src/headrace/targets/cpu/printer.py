@@ -1,11 +1,25 @@
 """C with OpenMP."""
 
-from headrace.expr import FALSE, Const, Op, Symbol, Type, equal, identity, negate
-from headrace.ir import Graph, Schedule, Storage, Window, effects, nodes, walk
+from collections.abc import Iterator
+
+from headrace.expr import (
+    FALSE,
+    Apply,
+    Const,
+    Expr,
+    Op,
+    Symbol,
+    Type,
+    equal,
+    identity,
+    negate,
+    resolved,
+)
+from headrace.ir import Graph, Schedule, Storage, Window, computed, effects, nodes, walk
 from headrace.ir.inference import Inference, infer, measures
 from headrace.runtime import toolchain
-from headrace.runtime.errors import CompileError
-from headrace.targets.c_expressions import literal
+from headrace.runtime.errors import INTEGER_LIMIT, CompileError
+from headrace.targets.c_expressions import ExpressionPrinter, literal
 from headrace.targets.c_names import identifier
 from headrace.targets.c_native import Natives
 from headrace.targets.c_printer import FunctionPrinter, Unit, stored_type
@@ -50,6 +64,16 @@ class CpuFunction(FunctionPrinter):
     def symbol(self, symbol: Symbol) -> str:
         return "hr_threads(call)" if symbol is THREAD_COUNT else super().symbol(symbol)
 
+    def statement(self, node: nodes.Node) -> None:
+        """A statement in which an integer would overflow does not run, and so spoils no data."""
+        if risks := _overflow_risks(node):
+            printer = ExpressionPrinter(self.unit.helpers, self.symbol, self.element)
+            tests = " || ".join(f"HR_OVERFLOWS({printer.text(x)})" for x in risks)
+            error = nodes.Check(FALSE, "builtins:OverflowError", INTEGER_LIMIT)
+            site = self.unit.site(error.template, node.source)
+            self.line(f"if ({tests}) {{ hr_fail(call, part, {site}, 0, NULL); {self.stop()} }}")
+        super().statement(node)
+
     def _loop(self, node: nodes.For) -> None:
         schedule = getattr(node, "schedule", None)
         if schedule in (Schedule.THREADS, Schedule.BALANCED_THREADS):
@@ -92,7 +116,7 @@ class CpuFunction(FunctionPrinter):
         message = f"the C++ tasklet at {node.source} threw an exception"
         escaped = message.replace("{", "{{").replace("}", "}}")
         with self.braces(f"if (!{call})"):
-            self._check(nodes.Check(FALSE, "builtins:RuntimeError", escaped))
+            self._check(nodes.Check(FALSE, "builtins:RuntimeError", escaped, source=node.source))
 
     def call_body(self, graph: Graph, body: FunctionPrinter) -> None:
         """Calls the program's body, with its persistent transients in scope."""
@@ -180,6 +204,21 @@ class CpuFunction(FunctionPrinter):
         return name
 
 
+def _overflow_risks(node: nodes.Node) -> list[Expr]:
+    """The largest checked operations that the node surely computes, and choices among such."""
+
+    def within(x: Expr) -> Iterator[Expr]:
+        if isinstance(x, Apply) and x.op.name.startswith(("checked_", "select", "where")):
+            yield x
+        else:
+            yield from (y for part in x.operands if part.may_overflow for y in within(part))
+
+    roots = [node.condition] if isinstance(node, nodes.Check) else computed(node)
+    if type(node) is nodes.Tasklet and node.wcr:
+        roots = [resolved(node.wcr, node.target, node.value), *node.target.operands]
+    return [*dict.fromkeys(y for x in roots if x.may_overflow for y in within(x))]
+
+
 def _place(node: nodes.Node) -> str:
     return f" /* line {node.source.line} */"
 
@@ -235,7 +274,8 @@ def _with_arguments(function: FunctionPrinter, graph: Graph, inference: Inferenc
     """The function's body, after declarations of the arguments and symbols that it uses."""
     body, function.lines, names = function.lines, [], function.names
     used = [symbol for symbol in graph.symbols if symbol in function.free_symbols]
-    function.block(tuple(nodes.Let(symbol, inference.values[symbol]) for symbol in used))
+    for symbol in used:
+        function._let(nodes.Let(symbol, inference.values[symbol]))
     body, function.lines = function.lines + body, []
     for k, value in enumerate(graph.parameters):
         argument = f"arguments[{k}]"

@@ -139,7 +139,8 @@ class KernelPrinter(FunctionPrinter):
         ]
         if numbers:
             self.line(f"const hr_number values[] = {{{', '.join(numbers)}}};")
-        place, site = ", ".join(map(self.expression, node.place)), self.unit.site(node.template)
+        place = ", ".join(map(self.expression, node.place))
+        site = self.unit.site(node.template, node.source)
         self.line(
             f"hr_fail(launch, {place}, {site}, {len(numbers)}, {'values' if numbers else 0});"
         )

@@ -73,7 +73,8 @@ def failing_to(label: str, block: Block, row: Expr, column: Expr) -> Block:
     def reported(node: Node) -> Block:
         if type(node) is not Check:
             return (node,)
-        failure = Failure(node.condition, node.error, node.message, node.values, (row, column))
+        report = node.condition, node.error, node.message, node.values
+        failure = Failure(*report, (row, column), source=node.source)
         return (Branch(negate(node.condition), (failure, Leave(label)), source=node.source),)
 
     return splice(block, reported)

@@ -190,7 +190,7 @@ class _VectorLoop:
                     else self.function.expression(x)
                 )
                 self.line(f"{values}[{k}] = {scalar_value(x.type, value)};")
-            self.line(f"{site} = {self.function.unit.site(node.template)};")
+            self.line(f"{site} = {self.function.unit.site(node.template, node.source)};")
             for outer in (scope.predicate for scope in self._scopes):
                 self.line(f"{outer} = svand_z({outer}, {outer}, {passed});")
             self._end_if_idle()
