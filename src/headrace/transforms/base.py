@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -54,6 +55,15 @@ class Context:
         self.containers = containers(graph)
         self.facts = Facts.on_entry(graph)
         self.dependences = Dependences(self.facts, self.containers)
+
+    @cached_property
+    def visible(self) -> frozenset[str]:
+        """The containers that the caller can still see after an exception."""
+        return self.dependences.with_aliases(frozenset(x.name for x in self.graph.arguments))
+
+    def exposes(self, node: Node) -> bool:
+        """Whether an exception must find its writes all made if they come first, and else none."""
+        return not self.visible.isdisjoint(effects(node).writes)
 
     def advise_against(self, reason: str) -> None:
         """Refuses a rewrite that is legal but would not pay, unless a user has asked for it."""

@@ -31,8 +31,8 @@ class CheckHoisting(Transformation):
             if isinstance(node, Let | Check) and is_outside and seen.symbols <= fixed:
                 hoisted.append(node)
                 fixed.update([node.symbol] if isinstance(node, Let) else [])
-            elif not seen.is_pure:  # It may end the loop first, or vouch for what follows.
-                break
+            elif not seen.is_pure or context.exposes(node):
+                break  # It may end the loop first, vouch for what follows, or show its writes.
         if any(isinstance(node, Check) for node in hoisted):
             rest = replace(loop, body=tuple(node for node in loop.body if node not in hoisted))
             runs = less(loop.start, loop.stop)

@@ -53,6 +53,8 @@ class _Forwarder:
                 unread.pop(name, None)
             if effects(node).exits:
                 unread.clear()
+            elif not effects(node).is_pure:  # An exception, or Python, may show them.
+                unread = {x: y for x, y in unread.items() if x not in self.context.visible}
             if not isinstance(node, Tasklet) or node.wcr or not _is_fixed(node.target):
                 self.forget(known, node)
                 for name in effects(node).writes:

@@ -91,6 +91,7 @@ def _last_values(loop: Loop, context: Context) -> list[Node]:
                 and is_closed
                 and name in seen.writes
                 and not context.dependences.is_shared(name)
+                and not (seen.errors and context.exposes(node))
             ):
                 found.append(node)
     return list(found)

@@ -14,7 +14,6 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from headrace.analysis import Dependences
 from headrace.expr import Apply, Symbol, equal, subexpressions
 from headrace.expr.ops import LIBRARY_CALL
 from headrace.ir import (
@@ -76,7 +75,7 @@ def _fuse(cursor: Cursor, is_partner: Callable[[Map], bool]) -> Map | None:
     """Joins the map at `cursor` to the nearest partner that it can, and gives that partner."""
     second, context = cursor.node, cursor.context
     assert isinstance(second, Map)
-    own, needed = _Needs(context.dependences), _Needs(context.dependences)
+    own, needed = _Needs(context), _Needs(context)
     own.add(second)
     before: list[Node] = []
     after: list[Node] = []
@@ -139,8 +138,8 @@ def _contracted(block: Block, names: frozenset[str], context: Context) -> Block:
 class _Needs:
     """What a set of nodes needs of those before them."""
 
-    def __init__(self, dependences: Dependences) -> None:
-        self.dependences = dependences
+    def __init__(self, context: Context) -> None:
+        self.context, self.dependences = context, context.dependences
         self.touched: set[str] = set()
         self.written: set[str] = set()
         self.symbols: set[Symbol] = set()
@@ -159,6 +158,10 @@ class _Needs:
             return (
                 True  # What follows a check may rely on it; what a map's checks find stays in it.
             )
+        if seen.errors and not self.written.isdisjoint(self.context.visible):
+            return True
+        if self.raises and self.context.exposes(node):
+            return True
         if isinstance(node, Let) and node.symbol in self.symbols:
             return True
         if isinstance(node, Alloc | View) and node.container.name in self.touched:
@@ -186,6 +189,8 @@ def _fused(first: Map, second: Map, context: Context) -> Map:
     errors = effects(first).errors, effects(second).errors
     if all(errors) and len(errors[0] | errors[1]) > 1:
         raise Refusal("another exception could be raised first")
+    if (errors[0] and context.exposes(second)) or (errors[1] and context.exposes(first)):
+        raise Refusal("an exception in one would leave the other's writes half done")
     if _loses_vectors(first, second, context) or _loses_vectors(second, first, context):
         context.advise_against("only one of the two can run in vectors")
     body = replace_symbols(second.body, {second.symbol: first.symbol - first.start + second.start})

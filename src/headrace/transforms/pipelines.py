@@ -14,6 +14,7 @@ from headrace.transforms.expand_library import ExpandLibrary
 from headrace.transforms.fold import Fold
 from headrace.transforms.forwarding import forward_values
 from headrace.transforms.guard_sums import GuardSums
+from headrace.transforms.guard_updates import GuardUpdates
 from headrace.transforms.interchange import MapInterchange
 from headrace.transforms.invariant_reads import InvariantReads
 from headrace.transforms.let_inlining import inline_lets
@@ -56,6 +57,7 @@ OPTIMIZE: list[Pass] = [
     inline_lets,
     PivotSplit(),
     LoopToMapWithOrderedSums(),
+    GuardUpdates(),
     ProductRecognition(),
     MapInterchange(),
     LoopUnroll(),

@@ -55,7 +55,10 @@ def _scalar_stores(block: Block, loop: Node, context: Context) -> Iterator[Taskl
     for node in block:
         if isinstance(node, Tasklet) and not (node.wcr or node.target.operands):
             name = node.target.container
-            if name in effects(loop).writes and not context.dependences.is_shared(name):
+            is_watched = not effects(loop).is_pure and context.exposes(node)
+            if name in effects(loop).writes and not (
+                is_watched or context.dependences.is_shared(name)
+            ):
                 yield node
 
 

@@ -45,6 +45,7 @@ _WORDS = {
     "Factorization lapack": ("sent to LAPACK", None),
     "LoopToMap": ("parallel", "sequential"),
     "GuardSums": ("redone in order if that matters to its sum", "summed in order"),
+    "GuardUpdates": ("redone in order if it raises", "sequential"),
     "BufferRotation": ("its arrays swap roles with no copy", None),
     "MapInterchange": ("reordered for unit stride", None),
     "LoopUnroll": ("unrolled", None),
@@ -132,6 +133,8 @@ class _Remarks:
 
     def _add_notes(self, source: Source, notes: list[Note], is_fused: bool) -> None:
         applied = {x.transformation for x in notes if x.refusal is None}
+        if any(x.transformation == "GuardUpdates" and x.refusal for x in notes):
+            applied.discard("LoopToMap")
         if "Product fusible" in applied:
             self._details[source].append(_GENERATED_PRODUCT)
         for name, (done, refused) in _WORDS.items():

@@ -85,9 +85,11 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
 
 @registry.intrinsic
 def _put(b: Builder, target: Array, places: Array, values: Array, mode: Value) -> None:
-    _check_mode(b, mode, places, target.size, 0)
+    _check_mode(b, "clip" if mode == "raise" else mode, places, target.size, 0)
     b.will_write(target)
     with b.each(places.shape, kind=Loop) as (k,):
+        if mode == "raise":  # Unlike an assignment, it has written all before the index at fault.
+            check_indices(b, places.viewed((), lambda: [k]), target.size, 0)
         flat = b.let(_MODES[mode](cast(places.window.at(k), INDEX), target.size), "place")
         turn = k if b.are_equal(values.size, places.size) else remainder(k, values.size)
         b.emit(Tasklet(target.window.at(*unravel(flat, target.shape)), values.window.at(turn)))

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 from headrace.analysis.conflicts import is_straight
 from headrace.expr import (
+    BOOL,
     INDEX,
     ONE,
     OPS,
+    TRUE,
     Apply,
     Expr,
     Symbol,
@@ -55,17 +57,27 @@ class DeferredChecks(Transformation):
         if may_overflow or any(x.values or not _is_of_floats(x.condition) for x in checks):
             raise Refusal("its checks must run in their place")
         failure, none = Container(context.names.fresh("failure"), INDEX), index(2**63 - 1)
+        passed = Container(context.names.fresh("passed"), BOOL)
+        stores = [x for x in walk(loop.body) if isinstance(x, Tasklet) and context.exposes(x)]
+        if any(x.wcr for x in stores):
+            raise Refusal("its updates must stop at a failed check")
 
         def noted(node: Node) -> Block:
+            if isinstance(node, Tasklet) and node in stores:  # A failed iteration writes no more.
+                return (replace(node, value=where(passed.at(), node.value, node.target)),)
             if not isinstance(node, Check):
                 return (node,)
             moment = (loop.symbol - loop.start) * len(checks) + checks.index(node)
             first = where(node.condition, none, moment)
-            return (Tasklet(failure.at(), first, OPS["minimum"], source=node.source),)
+            so_far = Tasklet(passed.at(), all_of([passed.at(), node.condition]), source=node.source)
+            note = Tasklet(failure.at(), first, OPS["minimum"], source=node.source)
+            return (note, so_far) if stores else (note,)
 
-        if not is_straight(unchecked := replace(loop, body=splice(loop.body, noted))):
+        start = Alloc(passed, source=loop.source), Tasklet(passed.at(), TRUE, source=loop.source)
+        body = (*(start if stores else ()), *splice(loop.body, noted))
+        if not is_straight(unchecked := replace(loop, body=body)):
             raise Refusal("it would not run in vectors without its checks either")
-        context.containers[failure.name] = failure
+        context.containers |= {failure.name: failure, passed.name: passed}
         culprit = where(equal(failure.at(), none), -1, remainder(failure.at(), len(checks)))
         cursor.replace(
             [

@@ -81,6 +81,8 @@ class TimeTiling(Transformation):
             raise Refusal("it has too many statements")
         if len(effects(loop).errors) > 1 and any(effects(x).errors for x, _ in step.statements):
             raise Refusal("it could raise different errors, whose order would change")
+        if effects(loop).errors and context.exposes(loop):
+            raise Refusal("an exception would leave its rows at different steps")
         _require_private_outputs(loop, step, context)
         rank = len(next(iter(fields.values())))
         tiling = None
