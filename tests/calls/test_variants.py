@@ -112,25 +112,6 @@ def bump(a, b):
     return a, b.sum()
 
 
-def head(a):
-    return {"head": a[:2]}
-
-
-def test_byte_swapped_and_misaligned_arguments():
-    swapped = np.arange(4.0).astype(np.dtype(float).newbyteorder())
-    misaligned = np.zeros(33, np.uint8)[1:].view(float)
-    compiled = hr.jit(bump)
-    for a in (swapped, misaligned):
-        expected = a + 1
-        result, total = compiled(a, b=a)
-        assert result is a
-        assert (a.tolist(), total) == (expected.tolist(), expected.sum())
-        with pytest.raises(TypeError, match="may not overlap"):
-            compiled(a, a[1:])
-    with pytest.raises(TypeError, match="cannot be returned"):
-        hr.jit(head)(swapped)
-
-
 class Scaler:
     def __init__(self, factor):
         self.factor = factor

@@ -33,6 +33,7 @@ from headrace.ir import (
 )
 from headrace.ir.inference import infer
 from headrace.runtime import binder, cache, foreign
+from headrace.runtime.native_copies import Copies
 from headrace.runtime.probes import Probe, Test, digest, overlaps_itself
 from headrace.targets import choice, cpu
 from headrace.transforms import pipelines
@@ -67,8 +68,6 @@ class CompiledSDFG:
             if arrays := foreign.device_arrays(args, kwargs):
                 target = self._settings.machine.target
                 return foreign.on_device().call(self, target, arrays, args, kwargs)
-            if foreign.has_foreign_arrays(args, kwargs):
-                return foreign.call_on_copies(self, args, kwargs)
             self._add_variant(Call(self._graph, args, kwargs, self._defaults))
         if (result := self._dispatch(args, kwargs, self._defaults, _NO_FIT)) is _NO_FIT:
             raise ValueError(f"an argument of {self._graph.name} changes each time it is read")
@@ -78,10 +77,14 @@ class CompiledSDFG:
         graph = _taking(self._graph, [x for x in self._graph.symbols if x.name in call])
         places = [graph.interface.place_of(x.name) for x in graph.parameters]
         arguments = [
-            call.read(place, Test.SCALAR if isinstance(x, Symbol) else Test.ARRAY)
+            call.read(place, Test.SCALAR)
+            if isinstance(x, Symbol)
+            else call.read_array(place, is_dense=x.given_strides is None)
             for place, x in zip(places, graph.parameters, strict=True)
         ]
         _require_fit(graph, arguments, list(map(str, places)), self._written)
+        written = [k for k, x in enumerate(graph.parameters) if x.name in self._written]
+        Copies(call.probes, written).require_apart(call.found)
         with reporting.compiling(graph.name):
             program, library = self._build(_converting(graph, arguments))
             manifest = manifest_for(graph, program, call.probes, self._written)

@@ -16,6 +16,7 @@ from headrace.ir import FPGA, Ranks, block_effects, stem, validate
 from headrace.runtime import tracebacks
 from headrace.runtime.binder import Manifest
 from headrace.runtime.errors import BadArgument, CompileError
+from headrace.runtime.native_copies import Copies
 from headrace.runtime.probes import Access, Probe, Test, fingerprint, overlaps_itself
 from headrace.runtime.templates import Template, placed, split_place
 from headrace.targets import choice, cpu
@@ -175,4 +176,5 @@ class Job:
                     f"{name} is written to, but its strides may give several positions one element"
                 )
                 raise BadArgument(ValueError(f"{message}; pass a copy"))
+        Copies(self.translation.probes, found).require_apart(self.translation.found)
         return found

@@ -121,8 +121,6 @@ class JitFunction(Portable, Generic[P, R]):
             return self._twin(team)(*args, **kwargs)
         if arrays := foreign.device_arrays(args, kwargs):
             return foreign.on_device().call(self, self._options.target, arrays, args, kwargs)
-        if foreign.has_foreign_arrays(args, kwargs):
-            return foreign.call_on_copies(self, args, kwargs)
         compile_general = functools.partial(self._compile, is_general=True)
         remedies: list[Callable[..., None]] = [self._load, self._compile, compile_general]
         while True:

@@ -9,6 +9,7 @@ from headrace.frontend import Translation
 from headrace.frontend.inputs import is_plain_constant
 from headrace.ir import Graph, Interface, Place
 from headrace.ir.interface import Step
+from headrace.runtime import native_copies
 from headrace.runtime.probes import Access, Probe, Test, fingerprint, follow, qualified_name
 
 _FIXED_DEFAULTS = ". A default that was left out of `to_sdfg` is part of the graph"
@@ -25,15 +26,21 @@ def with_interface(translation: Translation) -> tuple[Graph, Held]:
     """The graph as users call it: like its function, with what that captured as defaults."""
     graph, names = translation.graph, translation.positional
     places: dict[int, Place] = {}
-    bound, constants, defaults = {}, {}, {}
+    constants: dict[Place, str] = {}
+    bound, defaults = {}, {}
     parameters = iter(graph.parameters)
     for number, (probe, value) in enumerate(
         zip(translation.probes, translation.found, strict=True)
     ):
         parent, key = translation.probes[probe.parent], probe.key
-        if probe.access not in (Access.ATTRIBUTE, Access.ITEM, Access.GLOBAL):
+        if probe.access == Access.CALL and probe.test == Test.ARRAY:  # A copy of its parent.
+            value = translation.found[probe.parent]
+            if probe.parent in places:
+                places[number] = places[probe.parent]
+                constants.pop(places[number], None)
+        elif probe.access not in (Access.ATTRIBUTE, Access.ITEM, Access.GLOBAL):
             continue
-        if parent.access == Access.ROOT and parent.parent < 2:
+        elif parent.access == Access.ROOT and parent.parent < 2:
             is_listed = isinstance(key, int) and key < len(names)
             places[number] = Place(names[int(key)] if is_listed else _argument_name(key))
         elif probe.parent in places and not str(key).startswith("__"):
@@ -139,6 +146,18 @@ class Call:
             return self.found[self._probe(parent, access, key, test)]
         except (AttributeError, LookupError, TypeError):
             raise TypeError(f"{self._name} needs {place}, which that argument lacks") from None
+
+    def read_array(self, place: Place, is_dense: bool) -> Any:
+        array = self.read(place, Test.ARRAY)
+        if not native_copies.form(array):
+            return array
+        self.probes[-1] = self.probes[-1]._replace(test=Test.TYPE)
+        original, copy = (
+            len(self.probes) - 1,
+            native_copies.DENSE if is_dense else native_copies.ALIKE,
+        )
+        self._probe(original, Access.CALL, (native_copies.FORM,), Test.EQUAL)
+        return self.found[self._probe(original, Access.CALL, (copy,), Test.ARRAY)]
 
     def _probe(self, parent: int, access: Access, key: Any, test: Test | None) -> int:
         value = follow((self._roots if access == Access.ROOT else self.found)[parent], access, key)

@@ -10,6 +10,7 @@ import numpy as np
 
 from headrace.expr import evaluate
 from headrace.ir import Graph, files, fitting, stem
+from headrace.runtime import native_copies
 from headrace.runtime.binder import Manifest
 from headrace.runtime.probes import (
     C_ORDER,
@@ -94,6 +95,8 @@ def _name(number: int, probes: Sequence[Probe], found: Sequence[Any], code: Code
         return ("the positional arguments", "the keywords", "the function")[parent]
     if access in (Access.GLOBAL, Access.NAMED):
         return str(key).rpartition(":")[2]
+    if access == Access.CALL and key[0].startswith(native_copies.__name__):
+        return _name(parent, probes, found, code)
     if access == Access.CALL:
         operands = (_name(k, probes, found, code) for k in (parent, *key[1:]))
         return f"{key[0].partition(':')[2]}({', '.join(operands)})"

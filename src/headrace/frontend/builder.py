@@ -356,10 +356,11 @@ class Builder:
         """Must come before any node that writes to `array`, and after `read`s for that node."""
         if not array.is_writable:
             raise Raises(ValueError("assignment destination is read-only"))
-        if any(buffer.is_listed for buffer in self.sharers(array.buffer)):
+        if any(buffer.is_frozen for buffer in self.sharers(array.buffer)):
             raise Unsupported(
-                "this writes to an array that is held by a list that grows in a loop",
-                "Append a copy of the array, or collect the results in one preallocated array.",
+                "this writes to an array that is held by a list that grows in a loop, or viewed in "
+                "another byte order",
+                "Append or view a copy of the array, or collect results in one preallocated array.",
             )
         self.may_have_written([array.buffer])
 
@@ -400,4 +401,5 @@ class Builder:
     def reinterpret(self, array: Array, container: Container) -> Array:
         """`container` as a view of the memory that starts at the first element of `array`."""
         buffer = self.declare_view(container, array.window.first, self.sharers(array.buffer))
+        buffer.is_swapped = array.buffer.is_swapped
         return Array(buffer, container.whole, array.is_writable)

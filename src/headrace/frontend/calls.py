@@ -3,7 +3,8 @@
 import functools
 import operator
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
@@ -14,6 +15,7 @@ from headrace.frontend.builder import Builder
 from headrace.frontend.control import operate
 from headrace.frontend.functions import Function, library_function, user_function
 from headrace.frontend.inputs import Inputs, is_builtin_code
+from headrace.frontend.numpy import byte_orders
 from headrace.frontend.objects import is_foreign, is_object
 from headrace.frontend.signals import Raises, Unsupported
 from headrace.frontend.values import (
@@ -27,6 +29,8 @@ from headrace.frontend.values import (
     describe,
     is_static,
     is_wide_integer,
+    kind_of,
+    options_of,
 )
 from headrace.runtime.probes import Access, Test, qualified_name
 
@@ -40,6 +44,7 @@ class Calls:
         self, b: Builder, inputs: Inputs, inline: Callable[[Function, dict[str, Value]], Value]
     ) -> None:
         self.b, self.inputs, self._inline = b, inputs, inline
+        self._is_in_numpy = False
 
     def call(self, callee: Value, /, *args: Value, **keywords: Value) -> Value:
         return operate(self.b, lambda: self._call(self.b.definite(callee), args, keywords))
@@ -51,7 +56,8 @@ class Calls:
         if isinstance(callee, External):
             return self._call_external(callee, args, keywords)
         if isinstance(callee, Function):
-            return self._inline(callee, callee.bind(b, args, keywords))
+            with self._in_numpy(self._is_in_numpy and callee.file is None):
+                return self._inline(callee, callee.bind(b, args, keywords))
         found, may_fold = registry.implementation_of(callee) or callee, True
         if protocols.holds_object((*args, *keywords.values())):
             if rule := protocols.rule_for(callee, args):
@@ -74,11 +80,37 @@ class Calls:
                 return result
         if found is callee and _is_pure(callee) and any(isinstance(x, Choice) for x in args):
             return self._call(callee, [*map(b.definite, args)], keywords)
+        is_composite = isinstance(found, FunctionType) and is_builtin_code(found)
+        if not (is_composite or isinstance(found, registry.Primitive)):
+            return self._construct(callee, args, keywords)
+        if self._is_in_numpy or not _is_numpys(found, args):
+            return self._apply(found, args, keywords)
+        with self._in_numpy(True):
+            return self._enter_numpy(callee, found, args, keywords)
+
+    @contextmanager
+    def _in_numpy(self, is_inside: bool) -> Iterator[None]:
+        outer, self._is_in_numpy = self._is_in_numpy, is_inside
+        try:
+            yield
+        finally:
+            self._is_in_numpy = outer
+
+    def _enter_numpy(
+        self, callee: Any, found: Any, args: Sequence[Value], keywords: Keywords
+    ) -> Value:
+        """A call of NumPy by the user's code, and not by another of NumPy's functions."""
+        apply = functools.partial(self._apply, found)
+        if byte_orders.is_involved((*args, *keywords.values())):
+            return byte_orders.call(
+                self.b, getattr(found, "function", found), args, keywords, apply
+            )
+        return apply(args, keywords)
+
+    def _apply(self, found: Any, args: Sequence[Value], keywords: Keywords) -> Value:
         if isinstance(found, registry.Primitive):
             return self._call_primitive(found, args, keywords)
-        if isinstance(found, FunctionType) and is_builtin_code(found):
-            return self._call(_library_function(found), [*map(b.definite, args)], keywords)
-        return self._construct(callee, args, keywords)
+        return self._call(_library_function(found), [*map(self.b.definite, args)], keywords)
 
     def _constant(self, value: Value) -> Value:
         """An operand of a method of `enum`, which runs while compiling."""
@@ -180,6 +212,15 @@ def _takes(found: Any, package: str) -> bool:
     """Whether an implementation belongs to this part of the front end."""
     module = getattr(getattr(found, "function", found), "__module__", None) or ""
     return module.startswith(f"headrace.frontend.{package}")
+
+
+def _is_numpys(found: Any, args: Sequence[Value]) -> bool:
+    """Whether it is a function of NumPy's, or an operator that NumPy carries out."""
+    operands = (option for x in args[:2] for option in options_of(x))
+    return _takes(found, "numpy") or (
+        _takes(found, "python.operators")
+        and any(issubclass(kind_of(x), np.ndarray | np.generic) for x in operands)
+    )
 
 
 def _cannot_call(target: Any) -> Unsupported:

@@ -33,8 +33,8 @@ _TEMPLATES = "headrace.runtime.templates"
 
 
 class Export:
-    def __init__(self, b: Builder) -> None:
-        self.b = b
+    def __init__(self, b: Builder, written: Sequence[Array] = ()) -> None:
+        self.b, self.written = b, written
         self.operands: dict[tuple[Window | Expr, str], int] = {}
 
     def _leaf(self, operand: Window | Expr, kind: str) -> Template:
@@ -47,7 +47,8 @@ class Export:
             return ["pick", self._leaf(value.tag, "i"), *map(self.template, value.options)]
         match value := self.b.definite(value):
             case Array():
-                return self._leaf(value.window, "a" if value.is_writable else "r")
+                leaf = self._leaf(value.window, "a" if value.is_writable else "r")
+                return _in_byte_order(leaf, value.buffer.is_swapped and value not in self.written)
             case Scalar():
                 return self._leaf(value.expr, value.kind.__name__[0] if value.is_weak else "n")
             case _ if is_number(value):
@@ -124,11 +125,16 @@ class Export:
         )
         pool = self.template(table.pools[table.schema.pools.index((path, plan.type))])
         offset = self._cell(table, (*path, "_offset"), INDEX)
-        return ["call", f"{_TEMPLATES}:piece", pool, offset, *shape]
+        piece = ["call", f"{_TEMPLATES}:piece", pool, offset, *shape]
+        return _in_byte_order(piece, plan.is_swapped)
 
     def _cell(self, table: lists.Growing, path: Path, type: Type) -> Template:
         column = table.columns[table.schema.columns.index((path, type))]
         return ["call", "operator:getitem", self.template(column), ["row"]]
+
+
+def _in_byte_order(array: Template, is_swapped: bool) -> Template:
+    return ["call", "headrace.runtime.native_copies:swapped", array] if is_swapped else array
 
 
 def _is_argument_view(value: Value) -> bool:
@@ -156,7 +162,7 @@ def call_python(
     call = Hosted(function, args)
     if keywords:
         call = Hosted(call_with_keywords, (function, args, tuple(keywords.items())))
-    export = Export(b)
+    export = Export(b, writes)
     for array in writes:
         b.will_write(array)
         export.template(array)

@@ -30,7 +30,7 @@ from headrace.frontend.values import (
 )
 from headrace.ir import Container, stem
 from headrace.ir.thresholds import Thresholds
-from headrace.runtime import probes
+from headrace.runtime import native_copies, probes
 from headrace.runtime.errors import BadArgument
 from headrace.runtime.probes import MAX_RANK, Access, Probe, Test
 
@@ -298,12 +298,29 @@ class Inputs:
 
     def _array(self, path: Path, found: Any, name: str, is_variable: bool) -> Array:
         _refuse_foreign(found, name)
-        buffer = self._buffer(self._container(path, found, name, is_variable), found)
-        self._add(path, Test.ARRAY, buffer.container)
-        array = Array(buffer, buffer.container.whole, found.flags.writeable)
-        for value in (array, buffer):
-            self._note(value, self.probe(*path, Test.ARRAY))
+        if probes.is_native(found):
+            array = self._native_array(path, found, self._container(path, found, name, is_variable))
+            number = self.probe(*path, Test.ARRAY)
+        else:
+            number = self._known_by_identity(self.probe(*path, Test.TYPE))
+            array = self._copied_array(number, path, name, is_variable)
+        for value in (array, array.buffer):
+            self._note(value, number)
         return array
+
+    def _native_array(self, path: Path, found: Any, container: Container) -> Array:
+        buffer = self._buffer(container, found)
+        self._add(path, Test.ARRAY, buffer.container)
+        return Array(buffer, buffer.container.whole, found.flags.writeable)
+
+    def _copied_array(self, original: int, path: Path, name: str, is_variable: bool) -> Value:
+        if (copy := (original, Access.CALL, (native_copies.ALIKE,))) not in self._values:
+            self.fact(native_copies.FORM, original)
+            found = self.follow(*copy)
+            array = self._native_array(copy, found, self._container(path, found, name, is_variable))
+            array.buffer.is_swapped = not self.found[original].dtype.isnative
+            self._values[copy] = array
+        return self._values[copy]
 
     def _container(self, path: Path, found: Any, name: str, is_variable: bool) -> Container:
         sizes = [self._size(f"{name}_n{axis}", n) for axis, n in enumerate(found.shape)]
@@ -370,7 +387,5 @@ def _refuse_foreign(array: Any, name: str) -> None:
         problem = f"has the dtype {array.dtype}, and only booleans and numbers are supported"
     elif array.ndim > MAX_RANK:
         problem = f"has {array.ndim} dimensions, and at most {MAX_RANK} are supported"
-    elif not probes.is_native(array):
-        problem = "is misaligned or byte-swapped, which only a direct argument may be; pass a copy"
     if problem:
         raise BadArgument(TypeError(f"{name} {problem}"))

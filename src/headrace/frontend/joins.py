@@ -178,7 +178,7 @@ class Join(Transfer):
     def _find_aliases(self, states: Sequence[State], time: int) -> None:
         """For each array that goes through storage: older buffers, and paths, that it may share."""
         self.aliases: dict[Path, set[Buffer | Path]] = {}
-        self._listed: set[Path] = set()
+        self._frozen: set[Path] = set()
         for state in states:
             arrays = [
                 pair
@@ -190,8 +190,8 @@ class Join(Transfer):
                 shared = self.aliases.setdefault(path, set())
                 shared |= {other for other in sharers if other.born < time}
                 shared |= {p for p, other in arrays if p != path and buffer.may_alias(other)}
-                if any(other.is_listed for other in sharers):
-                    self._listed.add(path)
+                if any(other.is_frozen for other in sharers):
+                    self._frozen.add(path)
 
     def _arrays(
         self, path: Path, layout: Layout, value: Value, state: State
@@ -212,7 +212,7 @@ class Join(Transfer):
 
     def agrees_with(self, other: "Join") -> bool:
         mine, theirs = (
-            (j.layouts, j.aliases, j._listed, [list(x) for x in j.layouts.values()])
+            (j.layouts, j.aliases, j._frozen, [list(x) for x in j.layouts.values()])
             for j in (self, other)
         )
         return mine == theirs and all(
@@ -268,6 +268,7 @@ class Join(Transfer):
         aliases = (x if isinstance(x, Buffer) else self._buffers.get(x) for x in self.aliases[path])
         reference = self._variable(path, layout.type, Storage.REFERENCE)
         buffer = self.b.declare_view(container, reference.at(), filter(None, aliases))
-        buffer.is_joined, buffer.is_listed = True, path in self._listed
+        buffer.is_joined, buffer.is_frozen = True, path in self._frozen
+        buffer.is_swapped = layout.is_swapped
         self._buffers[path] = buffer
         return Array(buffer, container.whole, layout.is_writable)

@@ -72,6 +72,7 @@ class Strided:
     order: tuple[int, ...]
     strides: tuple[Expr | None, ...] | None  # None if it is dense.
     is_writable: bool
+    is_swapped: bool
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ def parts_of(value: Value, state: State) -> tuple[Value, ...] | None:
 def category(value: Value) -> Any:
     """Values of one category can share storage."""
     if isinstance(value, Array):
-        return value.type, value.ndim, value.is_writable
+        return value.type, value.ndim, value.is_writable, value.buffer.is_swapped
     if isinstance(value, tuple):
         # The tables of a growing list share storage only if they have the same columns.
         return type(value), len(value), tuple(x for x in value[:1] if hasattr(x, "pools"))
@@ -227,7 +228,8 @@ def _strided(b: Builder, arrays: Sequence[Array], time: int) -> Strided:
     order, strides = memory_order(*arrays), None
     if not all(is_dense(b, array, order) for array in arrays):
         strides = tuple(map(common, zip(*(array.strides for array in arrays), strict=True)))
-    return Strided(arrays[0].type, shape, order, strides, arrays[0].is_writable)
+    first = arrays[0]
+    return Strided(first.type, shape, order, strides, first.is_writable, first.buffer.is_swapped)
 
 
 def is_dense(b: Builder, array: Array, order: Sequence[int]) -> bool:

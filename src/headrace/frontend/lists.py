@@ -225,7 +225,7 @@ class _Table(Transfer):
             target = self.table.pools[k].window.at(offset + dense.offset(indices))
             b.emit(Tasklet(target, b.read(array, *indices)))
         for buffer in b.sharers(array.buffer):
-            buffer.is_listed = True
+            buffer.is_frozen = True
 
     def get_array(self, path: Path, layout: Strided) -> Array:
         pool = self.table.pools[self.table.schema.pools.index((path, layout.type))]
@@ -233,7 +233,7 @@ class _Table(Transfer):
         shape = [extent for extent in layout.shape if extent is not None]
         start = pool.viewed((), lambda: [offset])
         item = self.b.reinterpret(start, self.b.container(shape, layout.type))
-        item.buffer.is_listed = True
+        item.buffer.is_frozen, item.buffer.is_swapped = True, layout.is_swapped
         return item
 
 

@@ -13,6 +13,7 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from headrace.runtime import cache, templates, toolchain, tracebacks
 from headrace.runtime.errors import INTEGER_LIMIT, CompileError
+from headrace.runtime.native_copies import SHARING, Copies
 from headrace.runtime.probes import ABSENT, Access, Probe, Test, array_flags, digest
 from headrace.runtime.state import Links, State
 from headrace.runtime.templates import Template
@@ -86,6 +87,11 @@ class Dispatcher:
         for name, reference in manifest["imports"].items():
             c_void_p.in_dll(library, name).value = templates.resolve(reference, ())(name)
         probes = [_probe(*pair) for pair in zip(manifest["probes"], found, strict=True)]
+        copies = Copies(manifest["probes"], manifest["written"])
+        for first, second in copies.rivals():
+            probes.append(
+                _probe(Probe(first, Access.CALL, (SHARING, second), Test.EQUAL, ""), False)
+            )
         parameters = [probe for probe in probes if probe.test >= Test.SCALAR]
         for position in manifest["written"]:
             parameters[position].written = True
@@ -95,7 +101,7 @@ class Dispatcher:
             for i, first in enumerate(parameters)
             for j, second in enumerate(parameters)
         )
-        sites = [_site(template, objects) for template in manifest["sites"]]
+        sites = [_site(template, objects, copies) for template in manifest["sites"]]
         links = self._link(library, manifest["links"])
         variant = _Variant(
             len(probes),
@@ -154,10 +160,12 @@ def _probe(probe: Probe, value: Any) -> _Probe:
     return test
 
 
-def _site(template: Template, objects: templates.Objects | None) -> _Site:
+def _site(template: Template, objects: templates.Objects | None, copies: Copies) -> _Site:
     template, frames = templates.split_place(template)
     kinds = templates.kinds(template)
-    if template == ["literal", None]:
+    if copies:
+        action = _HANDLE
+    elif template == ["literal", None]:
         action = _GIVE_NONE
     elif template[0] == "value":
         action = _GIVE_VALUE
@@ -167,11 +175,15 @@ def _site(template: Template, objects: templates.Objects | None) -> _Site:
         action = _HANDLE
 
     def handle(values: Sequence[Any], found: Sequence[Any]) -> Any:
+        values = copies.publish(values, found) if copies else values
         try:
-            return templates.fill(template, values, found if objects is None else objects)
+            result = templates.fill(template, values, found if objects is None else objects)
         except BaseException as error:
             tracebacks.insert(error, frames, found)
             raise
+        if copies and template[0] == "call":
+            copies.refresh(found)
+        return result
 
     return _Site(kinds.encode(), action, handle)
 

@@ -25,6 +25,7 @@ from headrace.frontend.values import (
     number,
 )
 from headrace.ir import Container, fitting
+from headrace.runtime import native_copies
 from headrace.runtime.errors import BadArgument
 from headrace.runtime.probes import Test
 
@@ -70,6 +71,7 @@ class DialectInputs(Inputs):
         arrays = {x: y for x, y in declarations.items() if isinstance(y, data.Array)}
         arrays = {name: declared for name, declared in arrays.items() if name in self.by_name}
         found = [self.follow(*self.by_name[name]) for name in arrays]
+        found = [native_copies.alike(x) if native_copies.form(x) else x for x in found]
         used = {x.name: x for declared in arrays.values() for x in symbols_in(declared)}
         given = {name: self._number_given(x) for name, x in used.items() if name in self.by_name}
         inferred = [Symbol(name) for name in used if name not in given]
