@@ -46,6 +46,7 @@ class Job:
         options: Options,
         misses: int | None = 0,
         variants: Collection[Manifest] = (),
+        is_for_call: bool = True,
     ) -> None:
         with compiling(function.__name__):
             self.verdict = Verdict(variants, (tuple(args), dict(keywords), function))
@@ -55,6 +56,7 @@ class Job:
         self.settings.ranks = Ranks(options.ranks, options.divides) if options.ranks else None
         self._passes = pipelines.OPTIMIZE if options.optimizes else pipelines.AS_WRITTEN
         self._args, self._keywords, self._options = args, keywords, options
+        self._is_for_call = is_for_call
         self._is_abstract = any(isinstance(x, Absent) for x in (*args, *keywords.values()))
         self._specialization = replace(
             _SPECIALIZATIONS[self.rank], global_floats=len(variants) < _VARIANTS_BEFORE_GLOBALS_VARY
@@ -66,6 +68,7 @@ class Job:
     def _translate(self) -> None:
         call, options = (self.function, self._args, self._keywords), self._options
         specialization = replace(self._specialization, thresholds=self.settings.machine.thresholds)
+        specialization = replace(specialization, is_for_call=self._is_for_call)
         with compiling(self.function.__name__):
             self.translation: Translation = translate(
                 *call, options.strict, specialization, options.declarations

@@ -69,7 +69,7 @@ class JitFunction(Portable, Generic[P, R]):
     def to_sdfg(self, /, *args: Any, simplify: bool = True, **kwargs: Any) -> "SDFG":
         """The graph for a call with these arguments, before it is optimized."""
         with UserFramesOnly(), lock:
-            job = self._job(*foreign.as_described(self._options.target, args, kwargs))
+            job = self._job(*foreign.as_described(self._options.target, args, kwargs), 0, False)
             job.start_over()
             make = importlib.import_module("headrace.api.sdfg").from_translation
             sdfg: SDFG = make(job.translation, job.settings, simplify)
@@ -103,10 +103,18 @@ class JitFunction(Portable, Generic[P, R]):
             job.recall_tuning()
         return job
 
-    def _job(self, args: Sequence[Any], kwargs: Mapping[str, Any], misses: int | None = 0) -> "Job":
+    def _job(
+        self,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        misses: int | None = 0,
+        is_for_call: bool = True,
+    ) -> "Job":
         known = {x.path.name: x.manifest for x in cache.entries(self._key())} | self._loaded
         driver = importlib.import_module("headrace.api.driver")
-        job: Job = driver.Job(self.__wrapped__, args, kwargs, self._options, misses, known.values())
+        job: Job = driver.Job(
+            self.__wrapped__, args, kwargs, self._options, misses, known.values(), is_for_call
+        )
         return job
 
     def _twin(self, team: Any) -> "JitFunction[P, R]":

@@ -63,8 +63,7 @@ class Verdict:
 def _tried(variant: Manifest, roots: Sequence[Any]) -> _Miss | None:
     """Each compilation asks for its reason, so a failure to find one must not fail the call."""
     try:
-        with np.errstate(all="ignore"):
-            return _miss(variant, roots)
+        return _miss(variant, roots)
     except Exception as error:
         if os.environ.get("HEADRACE_DEBUG"):
             raise
@@ -84,7 +83,8 @@ def _miss(variant: Manifest, roots: Sequence[Any]) -> _Miss | None:
             name = _name(k, probes, found, roots[2].__code__)
             return _Miss(k / len(probes), _change(name, probe, now))
     arguments = [x for x, probe in zip(found, probes, strict=True) if probe.test >= Test.SCALAR]
-    reason = _broken_assumption(variant, arguments)
+    with np.errstate(all="ignore"):
+        reason = _broken_assumption(variant, arguments)
     return _Miss(1, reason) if reason else None
 
 
@@ -93,6 +93,8 @@ def _name(number: int, probes: Sequence[Probe], found: Sequence[Any], code: Code
     parent, access, key, *_ = probes[number]
     if access == Access.ROOT:
         return ("the positional arguments", "the keywords", "the function")[parent]
+    if access == Access.ERROR_STATE:
+        return "what np.errstate watches"
     if access in (Access.GLOBAL, Access.NAMED):
         return str(key).rpartition(":")[2]
     if access == Access.CALL and key[0].startswith(native_copies.__name__):

@@ -110,6 +110,8 @@ class Builder:
         self.unresolved_updates = 0  # Counts those that iterations of a map may not make at once.
         self.unrollable: frozenset[Symbol] = frozenset()
         self.persistent: dict[Hashable, Container] = {}
+        # What `np.errstate` has set inside the program. None where no error can be reported.
+        self.error_modes: Mapping[str, str] | None = {}
         self.unrolled = self._splits = 0
         self._shared: dict[Hashable, Any] = {}
 
@@ -133,6 +135,15 @@ class Builder:
                 yield block
         finally:
             self.block, self.views = outer, views
+
+    @contextmanager
+    def with_error_modes(self, modes: Mapping[str, str] | None) -> Iterator[None]:
+        outer = self.error_modes
+        self.error_modes = None if modes is None or outer is None else {**outer, **modes}
+        try:
+            yield
+        finally:
+            self.error_modes = outer
 
     @contextmanager
     def each(

@@ -15,7 +15,7 @@ from headrace.frontend.builder import Builder
 from headrace.frontend.control import operate
 from headrace.frontend.functions import Function, library_function, user_function
 from headrace.frontend.inputs import Inputs, is_builtin_code
-from headrace.frontend.numpy import byte_orders
+from headrace.frontend.numpy import byte_orders, float_errors
 from headrace.frontend.objects import is_foreign, is_object
 from headrace.frontend.signals import Raises, Unsupported
 from headrace.frontend.values import (
@@ -32,6 +32,7 @@ from headrace.frontend.values import (
     kind_of,
     options_of,
 )
+from headrace.runtime import error_state
 from headrace.runtime.probes import Access, Test, qualified_name
 
 Keywords = Mapping[str, Value]
@@ -63,7 +64,7 @@ class Calls:
             if rule := protocols.rule_for(callee, args):
                 return rule(b, *args, *keywords.values())
             if isinstance(callee, FunctionType) and callee.__module__ == "enum":
-                return self._fold(callee, [*map(self._constant, args)], keywords)
+                return self._fold(callee, [*map(self._constant, args)], keywords)[0]
             if _takes(found, "numpy") or _takes(found, "python.math"):
                 convert = protocols.for_numpy if _takes(found, "numpy") else protocols.for_math
                 args = [convert(b, x) for x in args]
@@ -71,12 +72,13 @@ class Calls:
             # Folding would run their special methods with no probe.
             may_fold = found is callee or not protocols.holds_object((*args, *keywords.values()))
         if may_fold and _is_pure(callee) and is_static((*args, *keywords.values())):
-            result = self._fold(callee, args, keywords)
+            result, has_erred = self._fold(callee, args, keywords)
             # A loop's first constants are variables later, so they must behave as those do.
             outgrows = (
                 callee in _RING and is_wide_integer(result) and not any(map(is_wide_integer, args))
             )
-            if not (outgrows and b.loop_started):
+            is_reported = has_erred and not self._is_in_numpy and self._watched_errors()
+            if not (outgrows and b.loop_started) and not is_reported:
                 return result
         if found is callee and _is_pure(callee) and any(isinstance(x, Choice) for x in args):
             return self._call(callee, [*map(b.definite, args)], keywords)
@@ -100,12 +102,19 @@ class Calls:
         self, callee: Any, found: Any, args: Sequence[Value], keywords: Keywords
     ) -> Value:
         """A call of NumPy by the user's code, and not by another of NumPy's functions."""
-        apply = functools.partial(self._apply, found)
+        b, function = self.b, getattr(found, "function", found)
+        apply: byte_orders.Apply = functools.partial(self._apply, found)
         if byte_orders.is_involved((*args, *keywords.values())):
-            return byte_orders.call(
-                self.b, getattr(found, "function", found), args, keywords, apply
-            )
+            apply = functools.partial(byte_orders.call, b, function, apply=apply)
+        if float_errors.can_report(callee, function) and (kinds := self._watched_errors()):
+            return float_errors.Watch(b, kinds, callee, function).call(args, keywords, apply)
         return apply(args, keywords)
+
+    def _watched_errors(self) -> list[str]:
+        if (modes := self.b.error_modes) is None:
+            return []
+        around = [] if len(modes) == len(error_state.KINDS) else self.inputs.watched_errors()
+        return error_state.watched(dict.fromkeys(around, "raise") | {**modes}).split()
 
     def _apply(self, found: Any, args: Sequence[Value], keywords: Keywords) -> Value:
         if isinstance(found, registry.Primitive):
@@ -181,13 +190,16 @@ class Calls:
                 f"{kind.__name__} changes how a tuple is built or read, so it cannot be built here"
             )
 
-    def _fold(self, callee: Any, args: Sequence[Value], keywords: Keywords) -> Value:
+    def _fold(self, callee: Any, args: Sequence[Value], keywords: Keywords) -> tuple[Value, bool]:
+        """The result, and whether NumPy has met a floating-point error on the way."""
+        errors: list[Any] = []
+        noting = np.errstate(all="call", call=lambda *error: errors.append(error))
         try:
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            with noting, warnings.catch_warnings(action="ignore"):
                 result = callee(*args, **keywords)
         except Exception as error:
             raise Raises(error) from None
-        return self._from_python(result)
+        return self._from_python(result), bool(errors)
 
     def _from_python(self, result: Any) -> Value:
         if isinstance(result, np.ndarray):

@@ -24,7 +24,7 @@ def formula_of(b: Builder, what: str, compute: Callable[[], Expr]) -> Expr:
     """
     start, evaluation = b.checkpoint(), _Evaluation(what)
     try:
-        with b.inside([]) as drafts:
+        with b.inside([]) as drafts, b.with_error_modes(None):
             result = compute()
         if b.has_changed(start):
             raise evaluation.refusal("changes a variable or a list outside it")

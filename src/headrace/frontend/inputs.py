@@ -62,6 +62,7 @@ class Specialization:
     guards: bool = True
     global_floats: bool = True
     thresholds: Thresholds = field(default_factory=Thresholds)
+    is_for_call: bool = False  # Otherwise it is for a graph, which has no probes to keep it right.
 
 
 def is_trusted(value: Any) -> bool:
@@ -142,6 +143,12 @@ class Inputs:
     def fact(self, function: str, first: int, *second: int) -> Any:
         """What a function says of the objects that probes reach. It must say so in every call."""
         return self.found[self.probe(first, Access.CALL, (function, *second), Test.EQUAL)]
+
+    def watched_errors(self) -> list[str]:
+        """The kinds of floating-point error that the caller's `np.errstate` acts on."""
+        if not self.specialization.is_for_call:
+            return []
+        return str(self.found[self.probe(0, Access.ERROR_STATE, None, Test.EQUAL)]).split()
 
     def class_of(self, number: int) -> int:
         """The probe of the class of what a probe reaches."""

@@ -19,6 +19,7 @@ from headrace.frontend.functions import Frame, Function
 from headrace.frontend.inputs import is_trusted_module
 from headrace.frontend.layouts import same
 from headrace.frontend.liveness import Live, liveness_of
+from headrace.frontend.numpy.float_errors import modes_set_by
 from headrace.frontend.signals import PathEnds, Raises, Unsupported
 from headrace.frontend.values import (
     UNBOUND,
@@ -182,16 +183,16 @@ class Executor(Evaluator):
     _run_importfrom = _run_import
 
     def _run_with(self, node: ast.With) -> None:
+        modes: dict[str, str] = {}
         for item in node.items:
             call = item.context_expr
             if not isinstance(call, ast.Call) or self.evaluate(call.func) is not np.errstate:
                 raise Unsupported("only np.errstate is supported in a with statement")
-            if any(self.evaluate(x.value) not in ("ignore", "warn") for x in call.keywords):
-                raise Unsupported(
-                    "compiled code does not detect floating-point errors",
-                    "Test the result with np.isfinite.",
-                )
-        self._block(node.body)
+            modes |= modes_set_by(*self._call_arguments(call, self.evaluate))
+            if item.optional_vars:
+                self.assign(item.optional_vars, None)
+        with self.b.with_error_modes(modes):
+            self._block(node.body)
 
     # Exceptions
 

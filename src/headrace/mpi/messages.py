@@ -74,8 +74,14 @@ class _PerRankFunction(RankedFunction):
             self._adopt(*entry, args, kwargs)
         super()._load(args, kwargs)
 
-    def _job(self, args: Sequence[Any], kwargs: Mapping[str, Any], misses: int | None = 0) -> "Job":
-        job = super()._job(args, kwargs, misses)
+    def _job(
+        self,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        misses: int | None = 0,
+        is_for_call: bool = True,
+    ) -> "Job":
+        job = super()._job(args, kwargs, misses, is_for_call)
         assert job.settings.ranks
         job.settings.ranks = replace(job.settings.ranks, team=self._callers)  # For `to_sdfg`.
         return job

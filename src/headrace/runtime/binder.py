@@ -11,7 +11,7 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from headrace.runtime import cache, templates, toolchain, tracebacks
+from headrace.runtime import cache, error_state, templates, toolchain, tracebacks
 from headrace.runtime.errors import INTEGER_LIMIT, CompileError
 from headrace.runtime.native_copies import SHARING, Copies
 from headrace.runtime.probes import ABSENT, Access, Probe, Test, array_flags, digest
@@ -148,6 +148,8 @@ def _probe(probe: Probe, value: Any) -> _Probe:
         test.key, test.operand = templates.resolve(probe.key[0], ()), (*probe.key, -1)[1]
     elif probe.access == Access.NAMED:
         test.key = value
+    elif probe.access == Access.ERROR_STATE:
+        test.key = error_state.shortcut()
     elif isinstance(probe.key, str):
         test.key = sys.intern(probe.key)  # Python's cache of lookups goes by identity.
     if probe.test == Test.LENGTH:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace.runtime import definitions
+from headrace.runtime import definitions, error_state
 
 MAX_RANK = 16
 C_ORDER, F_ORDER, ALIGNED, WRITABLE = 1, 2, 0x100, 0x400
@@ -29,6 +29,7 @@ class Access(IntEnum):
     OWN = 5  # Whether an instance's own dictionary has the key.
     CALL = 6  # The key is a function's "module:name", then any probe that gives a second operand.
     NAMED = 7  # The key is the "module:name" of something that a library defines.
+    ERROR_STATE = 8  # The kinds of floating-point error that NumPy now acts on.
 
 
 class _Absent:
@@ -71,6 +72,8 @@ def follow(parent: Any, access: Access, key: Any, found: Sequence[Any] = ()) -> 
             return pkgutil.resolve_name(key[0])(parent, *(found[k] for k in key[1:]))
         case Access.NAMED:
             return pkgutil.resolve_name(key)
+        case Access.ERROR_STATE:
+            return error_state.watched()
     return parent[key]
 
 

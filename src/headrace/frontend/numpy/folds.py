@@ -92,13 +92,13 @@ def _ufunc_for(b: Builder, function: Value, iterable: Value) -> Value:
 
 
 @registry.composite(functools.reduce)
-def fold_vector(function: Any, iterable: Any, initial: Any = None) -> Any:
+def fold_vector(function: Any, iterable: Any, initial: Any = ...) -> Any:
     ufunc = _ufunc_for(function, iterable)
     if ufunc is None:
         return fold(function, iterable, initial)
     if not len(iterable):
         return fold(function, (), initial)
-    first = iterable[0] if initial is None else function(initial, iterable[0])
+    first = iterable[0] if initial is ... else function(initial, iterable[0])
     if type(first) is not iterable.dtype.type:
         return fold(function, iterable[1:], first)
     if (ufunc is np.fmax or ufunc is np.fmin) and np.isnan(first):

@@ -53,7 +53,8 @@ int PyObject_RichCompareBool(object *, object *, int);
 __attribute__((weak)) int PyDict_GetItemRef(object *, object *, object **); /* From 3.13 on. */
 object *PyObject_GenericGetDict(object *, void *);
 int PyDict_Contains(object *, object *);
-/* These two are outside the stable ABI, which has no quick way to search a class and its bases. */
+/* These are outside the stable ABI, which has no quick way to read a context or search a class. */
+int PyContextVar_Get(object *, object *, object **);
 __attribute__((weak)) object *_PyType_Lookup(object *, object *);
 __attribute__((weak)) object *_PyType_LookupRef(object *, object *); /* From 3.13 on. */
 long long PyLong_AsLongLongAndOverflow(object *, int *);
@@ -69,7 +70,7 @@ static void **numpy;
 #define new_array NUMPY(94, array *, void *, object *, int, void *, void *, void *, int, object *)
 #define set_base NUMPY(282, int, array *, object *)
 
-enum { ROOT, ATTRIBUTE, ITEM, GLOBAL, MEMBER, OWN, CALL, NAMED };
+enum { ROOT, ATTRIBUTE, ITEM, GLOBAL, MEMBER, OWN, CALL, NAMED, ERROR_STATE };
 enum { TYPE, SAME, EQUAL, LENGTH, SCALAR, ARRAY };
 typedef struct {
     int parent, access, test, length, item_size, flags, written, operand;
@@ -129,6 +130,16 @@ static object *has_own(object *instance, object *name) {
     return has < 0 ? NULL : PyBool_FromLong(has);
 }
 
+/* `key` is what `error_state.shortcut` gives. NumPy's usual settings cost no call into Python. */
+static object *watched_errors(object *key) {
+    object *settings, *answer = PyTuple_GetItem(key, 2);
+    if (PyContextVar_Get(PyTuple_GetItem(key, 0), NULL, &settings)) return NULL;
+    if (settings == PyTuple_GetItem(key, 1)) Py_IncRef(answer);
+    else answer = PyObject_CallFunctionObjArgs(PyTuple_GetItem(key, 3), settings, NULL);
+    Py_DecRef(settings);
+    return answer;
+}
+
 static object *follow(const probe *p, object **found, object **roots) {
     if (p->access == ROOT) return Py_IncRef(roots[p->parent]), roots[p->parent];
     object *parent = found[p->parent], *value;
@@ -138,6 +149,7 @@ static object *follow(const probe *p, object **found, object **roots) {
     case MEMBER: return member(parent, p->key);
     case OWN: return has_own(parent, p->key);
     case NAMED: return Py_IncRef(p->key), p->key;
+    case ERROR_STATE: return watched_errors(p->key);
     case CALL:
         value = p->operand < 0 ? NULL : found[p->operand];
         return PyObject_CallFunctionObjArgs(p->key, parent, value, NULL);
