@@ -106,7 +106,7 @@ class Builder:
         self.written: list[Buffer] = []
         self.jumps: list[tuple[object, Any]] = []
         self.loop_variables: Mapping[Hashable, Container] = {}
-        self.loop_started = 0
+        self.loop_started = self.nest_started = 0  # When the innermost and outermost loop did.
         self.unresolved_updates = 0  # Counts those that iterations of a map may not make at once.
         self.unrollable: frozenset[Symbol] = frozenset()
         self.persistent: dict[Hashable, Container] = {}

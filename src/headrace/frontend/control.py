@@ -204,13 +204,14 @@ def loop(
 
 @contextmanager
 def _iterating(b: Builder, join: Join) -> Iterator[None]:
-    outer = b.loop_variables, b.loop_started
+    outer = b.loop_variables, b.loop_started, b.nest_started
     b.loop_variables, b.loop_started = join.variables, b.oracle.tick()
+    b.nest_started = b.nest_started or b.loop_started
     b.epoch += 1
     try:
         yield
     finally:
-        b.loop_variables, b.loop_started = outer
+        b.loop_variables, b.loop_started, b.nest_started = outer
 
 
 def _refuse_growth(before: State, after: State, time: int) -> None:

@@ -132,6 +132,9 @@ class Inputs:
             self.found.append(found)
         return self._numbers[path]
 
+    def note_items_used(self, collection: int) -> None:
+        """They were all read at once, but are needed now."""
+
     def globals_of(self, function: int) -> int:
         """The probe of a function's globals, which serves all functions of its module."""
         own = self.probe(function, Access.ATTRIBUTE, "__globals__", Test.SAME)

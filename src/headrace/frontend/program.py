@@ -58,8 +58,10 @@ def translate(
                 return Translator(roots, strict, specialization).run()
         # Plain NumPy compiles sooner without it.
         dialect = importlib.import_module("headrace.frontend.dialect")
-        translator: Translator = dialect.Translator(roots, strict, specialization, declarations)
-        return translator.run()
+        translation: Translation = dialect.translate_call(
+            roots, strict, specialization, declarations
+        )
+        return translation
 
 
 @contextmanager

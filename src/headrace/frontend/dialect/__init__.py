@@ -3,10 +3,9 @@
 import importlib
 import pkgutil
 
-from headrace.frontend.dialect.translator import DialectTranslator as Translator
-from headrace.frontend.dialect.translator import translate_definition
+from headrace.frontend.dialect.translator import translate_call, translate_definition
 
-__all__ = ["Translator", "translate_definition"]
+__all__ = ["translate_call", "translate_definition"]
 
 for _module in pkgutil.iter_modules(__path__, f"{__name__}."):  # Each registers its functions.
     importlib.import_module(_module.name)

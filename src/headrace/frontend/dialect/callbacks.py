@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from headrace.dialect import callbacks
+from headrace.dialect import callbacks, changes
 from headrace.expr import Expr
 from headrace.frontend import registry
 from headrace.frontend.builder import Builder
 from headrace.frontend.dialect.declared import Typed, typed
 from headrace.frontend.dialect.scope import scope_of
+from headrace.frontend.dialect.surroundings import Surroundings
 from headrace.frontend.exports import Export
 from headrace.frontend.numpy.arrays import as_shape
 from headrace.frontend.signals import Unsupported
@@ -22,7 +23,7 @@ from headrace.frontend.values import (
     is_number,
     number,
 )
-from headrace.ir import Block, Callback, Container, Window, with_blocks
+from headrace.ir import Block, Callback, Container, Node, Window, splice
 from headrace.runtime.probes import qualified_name
 from headrace.runtime.templates import call_with_keywords
 
@@ -82,19 +83,28 @@ def call_back(
             "with hr.callback(f, returns=...).",
         )
     call = Hosted(call_with_keywords, (callee.function, tuple(args), tuple(keywords.items())))
+    if lent := tuple(k for k, x in (*enumerate(args), *keywords.items()) if _is_own_list(b, x)):
+        call = Hosted(changes.lending, (lent, *call.args))
     targets = None if wanted.types is None else _targets(b, wanted.types)
     if targets is not None:
         call = Hosted(callbacks.store_results, (name, targets, wanted.is_declared, call))
-    export = Export(b)
-    for array in _arrays(b, (targets, callee.function, *args, *keywords.values())):
-        if array.is_writable:
-            b.will_write(array)
-            export.template(array)
+    given = _arrays(b, (targets, callee.function, *args, *keywords.values()))
+    export = Export(b, [array for array in given if array.is_writable])
+    for array in export.written:
+        b.will_write(array)
+        export.template(array)
     outputs = tuple(x for x, _ in export.operands if isinstance(x, Window))
     template = ["call", _IGNORE, export.template(call)]
     b.emit(Callback(tuple(x for x, _ in export.operands)[len(outputs) :], outputs, template))
+    scope_of(b).inputs.surroundings.note_callback(callee.function, template)
     b.may_have_written(scope_of(b).inputs.buffers)
     return None if wanted.types is None else _results(b, wanted.types, targets)
+
+
+def _is_own_list(b: Builder, value: Value) -> bool:
+    """Whether compiled code has made it, and a variable still holds it."""
+    is_own = isinstance(value, Mutable) and value.probe is None
+    return is_own and any(x is value for x in b.state.values())
 
 
 def _targets(b: Builder, types: Typed | tuple[Typed, ...]) -> Value:
@@ -119,21 +129,31 @@ def _arrays(b: Builder, value: Value) -> list[Array]:
     return [value] if isinstance(value, Array) else []
 
 
-def exposing(block: Block, writable: Sequence[Container], others: Sequence[Container]) -> Block:
+def exposing(
+    block: Block,
+    writable: Sequence[Container],
+    others: Sequence[Container],
+    around: Surroundings | None = None,
+) -> Block:
     """Python may reach any argument by another name, so each callback is shown to touch them."""
-    nodes = []
-    for node in block:
+
+    def exposed(node: Node) -> Block:
         if isinstance(node, Callback) and node.template[1] == _IGNORE:
-            node = _exposed(node, writable, others)
-        nodes.append(with_blocks(node, (exposing(x, writable, others) for x in node.blocks)))
-    return tuple(nodes)
+            return (_exposed(node, writable, others, around),)
+        return (node,)
+
+    return *(around.declarations() if around else ()), *splice(block, exposed)
 
 
 def _exposed(
-    node: Callback, writable: Sequence[Container], others: Sequence[Container]
+    node: Callback,
+    writable: Sequence[Container],
+    others: Sequence[Container],
+    around: Surroundings | None,
 ) -> Callback:
     given: tuple[Window | Expr, ...] = node.outputs + node.inputs
-    outputs = [x.whole for x in writable if x.whole not in given]
+    cells = around.containers if around else []
+    outputs = [x.whole for x in (*writable, *cells) if x.whole not in given]
     inputs = [x.whole for x in others if x.whole not in given]
     first, end = len(node.outputs), len(given) + len(outputs)
 
@@ -146,9 +166,11 @@ def _exposed(
 
     added = [["value", first + k, "a"] for k in range(len(outputs))]
     added += [["value", end + k, "r"] for k in range(len(inputs))]
+    call, first_cell = moved(node.template[2]), first + len(outputs) - len(cells)
+    steps = around.around(node.template, call, first_cell) if around else [call]
     return replace(
         node,
         inputs=(*node.inputs, *inputs),
         outputs=(*node.outputs, *outputs),
-        template=[*moved(node.template), *added],
+        template=["call", _IGNORE, *steps, *added],
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -13,6 +14,7 @@ from headrace.dialect.symbols import Size, symbol
 from headrace.expr import INDEX, Expr, Symbol, all_of, at_most, less
 from headrace.frontend.builder import Builder
 from headrace.frontend.dialect.declared import as_declared_number, container_for, symbols_in
+from headrace.frontend.dialect.surroundings import Surroundings
 from headrace.frontend.inputs import MODEST, Inputs, Path, Specialization
 from headrace.frontend.oracle import INVENTED_SIZE
 from headrace.frontend.values import (
@@ -27,7 +29,7 @@ from headrace.frontend.values import (
 from headrace.ir import Container, fitting
 from headrace.runtime import native_copies
 from headrace.runtime.errors import BadArgument
-from headrace.runtime.probes import Test
+from headrace.runtime.probes import Access, Test
 
 
 class DialectInputs(Inputs):
@@ -46,6 +48,25 @@ class DialectInputs(Inputs):
         self.given_symbols: set[Symbol] = set()
         self._inferred: dict[str, Symbol] = {}
         self._declared: dict[Path, Container] = {}
+        self.surroundings = Surroundings(b, self)
+
+    def probe(self, parent: int, access: Access, key: Any, test: Test) -> int:
+        number = super().probe(parent, access, key, test)
+        self.surroundings.note_use((parent, access, key))
+        return number
+
+    def read(
+        self, parent: int, access: Access, key: Any, name: str, is_variable: bool = False
+    ) -> Value:
+        read = partial(super().read, *(path := (parent, access, key)), name)
+        if self.surroundings.is_volatile(path, name):
+            return self.surroundings.load(path, name, partial(read, True))
+        value = read(is_variable)
+        self.surroundings.note_use(path, name)
+        return value
+
+    def note_items_used(self, collection: int) -> None:
+        self.surroundings.note_use(self.probes[collection][:3], of_items=True)
 
     def _own(self, path: Path, found: Any) -> Value:
         if isinstance(found, Size | data.Declaration):
@@ -180,7 +201,7 @@ class DialectInputs(Inputs):
         lists: list[list[Any]] = [self.probes, self.found, self.parameters, self.arguments]
         lists += self.overlapping, self.symbols
         tables: list[dict[Any, Any]] = [self._buffers, self._numbers, self._values]
-        tables += self._reached, self._inferred
+        tables += self._reached, self._inferred, *self.surroundings.tables
         lengths, copies = [len(x) for x in lists], [dict(x) for x in tables]
         known, guards, overlapping = set(oracle.example), len(oracle.entry_guards), b.overlapping
 

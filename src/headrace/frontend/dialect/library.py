@@ -104,11 +104,11 @@ def _traced(
                         "a library function cannot change a list or a dictionary of its caller",
                         "Return the new items.",
                     )
-            sides = (
+            writable, others = (
                 [x.container for x, y in stand_ins.arrays.items() if y.is_writable == side]
                 for side in (True, False)
             )
-            return exposing(in_order_where_needed(b.finish()), *sides)
+            return exposing(in_order_where_needed(b.finish()), writable, others)
     except PathEnds:
         return None
     finally:

@@ -111,8 +111,21 @@ class DialectTranslator(Translator):
             if isinstance(parameter, Container)
         ]
         writable, others = ([x for x, flag in arrays if flag == side] for side in (True, False))
-        body = callbacks.exposing(maps.in_order_where_needed(graph.body), writable, others)
+        body = maps.in_order_where_needed(graph.body)
+        body = callbacks.exposing(body, writable, others, self.inputs.surroundings)
         return persistent.without_unused(replace(graph, body=native.sharing_globals(body)))
+
+
+def translate_call(*given: Any) -> Translation:
+    """Which numbers the callbacks may assign is known only once they have all been met."""
+    volatile = frozenset[str]()
+    while True:
+        translator = DialectTranslator(*given)
+        translator.inputs.surroundings.volatile = volatile
+        translation = translator.run()
+        if not (missed := translator.inputs.surroundings.missed()):
+            return translation
+        volatile |= missed
 
 
 class _DialectCalls(Calls):
