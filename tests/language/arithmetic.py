@@ -43,3 +43,8 @@ def tests_protect_what_follows(a, places):
         if k < 100:
             total += k**3
     return total
+
+
+@call(np.array([-np.inf, -0.0, 4.0, -1.0], np.float32))
+def root_of_a_numpy_scalar(a):
+    return [(x**0.5, np.signbit(x**0.5 if x >= 0 else x)) for x in a], a**0.5

@@ -209,3 +209,22 @@ def dataclasses_and_methods(grid):
         grid.u[0] = grid.u[-2]
     grid.u *= 2
     return grid.length
+
+
+@call(4, 1)
+@call(0, 3)
+def list_that_may_be_empty(x, k):
+    moves = []
+    if x > 0:
+        moves.append(x - 1)
+    if x < 9:
+        moves.append(x + 1)
+    if len(moves):
+        moves[k % len(moves)] += 10
+        return moves[k % len(moves)], moves.pop(k % len(moves))
+    return x
+
+
+@call(np.ones(1), raises=TypeError)
+def array_is_in_no_set(a):
+    return a in {0, 1}

@@ -20,6 +20,7 @@ from headrace.frontend.values import (
     Hosted,
     Mutable,
     Scalar,
+    Table,
     Value,
     as_scalar,
     describe,
@@ -58,6 +59,8 @@ class Export:
             case slice():
                 parts = value.start, value.stop, value.step
                 return self._record(slice, [self.template(part) for part in parts])
+            case Table():
+                return self._record(Table, [self.template(part) for part in value.parts])
             case Mutable(probe=int() as probe):
                 return ["object", probe]
             case Mutable():
@@ -84,6 +87,8 @@ class Export:
     def _record(self, kind: type, fields: Sequence[Template]) -> Template:
         if kind is tuple:
             return ["tuple", *fields]
+        if kind is Table:
+            return ["call", "headrace.runtime.tables:rebuilt", *fields]
         if issubclass(kind, tuple) and not kind.__new__.__module__.startswith("namedtuple_"):
             # Its own `__new__` has run once already.
             return ["call", "builtins:tuple.__new__", self.template(kind), ["tuple", *fields]]

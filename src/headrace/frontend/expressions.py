@@ -29,11 +29,14 @@ from headrace.frontend.signals import (
 from headrace.frontend.source import Definition, quote
 from headrace.frontend.values import (
     UNBOUND,
+    Array,
     Choice,
     Missing,
     Mutable,
     Value,
     as_scalar,
+    describe,
+    is_number,
     number,
     options_of,
 )
@@ -241,6 +244,7 @@ class Evaluator:
             right = node.comparators[k]
             if isinstance(right, ast.Set) and isinstance(node.ops[k], ast.In | ast.NotIn):
                 right = ast.copy_location(ast.Tuple(right.elts, ast.Load()), right)
+                operate(self.b, partial(_require_hashable, self.b, operands[k]))
             operands[k + 1 :] = [self.evaluate(right)]
             return self._operate(node.ops[k], *operands[k:])
 
@@ -391,6 +395,11 @@ class Evaluator:
 
     def _eval_dictcomp(self, node: ast.DictComp) -> Value:
         return self.b.call(dict, self._eval_generatorexp(node))
+
+
+def _require_hashable(b: Builder, value: Value) -> None:
+    if not is_number(value) and isinstance(value := b.definite(value), Array | Mutable):
+        raise Raises(TypeError(f"unhashable type: '{describe(value)}'"))
 
 
 def loop_name(target: ast.expr) -> str:

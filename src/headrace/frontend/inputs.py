@@ -22,6 +22,7 @@ from headrace.frontend.values import (
     Method,
     Mutable,
     Scalar,
+    Table,
     Value,
     element_type,
     is_wide_integer,
@@ -30,14 +31,14 @@ from headrace.frontend.values import (
 )
 from headrace.ir import Container, stem
 from headrace.ir.thresholds import Thresholds
-from headrace.runtime import native_copies, probes
+from headrace.runtime import native_copies, probes, tables
 from headrace.runtime.errors import BadArgument
 from headrace.runtime.probes import MAX_RANK, Access, Probe, Test
 
 Path = tuple[int, Access, Any]  # A step from what a probe has reached.
 
 IDENTITY = "operator:is_"
-MAX_ITEMS = 256
+MAX_ITEMS, MAX_NUMBERS = 256, 4096
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 MODEST = 2**31  # Below this, the product of two integers needs no check for overflow.
 _BY_VALUE = (bool, str, bytes, type(None), type(...), range, np.dtype, enum.Enum, CodeType)
@@ -132,7 +133,7 @@ class Inputs:
             self.found.append(found)
         return self._numbers[path]
 
-    def note_items_used(self, collection: int) -> None:
+    def note_items_used(self, collection: int, at_any_time: bool = False) -> None:
         """They were all read at once, but are needed now."""
 
     def globals_of(self, function: int) -> int:
@@ -227,6 +228,8 @@ class Inputs:
             return found
         if kind in PYTHON_TYPES or isinstance(found, np.generic):
             return self._scalar(path, found, name)
+        if self.specialization.is_for_call and (table := self._table(path, found, name)):
+            return table
         if kind in (tuple, list, dict) or self._is_record(path, found):
             return self._collection(self.probe(*path, Test.LENGTH), name, is_variable)
         if kind in (slice, MethodType):
@@ -247,6 +250,20 @@ class Inputs:
             self._known_by_identity(self.probe(*path, Test.SAME))
             return found
         return External(found, self.probe(*path, Test.TYPE))
+
+    def _table(self, path: Path, found: Any, name: str) -> Table | None:
+        """Many numbers arrive as one array, since each parameter takes time to compile."""
+        if (survey := tables.survey(found)) is None or len(survey[2]) <= MAX_ITEMS:
+            return None
+        levels, kinds, _ = survey
+        self.fact(tables.FORM, number := self.probe(*path, Test.TYPE))
+        self.note_items_used(number, at_any_time=True)
+        numbers, marks = (
+            self.read(number, Access.CALL, (x,), name, is_variable=True) if is_needed else None
+            for x, is_needed in ((tables.VALUES, True), (tables.INTEGERS, len(kinds) > 1))
+        )
+        assert numbers is not None
+        return Table(numbers, marks, tuple(levels), float if marks else kinds.pop())
 
     def _is_record(self, path: Path, found: Any) -> bool:
         """Whether it is a named tuple that is no more than its class and its items."""
@@ -293,14 +310,22 @@ class Inputs:
             raise BadArgument(
                 TypeError(f"{name} has the dtype {found.dtype}, which is not numeric")
             )
+        if len(self.parameters) >= MAX_NUMBERS:
+            raise Unsupported(
+                f"with {name}, more than {MAX_NUMBERS} separate numbers come from outside",
+                "Pass an array, or lists of equal length that hold one type of number.",
+            )
         if is_wide_integer(found):
             raise BadArgument(OverflowError(f"{name} does not fit in 64 bits: {found}"))
         symbol = self.b.names.symbol(name, scalar_type(type(found)))
         self.b.oracle.example[symbol] = found if symbol.type.is_inexact else int(found)
         self._add(path, Test.SCALAR, symbol)
-        if type(found) is int and abs(found) < MODEST and self.specialization.guards:
+        if type(found) is int and abs(found) < MODEST and self._may_bound_integers():
             self.b.oracle.guard_on_entry(all_of([less(-MODEST, symbol), less(symbol, MODEST)]))
         return Scalar(symbol, type(found))
+
+    def _may_bound_integers(self) -> bool:
+        return self.specialization.guards
 
     def _add(self, path: Path, test: Test, parameter: Container | Symbol) -> None:
         self.arguments.append(self.found[self.probe(*path, test)])

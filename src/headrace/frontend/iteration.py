@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from headrace.expr import ONE, ZERO, Expr, Symbol, at_most, floor_divide, index, value_of
-from headrace.frontend import lists
+from headrace.frontend import lists, tables
 from headrace.frontend.builder import Builder
 from headrace.frontend.control import ListGrows, loop
 from headrace.frontend.signals import NeedsConstant, Raises, Unsupported
@@ -14,6 +14,7 @@ from headrace.frontend.values import (
     Mutable,
     Range,
     Scoped,
+    Table,
     Value,
     as_scalar,
     describe,
@@ -68,6 +69,8 @@ def counted(b: Builder, value: Value) -> Counted:
         case Array() if value.ndim:
             value.buffer.is_named = True
             return Counted(value.shape[0], lambda k: _row(b, value, k))
+        case Table():
+            return Counted(value.numbers.shape[0], lambda k: tables.item(b, value, k))
         case Mutable():
             return _list_items(b, value)
         case tuple() | str():

@@ -31,6 +31,7 @@ from headrace.frontend.values import (
     Range,
     Scalar,
     Scoped,
+    Table,
     Value,
     as_scalar,
     describe,
@@ -93,7 +94,7 @@ def same(x: Value, y: Value) -> bool:
         return False
     if isinstance(x, tuple):
         return len(x) == len(y) and all(map(same, x, y))
-    if isinstance(x, slice):
+    if isinstance(x, slice | Table):
         return same(parts_of(x, {}), parts_of(y, {}))
     if isinstance(x, Enum):
         return False
@@ -113,6 +114,8 @@ def parts_of(value: Value, state: State) -> tuple[Value, ...] | None:
             return value.start, value.stop, value.step
         case Range():
             return number(value.start), number(value.step), number(value.count)
+        case Table():
+            return value.parts
         case Mutable():
             return (state.get(value, value.initial),)
     return None
@@ -125,7 +128,7 @@ def category(value: Value) -> Any:
     if isinstance(value, tuple):
         # The tables of a growing list share storage only if they have the same columns.
         return type(value), len(value), tuple(x for x in value[:1] if hasattr(x, "pools"))
-    if isinstance(value, slice | Range | Mutable):
+    if isinstance(value, slice | Range | Table | Mutable):
         return type(value), kind_of(value)
     if is_number(value) and not is_wide_integer(value):
         return kind_of(value)

@@ -54,6 +54,10 @@ def new_list(b: Builder, items: Sequence[Value], kind: type = list) -> Mutable:
 
 def contents(b: Builder, items: Mutable) -> Value:
     """A tuple of values, or `Growing`."""
+    if not isinstance(items, Mutable):  # A table.
+        raise Unsupported(
+            "this list cannot be changed, because it belongs to the caller", "Copy it."
+        )
     if items.probe is not None:
         b.objects.inputs.note_items_used(items.probe)
     return b.definite(b.state.get(items, items.initial))

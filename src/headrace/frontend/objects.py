@@ -36,6 +36,7 @@ from headrace.frontend.values import (
     Mutable,
     Range,
     Scalar,
+    Table,
     Value,
     as_scalar,
     describe,
@@ -86,7 +87,7 @@ class Objects:
             return FunctionType
         if isinstance(value, Method) and isinstance(value.function, External):
             return MethodType
-        if not isinstance(value, Scalar | Array | Mutable | Range | External | Hosted):
+        if not isinstance(value, Scalar | Array | Mutable | Table | Range | External | Hosted):
             if isinstance(value, Abstract):
                 raise Unsupported(f"the class of this {describe(value).lower()} is not known")
             if not (isinstance(value, type) and is_users_class(type(value))):
@@ -372,7 +373,7 @@ def _is_compiled(entry: Any) -> bool:
 
 def _is_callable_or_lazy(value: Value) -> bool:
     """Whether compiled code has made it, and it is no data: a function, an iterator or such."""
-    data = Scalar | Array | Mutable | Range | External | Hosted
+    data = Scalar | Array | Mutable | Table | Range | External | Hosted
     return isinstance(value, Abstract) and not isinstance(value, data)
 
 

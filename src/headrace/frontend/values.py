@@ -151,6 +151,20 @@ class Mutable(Abstract):
     probe: int | None = None  # Where it belongs to the caller.
 
 
+@dataclass(frozen=True, eq=False)
+class Table(Abstract):
+    """Nested lists or tuples from outside, with many numbers of the class `kind`."""
+
+    numbers: Array
+    are_integers: Array | None  # Where it holds a Python int among floats.
+    levels: tuple[type, ...]  # Its own class, that of its rows, and so on.
+    kind: type
+
+    @property
+    def parts(self) -> tuple[Value, ...]:
+        return self.numbers, self.are_integers, self.levels, self.kind
+
+
 @dataclass(frozen=True)
 class Range(Abstract):
     start: Expr
@@ -239,6 +253,8 @@ def kind_of(value: Value) -> type:
             return np.ndarray
         case Range():
             return range
+        case Table():
+            return value.levels[0]
         case External():
             return type(value.object)
         case Hosted():
@@ -289,8 +305,8 @@ def number(expr: Expr, kind: type | None = None) -> Value:
 
 
 def rebuild(kind: type, items: Sequence[Value]) -> Value:
-    """A tuple, named tuple or slice."""
-    return slice(*items) if kind is slice else tuple.__new__(kind, items)
+    """A tuple, named tuple, slice or table."""
+    return kind(*items) if kind in (slice, Table) else tuple.__new__(kind, items)
 
 
 def memory_order(*arrays: Array) -> tuple[int, ...]:

@@ -95,12 +95,10 @@ class Dispatcher:
         parameters = [probe for probe in probes if probe.test >= Test.SCALAR]
         for position in manifest["written"]:
             parameters[position].written = True
-        expected = {tuple(pair) for pair in manifest["overlapping"]}
-        may_overlap = bytes(
-            (i, j) in expected or not (first.written or second.written)
-            for i, first in enumerate(parameters)
-            for j, second in enumerate(parameters)
-        )
+        is_only_read = np.array([not probe.written for probe in parameters], bool)
+        may_overlap = np.outer(is_only_read, is_only_read)
+        for i, j in manifest["overlapping"]:
+            may_overlap[i, j] = True
         sites = [_site(template, objects, copies) for template in manifest["sites"]]
         links = self._link(library, manifest["links"])
         variant = _Variant(
@@ -108,7 +106,7 @@ class Dispatcher:
             len(parameters),
             max((len(site.kinds) for site in sites), default=0),
             (_Probe * len(probes))(*probes),
-            may_overlap,
+            may_overlap.tobytes(),
             (_Site * len(sites))(*sites),
             _raise_overflow,
             ctypes.cast(library.hr_accepts, c_void_p),

@@ -29,6 +29,7 @@ from headrace.frontend.values import (
     Mutable,
     Range,
     Shape,
+    Table,
     Value,
     describe,
     element_type,
@@ -46,7 +47,7 @@ _NARROWER_LIST = (
 
 
 def is_sequence(value: Value) -> bool:
-    return isinstance(value, tuple | range | Range) or kind_of(value) is list
+    return isinstance(value, tuple | range | Range | Table) or kind_of(value) is list
 
 
 def as_array(b: Builder, value: Value, type: Type | None = None) -> Array:
@@ -98,6 +99,12 @@ def _survey(b: Builder, value: Value) -> tuple[Shape, list[np.dtype[np.generic]]
         return value.shape, [value.dtype]
     if not is_sequence(value):
         raise Unsupported(f"an array or a number is needed here, not {describe(value)}")
+    if isinstance(value, Table):
+        if b.fork(equal(value.numbers.shape[0], 0)):
+            return (ZERO,), []
+        if value.are_integers is not None:
+            b.call(_require_a_float, value.are_integers)
+        return value.numbers.shape, [value.numbers.dtype]
     items = iteration.counted(b, value)
     if items.is_static:
         parts = [_survey(b, item) for item in iteration.unpack(b, value)]
@@ -127,6 +134,11 @@ def _require_one_of(items: Value, kinds: Value) -> None:
         raise TypeError(_NARROWER_LIST)
 
 
+def _require_a_float(are_integers: Value) -> None:
+    if are_integers.all():
+        raise TypeError(_NARROWER_LIST)
+
+
 def _require_row_of(rows: Value, dtype: Value) -> None:
     if not any(np.asarray(row).dtype == dtype for row in rows):
         raise TypeError(_NARROWER_LIST)
@@ -140,6 +152,8 @@ def _fill(b: Builder, target: Array, value: Value) -> None:
         b.emit(Tasklet(target.window.at(), convert(b, value, target.type)))
         return
     value = b.definite(value)
+    if isinstance(value, Table) and target.type.is_inexact and target.ndim == value.numbers.ndim:
+        value = value.numbers  # To become an integer, each number must be checked.
     if isinstance(value, Array):
         b.check(equal(target.ndim, value.ndim), ValueError, message)
         for wanted, given in zip(target.shape, value.shape, strict=True):

@@ -25,6 +25,7 @@ from headrace.frontend.values import (
     Mutable,
     Range,
     Scalar,
+    Table,
     Value,
     as_scalar,
     builtin_value,
@@ -61,6 +62,14 @@ def _operate(b: Builder, ufunc: np.ufunc, operands: tuple[Value, ...]) -> Value:
         is_square = ufunc is np.power and type(operands[1]) is int and operands[1] == 2
         if is_square and isinstance(operands[0], Array):  # As in NumPy; it matters for booleans.
             return call_ufunc(b, np.square, operands[0])
+        is_root = (
+            ufunc is np.power
+            and is_number(operands[1])
+            and is_static(operands[1])
+            and operands[1] == 0.5
+        )
+        if is_root and issubclass(kind_of(operands[0]), np.floating):
+            return b.call(_scalar_root, *operands)
         return call_ufunc(b, ufunc, *operands)
     if any(isinstance(x, Choice) for x in operands):
         return b.call(_BY_UFUNC[ufunc], *map(b.definite, operands))
@@ -81,6 +90,11 @@ def _operate(b: Builder, ufunc: np.ufunc, operands: tuple[Value, ...]) -> Value:
     if any(x is None for x in operands) and ufunc not in (np.equal, np.not_equal):
         raise Raises(TypeError(f"unsupported operand types for {ufunc.__name__}: {kinds}"))
     raise Unsupported(f"this operator is not supported for {kinds}")
+
+
+def _scalar_root(base: Any, half: Any) -> Any:
+    """On NumPy's scalars the operator is C's `pow`, which takes -0.0 as 0.0 and -inf as inf."""
+    return np.power(-base if base == -np.inf else base + 0, half)
 
 
 def _register(name: str, ufunc: np.ufunc) -> None:
@@ -137,7 +151,7 @@ def _truth(b: Builder, value: Value) -> Expr:
         )
         b.check(equal(value.size, 1), ValueError, message, value.size)
         return is_nonzero(b.let(b.read(value, *[ZERO] * value.ndim)))
-    if isinstance(value, Mutable | Range):
+    if isinstance(value, Mutable | Range | Table):
         return less(0, as_scalar(b.call(len, value)).expr)
     if isinstance(value, Function | Method):
         return TRUE

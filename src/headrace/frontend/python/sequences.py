@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from headrace.expr import FALSE, TRUE, ZERO, Expr, any_of, equal, index, less, value_of
-from headrace.frontend import iteration, lists, registry
+from headrace.frontend import iteration, lists, registry, tables
 from headrace.frontend.builder import Builder
 from headrace.frontend.functions import Function
 from headrace.frontend.numbers import as_index, constant_index
@@ -19,6 +19,7 @@ from headrace.frontend.values import (
     External,
     Mutable,
     Range,
+    Table,
     Value,
     as_scalar,
     describe,
@@ -44,6 +45,8 @@ def _known_items(b: Builder, items: Mutable) -> list[Value]:
 def _position(b: Builder, key: Value, count: int, kind: type) -> int:
     """The constant position that `key` names, by unrolling or else by a case for each."""
     place = checked_index(b, as_index(b, key), index(count), f"{kind.__name__} index out of range")
+    if not count:
+        raise Raises(IndexError(f"{kind.__name__} index out of range"))
     if b.oracle.is_argument(place) or not b.unrollable.isdisjoint(place.symbols):
         return int(b.constant(place, "the index of a tuple or a list"))
     if b.oracle.age(place) > b.oracle.age(as_index(b, key)):
@@ -83,6 +86,8 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
         chosen = (owner if kind is not list else _known_items(b, owner))[_constant_slice(b, key)]
         return lists.new_list(b, chosen) if kind is list else chosen
     start, step, count = slice_range(b, key, b.at_least(items.count, ZERO))
+    if isinstance(owner, Table):
+        return tables.sliced(owner, start, step, count)
     if kind is range:
         first, second = (as_scalar(items.at(k)).expr for k in (start, start + step))
         return Range(first, second - first, count)
@@ -178,8 +183,8 @@ def compare(relation: Any, x: Any, y: Any) -> Any:
 
 
 def concatenated(b: Builder, x: Value, y: Value) -> Value:
-    if isinstance(x, tuple) and isinstance(y, tuple):
-        return x + y
+    if kind_of(x) is kind_of(y) is tuple:
+        return (*iteration.unpack(b, x), *iteration.unpack(b, y))
     if kind_of(x) is not list or kind_of(y) is not list:
         raise Raises(TypeError(f"cannot concatenate {describe(x)} and {describe(y)}"))
     result = iteration.collect(b, x)
@@ -195,7 +200,7 @@ def repeated(b: Builder, items: Value, times: Value) -> Value:
             f"a repeated list may have at most {iteration.MAX_UNROLLED_PER_LOOP} items",
             "Use np.full or np.zeros.",
         )
-    return tuple(once) * count if isinstance(items, tuple) else lists.new_list(b, once * count)
+    return tuple(once) * count if kind_of(items) is tuple else lists.new_list(b, once * count)
 
 
 def updated(b: Builder, items: Mutable, ufunc: np.ufunc, value: Value) -> Mutable:
