@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from headrace.api.options import Options
 from headrace.api.reporting import compiling
 from headrace.api.variants import Verdict, assumptions
-from headrace.dialect.data import Absent
+from headrace.dialect.data import Absent, Array
 from headrace.frontend import Specialization, Translation, translate
 from headrace.ir import FPGA, Ranks, block_effects, stem, validate
 from headrace.runtime import tracebacks
@@ -35,6 +35,10 @@ _SPECIALIZATIONS = (
 _VARIANTS_BEFORE_GLOBALS_VARY = 4
 
 
+def _example(argument: Any) -> Any:
+    return Absent(argument) if isinstance(argument, Array) else argument
+
+
 class Job:
     """The compilation of one call. With no number of `misses`, it is as the call would have it."""
 
@@ -48,6 +52,8 @@ class Job:
         variants: Collection[Manifest] = (),
         is_for_call: bool = True,
     ) -> None:
+        if misses is None or not is_for_call:  # A type may stand for an array.
+            args, keywords = [*map(_example, args)], {x: _example(y) for x, y in keywords.items()}
         with compiling(function.__name__):
             self.verdict = Verdict(variants, (tuple(args), dict(keywords), function))
         misses = self.verdict.rank if misses is None else misses

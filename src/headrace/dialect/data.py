@@ -44,6 +44,7 @@ class Scalar(Declaration):
         if self.dtype.kind not in "biufc":
             raise TypeError(f"{self.dtype} is no numeric type")
         self.type = self.dtype.type
+        self.python_type = dtype if any(dtype is x for x in (int, float, complex)) else None
 
     def __call__(self, value: Any) -> Any:
         return self.type(value)
@@ -61,7 +62,8 @@ class Scalar(Declaration):
         return Array(self, shape)
 
     def __repr__(self) -> str:
-        return f"{self.dtype}{' | None' * self.is_optional}"
+        name = self.python_type.__name__ if self.python_type else self.dtype
+        return f"{name}{' | None' * self.is_optional}"
 
 
 class Array(Declaration):
@@ -108,7 +110,7 @@ def declaration_of(annotation: Any) -> Declaration | None:
     if isinstance(annotation, Declaration):
         return annotation
     if isinstance(annotation, str):  # As under `from __future__ import annotations`.
-        return Scalar(annotation) if annotation in ("bool", "int", "float", "complex") else None
+        return declaration_of({x.__name__: x for x in (bool, int, float, complex)}.get(annotation))
     match typing.get_origin(annotation), typing.get_args(annotation):
         case typing.Union, (Declaration() as declared, types.NoneType):
             return declared | None

@@ -25,6 +25,7 @@ from headrace.frontend.values import (
     Hosted,
     Method,
     Scalar,
+    Scoped,
     Value,
     describe,
     is_static,
@@ -173,6 +174,8 @@ class Calls:
         call = self.b.objects.special(callee, "__call__") if is_object(callee) else None
         if isinstance(call, Method) and isinstance(call.function, External):
             return self._call(call, args, keywords)
+        if isinstance(callee, Scoped):
+            raise Unsupported(f"a {describe(callee).lower()} cannot be called here")
         if isinstance(callee, Array | Scalar) or not callable(callee):
             raise Raises(TypeError(f"'{describe(callee)}' object is not callable"))
         raise _cannot_call(callee)

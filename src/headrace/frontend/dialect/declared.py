@@ -91,6 +91,16 @@ def as_declared_number(b: Builder, name: str, value: Value, type: Type) -> Value
     return number(convert(b, value, type, checks_numpy=True))
 
 
+def as_argument(b: Builder, name: str, value: Value, declared: data.Scalar) -> Value:
+    """An annotation with a class of Python's own gives a number of that class, as does a `bool`."""
+    converted = as_declared_number(b, name, value, element_type(declared))
+    kind = bool if declared.dtype == bool else declared.python_type
+    if kind is None:
+        return converted
+    is_one = all(issubclass(kind_of(x), kind) for x in options_of(value))
+    return value if is_one else b.call(kind, converted)
+
+
 def require_array(name: str, value: Value, declared: data.Array) -> Array:
     if not isinstance(value, Array):
         problem = f"be an array of {declared.dtype}, not {describe(value)}"

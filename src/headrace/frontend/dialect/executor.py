@@ -11,7 +11,7 @@ from headrace.frontend import iteration
 from headrace.frontend.builder import Builder
 from headrace.frontend.control import operate, region
 from headrace.frontend.dialect import conflicts, maps, native, streams
-from headrace.frontend.dialect.memlets import Connector, split_body
+from headrace.frontend.dialect.memlets import Connector, parse_end, split_body
 from headrace.frontend.dialect.scope import scope_of
 from headrace.frontend.dialect.tasklets import TaskletCode
 from headrace.frontend.dialect.typing_executor import TypingExecutor
@@ -47,15 +47,26 @@ class DialectExecutor(TypingExecutor):
         is_memlet = isinstance(arrow, ast.BinOp) and isinstance(arrow.op, ast.LShift | ast.RShift)
         if not (isinstance(arrow, ast.BinOp) and is_memlet and scope_of(b).is_program):
             return super()._run_expr(node)
-        sides = [self._place(arrow.left), self._place(arrow.right)]
-        source, target = sides if isinstance(arrow.op, ast.RShift) else sides[::-1]
-        if any(isinstance(side, streams.Stream) for side in sides):
-            self._operate(arrow.op, *sides)
+        ends = [self._end_of_copy(node, side) for side in (arrow.left, arrow.right)]
+        (source, _), (target, wcr) = ends if isinstance(arrow.op, ast.RShift) else ends[::-1]
+        if any(isinstance(side, streams.Stream) for side in (source, target)):
+            self._operate(ast.RShift(), source, target)
         elif is_number(target):
             raise Unsupported("only an array can be the target of a copy", "Assign with =.")
+        elif wcr is not None:
+            operate(b, lambda: conflicts.update_by(b, wcr, target.type).apply(b, target, source))
         else:
             b.call(operator.setitem, target, ..., source)
         return None
+
+    def _end_of_copy(self, statement: ast.stmt, node: ast.expr) -> tuple[Value, Value]:
+        """The data, and the conflict resolution that its memlet names."""
+        end = parse_end(statement, "", False, node)
+        has_options = (end.volume or end.wcr) and isinstance(end.data, ast.Name)
+        if not (has_options and isinstance(self.evaluate(end.data), Array | streams.Stream)):
+            return self._place(node), None
+        plain = ast.copy_location(ast.Subscript(end.data, end.key), node) if end.key else end.data
+        return self._place(plain), end.wcr and self.evaluate(end.wcr)
 
     # Maps
 

@@ -1,5 +1,6 @@
 """A program's arguments: their declared types, and the symbols that they determine."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -65,8 +66,9 @@ class DialectInputs(Inputs):
         self.surroundings.note_use(path, name)
         return value
 
-    def note_items_used(self, collection: int) -> None:
-        self.surroundings.note_use(self.probes[collection][:3], of_items=True)
+    def note_items_used(self, collection: int, at_any_time: bool = False) -> None:
+        time = sys.maxsize if at_any_time else self.b.oracle.tick()
+        self.surroundings.last_uses[self.probes[collection][:3], True] = time
 
     def _own(self, path: Path, found: Any) -> Value:
         if isinstance(found, Size | data.Declaration):
@@ -129,7 +131,7 @@ class DialectInputs(Inputs):
                 self._require_least(wanted, as_scalar(size).expr, value)
             return size
         if name not in self._inferred:
-            if not self.is_abstract or wanted.dtype.kind not in "iu":
+            if self.specialization.is_for_call or wanted.dtype.kind not in "iu":
                 raise BadArgument(TypeError(fitting.undetermined(Symbol(name), (), ())))
             self._inferred[name] = self._new_symbol(wanted, None, False)
         return number(self._inferred[name])
@@ -193,6 +195,9 @@ class DialectInputs(Inputs):
             del self.b.oracle.example[scalar.expr]
         return scalar
 
+    def _may_bound_integers(self) -> bool:
+        return super()._may_bound_integers() and not self.is_abstract
+
     # Trials
 
     def mark(self) -> Callable[[], None]:
@@ -222,5 +227,5 @@ def _present(argument: Any) -> Any:
         return argument
     declared = argument.declared
     if isinstance(declared, data.Scalar):
-        return declared.type(0)
+        return (declared.python_type or declared.type)(0)
     return np.zeros([1] * len(declared.shape), declared.dtype)

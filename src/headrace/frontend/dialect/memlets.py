@@ -9,6 +9,7 @@ from headrace.expr import ONE, ZERO, equal
 from headrace.frontend.control import operate
 from headrace.frontend.dialect import streams
 from headrace.frontend.dialect.conflicts import update_by
+from headrace.frontend.dialect.programs import assign_output
 from headrace.frontend.expressions import Evaluator
 from headrace.frontend.numbers import convert
 from headrace.frontend.numpy import indexing
@@ -30,18 +31,20 @@ class MemletSyntax:
 def parse_memlet(statement: ast.stmt) -> MemletSyntax | None:
     match statement:
         case ast.Expr(ast.BinOp(ast.Name(name), ast.LShift() | ast.RShift() as arrow, data)):
-            key, options = None, {}
-            if isinstance(data, ast.Subscript):
-                key = data.slice
-                data = data.value
-            if isinstance(data, ast.Call):
-                options = dict(zip(("volume", "wcr"), data.args, strict=False))
-                options |= {str(x.arg): x.value for x in data.keywords}
-                data = data.func
-            is_output = isinstance(arrow, ast.RShift)
-            volume, wcr = options.get("volume"), options.get("wcr")
-            return MemletSyntax(statement, name, is_output, data, key, volume, wcr)
+            return parse_end(statement, name, isinstance(arrow, ast.RShift), data)
     return None
+
+
+def parse_end(statement: ast.stmt, connector: str, is_output: bool, data: ast.expr) -> MemletSyntax:
+    key, options = None, {}
+    if isinstance(data, ast.Subscript):
+        key, data = data.slice, data.value
+    if isinstance(data, ast.Call):
+        options = dict(zip(("volume", "wcr"), data.args, strict=False))
+        options |= {str(x.arg): x.value for x in data.keywords}
+        data = data.func
+    volume, wcr = options.get("volume"), options.get("wcr")
+    return MemletSyntax(statement, connector, is_output, data, key, volume, wcr)
 
 
 class Connector:
@@ -100,7 +103,8 @@ class Connector:
             b.call(streams.push, data, value)
         elif not isinstance(data, Array):  # A variable of the code around the tasklet.
             old = self.outer.evaluate(self.syntax.data)
-            self.outer.assign(self.syntax.data, b.call(self.wcr, old, value) if self.wcr else value)
+            new = b.call(self.wcr, old, value) if self.wcr else value
+            assign_output(self.outer, self.syntax.data, new)
         else:
             target = data if key is ... else self.indexable
             operate(b, lambda: self._store(target, key, value))

@@ -1,8 +1,10 @@
 """Calls of one program from another. The callee's symbols are mapped from the caller's shapes."""
 
+import ast
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,17 +13,48 @@ from headrace.dialect.symbols import DECLARED_NAMES, symbol
 from headrace.expr import ONE, ZERO, Expr, Symbol, at_most, equal, negate, substitution
 from headrace.frontend.builder import Builder
 from headrace.frontend.dialect.declared import (
+    as_argument,
     as_declared_number,
     container_for,
     require_array,
     symbols_in,
 )
 from headrace.frontend.dialect.scope import scope_of
+from headrace.frontend.expressions import Evaluator
 from headrace.frontend.functions import Function, signature_of
 from headrace.frontend.numbers import as_index
-from headrace.frontend.values import Array, Value, element_type, is_number, number
+from headrace.frontend.values import Abstract, Array, Value, element_type, is_number, number
 from headrace.ir import fitting
 from headrace.ir.inference import infer, measures
+
+
+@dataclass(frozen=True, eq=False)
+class Passed(Abstract):
+    """A variable's number as an argument, and the place that takes a tasklet's output to it."""
+
+    number: Value
+    home: Array
+
+
+def assign_output(outer: Evaluator, variable: ast.expr, value: Value) -> None:
+    """Gives a variable a tasklet's output. For a parameter, that reaches the caller too."""
+    outer.assign(variable, value)
+    if home := scope_of(outer.b).homes.get(getattr(variable, "id", "")):
+        outer.b.call(operator.setitem, home, (), value)
+
+
+def may_be_output(definition: ast.AST, parameter: str) -> bool:
+    """Whether a memlet writes to it, or it is handed on."""
+    for node in ast.walk(definition):
+        places: list[ast.AST] = []
+        match node:
+            case ast.Expr(ast.BinOp(op=ast.RShift(), right=target)):
+                places += ast.walk(target)
+            case ast.Call():
+                places += (*node.args, *(x.value for x in node.keywords))
+        if any(isinstance(x, ast.Name) and x.id == parameter for x in places):
+            return True
+    return False
 
 
 def symbol_keywords(function: Function, keywords: Mapping[str, object]) -> list[str]:
@@ -42,14 +75,17 @@ def entered(
 ) -> Iterator[None]:
     """The scope of a call of a program. Converts `arguments` to their declared types."""
     arrays: dict[str, tuple[data.Array, Array]] = {}
+    homes: dict[str, Array] = {}
     for parameter, declared in declarations.items():
         what = f"the argument {parameter} of {name}"
         if arguments[parameter] is None:
             continue
         if isinstance(declared, data.Scalar):
-            type = element_type(declared)
-            value = _with_rank(arguments[parameter], 0)
-            arguments[parameter] = as_declared_number(b, what, value, type)
+            value = home = _with_rank(arguments[parameter], 0)
+            if isinstance(value, Passed):
+                value, home = value.number, value.home
+            homes |= {parameter: home} if isinstance(home, Array) else {}
+            arguments[parameter] = as_argument(b, what, value, declared)
         elif isinstance(declared, data.Array):
             value = arguments[parameter]
             if is_number(value) and declared.shape == (1,):
@@ -62,7 +98,9 @@ def entered(
     inherited = scope.value_of
     values = {**given, **_inferred(b, arrays, {**arguments, **given}, inherited)}
     with scope.changed(
-        value_of=lambda x: values[x.name] if x.name in values else inherited(x), is_program=True
+        value_of=lambda x: values[x.name] if x.name in values else inherited(x),
+        is_program=True,
+        homes=homes,
     ):
         yield
 

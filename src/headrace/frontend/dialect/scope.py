@@ -1,7 +1,7 @@
 """What holds where the dialect is being translated: the values of symbols, and open maps."""
 
 import ast
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -11,7 +11,7 @@ from headrace.frontend.builder import Builder
 from headrace.frontend.dialect.inputs import DialectInputs
 from headrace.frontend.functions import Function
 from headrace.frontend.numbers import as_index
-from headrace.frontend.values import Buffer, Mutable, Value, rebuild
+from headrace.frontend.values import Array, Buffer, Mutable, Value, rebuild
 from headrace.ir import Source
 
 
@@ -26,6 +26,8 @@ class Scope:
     persistent_buffers: dict[Hashable, Buffer] = field(default_factory=dict)
     # A function that a program defines keeps that program's symbols, wherever it is called.
     closures: dict[Function, Callable[[symbol], Value]] = field(default_factory=dict)
+    # For the scalar parameters of the program that is being called: where tasklets write them.
+    homes: Mapping[str, Array] = field(default_factory=dict)
 
     @contextmanager
     def changed(self, **fields: object) -> Iterator[None]:

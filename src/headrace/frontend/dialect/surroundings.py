@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -54,8 +54,8 @@ class Surroundings:
 
     # Reading
 
-    def note_use(self, path: Path, name: str | None = None, of_items: bool = False) -> None:
-        self.last_uses[path, of_items] = self.b.oracle.tick()
+    def note_use(self, path: Path, name: str | None = None) -> None:
+        self.last_uses[path, False] = self.b.oracle.tick()
         if name is not None:
             self.names.setdefault(path, name)
 
@@ -154,7 +154,7 @@ class Surroundings:
         if access not in (Access.ATTRIBUTE, Access.GLOBAL, Access.OWN) or key.startswith("__"):
             return False
         found = self.inputs.follow(*path)
-        return not (isinstance(found, FunctionType | ModuleType | type) or is_own(found))
+        return not (callable(found) or isinstance(found, ModuleType) or is_own(found))
 
     def _title(self, path: Path) -> str:
         return self.names.get(path, str(path[2]))

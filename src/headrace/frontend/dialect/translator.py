@@ -11,7 +11,7 @@ from headrace.dialect.callbacks import CallbackType
 from headrace.expr import Symbol
 from headrace.frontend.calls import Calls, Keywords
 from headrace.frontend.dialect import callbacks, maps, native, persistent, programs
-from headrace.frontend.dialect.declared import as_declared_number
+from headrace.frontend.dialect.declared import as_argument
 from headrace.frontend.dialect.executor import DialectExecutor
 from headrace.frontend.dialect.inputs import DialectInputs
 from headrace.frontend.dialect.scope import Scope, scope_of
@@ -40,7 +40,7 @@ class DialectTranslator(Translator):
         declarations: Declarations | None,
     ) -> None:
         super().__init__(roots, strict, specialization)
-        self._declarations = dict(declarations or ())
+        self._declarations, self._roots = dict(declarations or ()), roots
         self.b.dialect = Scope(self.inputs, self.inputs.value_of, declarations is not None)
 
     def _inputs(self, roots: Sequence[Any], specialization: Specialization) -> DialectInputs:
@@ -77,6 +77,9 @@ class DialectTranslator(Translator):
         self, function: Function, args: Sequence[tuple[str | None, Path]], keywords: dict[str, Path]
     ) -> dict[str, Value]:
         self.inputs.by_name = {name: path for name, path in args if name} | keywords
+        for name, (root, _, key) in self.inputs.by_name.items():
+            if isinstance(given := self._roots[self.inputs.probes[root].parent][key], data.Absent):
+                self._declarations.setdefault(name, given.declared)
         for_symbols = programs.symbol_keywords(function, keywords)
         own = {name: path for name, path in keywords.items() if name not in for_symbols}
         function.matched(args, own)
@@ -88,8 +91,7 @@ class DialectTranslator(Translator):
         arguments = super()._arguments(function, args, own)
         for name, declared in self._declarations.items():
             if isinstance(declared, data.Scalar) and arguments[name] is not None:
-                type = element_type(declared)
-                arguments[name] = as_declared_number(self.b, name, arguments[name], type)
+                arguments[name] = as_argument(self.b, name, arguments[name], declared)
         return arguments
 
     def _argument(self, name: str, path: Path) -> Value:
@@ -141,7 +143,7 @@ class _DialectCalls(Calls):
             return pkgutil.resolve_name(emitter)(self.b, self.inputs, callee, args, keywords)
         if not hasattr(type(callee.object), "declared_text"):
             # A helper is compiled or called back as a whole, so that it sees its own changes.
-            with scope_of(self.b).changed(is_program=False):
+            with scope_of(self.b).changed(is_program=False, homes={}):
                 return super()._call_external(callee, args, keywords)
         self.inputs.attribute(callee, "declared_text")
         function = user_function(self.inputs, self.inputs.attribute(callee, "__wrapped__"))

@@ -11,15 +11,16 @@ from types import FunctionType
 from headrace.dialect import constructs, data
 from headrace.expr import equal
 from headrace.frontend.control import operate
+from headrace.frontend.dialect import programs
 from headrace.frontend.dialect.callbacks import Marked, Wanted, as_marked, call_back, wanted_by
-from headrace.frontend.dialect.declared import Typed
+from headrace.frontend.dialect.declared import Typed, as_declared_number
 from headrace.frontend.dialect.scope import scope_of
 from headrace.frontend.inputs import is_own
 from headrace.frontend.numbers import convert
 from headrace.frontend.numpy import indexing
 from headrace.frontend.numpy.arrays import as_shape
 from headrace.frontend.signals import NeedsConstant, Unsupported
-from headrace.frontend.source import Definition
+from headrace.frontend.source import Definition, definition_of
 from headrace.frontend.statements import Executor
 from headrace.frontend.values import (
     Abstract,
@@ -30,13 +31,17 @@ from headrace.frontend.values import (
     Mutable,
     Scoped,
     Value,
+    as_scalar,
+    element_type,
     is_number,
     kind_of,
     number,
 )
+from headrace.ir import Tasklet
 from headrace.runtime.errors import INTERNAL_REMEDY
 from headrace.runtime.probes import Access, Test
 
+Places = dict[ast.expr, data.Declaration | None]
 Want = Callable[[], Wanted | None]
 
 
@@ -175,12 +180,14 @@ class TypingExecutor(Executor):
             callee = self.evaluate(node.func)
             if (marked := as_marked(b, callee)) is None:
                 may_call_back, is_allowed = False, may_call_back and _can_run_in_python(callee)
-                places = _passed_as_arrays(node, callee)
-                args, keywords = self._call_arguments(
-                    node, lambda x: self._place(x) if x in places else self.evaluate(x)
-                )
-                may_call_back = is_allowed
-                return b.call(callee, *args, **keywords)
+                places, passed = _passed_by_place(node, callee), dict[ast.expr, programs.Passed]()
+                args, keywords = self._call_arguments(node, partial(self._argument, places, passed))
+                may_call_back, epoch = is_allowed, b.epoch
+                result = b.call(callee, *args, **keywords)
+                for variable, x in passed.items():
+                    if x.home.buffer.last_written > epoch:
+                        programs.assign_output(self, variable, b.load(x.home.window.at()))
+                return result
         except Unsupported as error:
             if (
                 not may_call_back
@@ -200,6 +207,22 @@ class TypingExecutor(Executor):
             scope.warnings[b.source] = f"{name} runs in Python, as a callback: {error.cause}"
             return result
         return self._call_back(node, marked, want)
+
+    def _argument(
+        self, places: Places, passed: dict[ast.expr, programs.Passed], node: ast.expr
+    ) -> Value:
+        if node not in places:
+            return self.evaluate(node)
+        value, declared = self._place(node), places[node]
+        is_variable = (
+            isinstance(node, ast.Name) and self.frame.variable(node.id) and is_number(value)
+        )
+        if not (is_variable and isinstance(declared, data.Scalar)):
+            return value
+        home = self.b.allocate((), element_type(declared))
+        first = as_declared_number(self.b, ast.unparse(node), value, home.type)
+        self.b.emit(Tasklet(home.window.at(), as_scalar(first).expr))
+        return passed.setdefault(node, programs.Passed(value, home))
 
     def _call_back(self, node: ast.Call, callee: Marked, want: Want) -> Value:
         args, keywords = self._call_arguments(node, self._python_argument)
@@ -236,20 +259,30 @@ class TypingExecutor(Executor):
             return None
 
 
-def _passed_as_arrays(call: ast.Call, callee: Value) -> list[ast.expr]:
-    """The arguments that a called program declares as arrays, or a reduction's output."""
+def _passed_by_place(call: ast.Call, callee: Value) -> Places:
+    """The arguments that a called program or a reduction may write to, with their declarations."""
     if callee is constructs.reduce:
-        return [*call.args[2:3], *(x.value for x in call.keywords if x.arg == "out_array")]
+        named = (x.value for x in call.keywords if x.arg == "out_array")
+        return dict.fromkeys((*call.args[2:3], *named))
     is_bound = isinstance(callee, Method)
     target: Value = getattr(callee.function if is_bound else callee, "object", None)
     if isinstance(target, partial):
         target, is_bound = target.func, True
     if not hasattr(type(target), "declared_text"):
-        return []
+        return {}
     names = target.__wrapped__.__code__.co_varnames[is_bound:]
     listed = takewhile(lambda x: not isinstance(x, ast.Starred), call.args)
     given = [*zip(names, listed, strict=False), *((x.arg, x.value) for x in call.keywords)]
-    return [x for name, x in given if isinstance(target.declarations.get(name), data.Array)]
+    declared, definition = target.declarations, definition_of(target.__wrapped__)
+    return {
+        x: declared[name]
+        for name, x in given
+        if isinstance(declared.get(name), data.Array)
+        or (
+            isinstance(declared.get(name), data.Scalar)
+            and programs.may_be_output(definition, str(name))
+        )
+    }
 
 
 def _can_run_in_python(callee: Value) -> bool:
