@@ -171,8 +171,8 @@ def _compiled(node: Node, code: CodeType) -> CodeType | None:
     names = {x for inner in sources.codes_in(code) for x in inner.co_names if x.isidentifier()}
     module: Any = _parsed(
         f"import {', '.join(['_', *names - vars(builtins).keys() - {*code.co_varnames}])}\n"
-        f"{classes[-1] if classes else 'def _()'}:\n"
-        f" def _({', '.join(code.co_freevars)}): {declaration}"
+        f"{classes[-1] if classes else 'def _outer_scope()'}:\n"
+        f" def _inner_scope({', '.join(code.co_freevars)}): {declaration}"
     )
     if not module.body:
         return None
