@@ -86,6 +86,15 @@ def time_steps(a, b, i):
         a[5] += X[i[t]]
 
 
+def driven_steps(a):
+    drive = a[17]
+    for _ in range(9):
+        a[1:-1] = 0.5 * (a[2:] + a[:-2])
+        drive += 0.3
+        a[0] = math.sqrt(abs(drive + 0.05) - 0.1)
+        a[-1] = a[-2]
+
+
 def gather_in_each_row(grid, b, i):
     for row in range(len(grid)):
         grid[row] += b[np.roll(i, 1)[:1] + (row == 7) * 1000]
@@ -144,7 +153,10 @@ CASES = [
         )
     ),
     (gather_in_each_row, (GRID[:7], X, ORDER), (GRID, X, ORDER)),
-    *((f, (X,), (NEGATIVE,)) for f in (roots, check_follows_the_write, two_checks, costly_check)),
+    *(
+        (f, (X,), (NEGATIVE,))
+        for f in (roots, check_follows_the_write, two_checks, costly_check, driven_steps)
+    ),
     (nest, (GRID,), (spoilt(GRID, (5, 9), -1),)),
     (scalar_arguments, *((x, np.zeros(()), np.zeros(())) for x in (X, NEGATIVE))),
 ]
@@ -188,3 +200,7 @@ def test_pure_output_holds_only_values_that_iterations_give():
 def test_guarded_loop_keeps_its_threads(function):
     a = np.ones((1000, 1000) if function is nest else 10**6)
     assert "omp parallel" in hr.jit(function).source(a)
+
+
+def test_time_loop_that_may_raise_keeps_its_tiles():
+    assert "tiled in time" in hr.jit(driven_steps).explain(np.ones(10**6)).replace("not tiled", "")

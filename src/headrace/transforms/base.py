@@ -10,6 +10,7 @@ import numpy as np
 from headrace.analysis import Dependences, Facts
 from headrace.expr import TRUE, Expr, negate
 from headrace.ir import (
+    Alloc,
     Block,
     Branch,
     For,
@@ -19,8 +20,10 @@ from headrace.ir import (
     Node,
     Ranks,
     Source,
+    View,
     containers,
     effects,
+    walk,
     with_blocks,
 )
 
@@ -64,6 +67,11 @@ class Context:
     def exposes(self, node: Node) -> bool:
         """Whether an exception must find its writes all made if they come first, and else none."""
         return not self.visible.isdisjoint(effects(node).writes)
+
+    def declare(self, block: Block) -> None:
+        """Makes the containers of new nodes known to the rest of the sweep."""
+        declared = (x.container for x in walk(block) if isinstance(x, Alloc | View))
+        self.containers.update((x.name, x) for x in declared)
 
     def advise_against(self, reason: str) -> None:
         """Refuses a rewrite that is legal but would not pay, unless a user has asked for it."""

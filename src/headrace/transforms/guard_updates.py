@@ -11,45 +11,29 @@ Where neither pays, it becomes a loop. An array that the program never reads nee
 may hold the values of later iterations.
 """
 
-from collections.abc import Generator, Iterator
-from dataclasses import replace
-
 from headrace.analysis import block_work, work
 from headrace.analysis.footprints import hull
 from headrace.expr import (
     FLOAT64,
-    INT64,
-    OPS,
     TRUE,
     ZERO,
     Const,
     Expr,
-    Load,
     apply,
-    equal,
     evaluate,
     maximum,
-    negate,
-    where,
 )
 from headrace.ir import (
     Alloc,
     Block,
     Branch,
-    Check,
     Container,
-    Graph,
-    Leave,
-    Loop,
     Map,
     Memlet,
     Node,
-    Region,
     Return,
     Storage,
     Tasklet,
-    While,
-    block_effects,
     clone,
     effects,
     memlets,
@@ -57,12 +41,10 @@ from headrace.ir import (
     own_reads,
     splice,
     walk,
-    with_blocks,
 )
 from headrace.transforms.base import Context, Cursor, Refusal, Transformation
-from headrace.transforms.dead_code import remove_dead_code
+from headrace.transforms.failure_flags import FailureFlag, as_loop, without_checks
 
-_NO, _YES = Const(0, INT64), Const(1, INT64)  # As wide as the data, so that it suits vectors.
 _TYPICAL_EXTENT = 1024
 
 
@@ -79,8 +61,7 @@ class GuardUpdates(Transformation):
         except Refusal:
             cursor.nodes[cursor.index] = _in_order(loop, context)
             raise
-        declared = (x.container for x in walk(block) if isinstance(x, Alloc))
-        context.containers.update((x.name, x) for x in declared)
+        context.declare(block)
         cursor.replace(block)
 
 
@@ -98,15 +79,10 @@ def _updates(loop: Map, context: Context) -> bool:
 
 def _in_order(loop: Map, context: Context) -> Node:
     def ordered(node: Node) -> Block:
-        is_watched = isinstance(node, Map) and effects(node).errors and context.exposes(node)
-        return (_as_loop(node) if is_watched else node,)
+        is_watched = effects(node).errors and context.exposes(node)
+        return (as_loop(node) if isinstance(node, Map) and is_watched else node,)
 
     return splice((loop,), ordered)[0]
-
-
-def _as_loop(node: Node) -> Node:
-    assert isinstance(node, Map)
-    return Loop(node.symbol, node.start, node.stop, node.body, source=node.source)
 
 
 def _typical(cost: Expr) -> float:
@@ -116,96 +92,30 @@ def _typical(cost: Expr) -> float:
 class _Guard:
     def __init__(self, loop: Map, context: Context) -> None:
         self.loop, self.context, self.source = loop, context, loop.source
-        self.names, self.thresholds = context.names, context.thresholds
-        self.failed, seen = Container(self.names.fresh("failed"), INT64), effects(loop)
-        if seen.calls_back or seen.errors != {
-            x.error for x in walk(loop.body) if isinstance(x, Check)
-        }:
-            raise Refusal("it must stop where an exception is raised, and cannot run twice")
+        self.names, self.thresholds, seen = context.names, context.thresholds, effects(loop)
         if isinstance(work(loop), Const) and _typical(work(loop)) < self.thresholds.work_per_part:
             raise Refusal("it must stop where an exception is raised, and has little work")
-        self.flagged = self._flagged(loop, self.failed.at())
+        self.flag = FailureFlag(loop, context)
         needed = seen.writes & (context.visible | context.dependences.with_aliases(seen.reads))
         self.overwritten = [context.containers[name] for name in sorted(needed)]
 
     def nodes(self) -> Block:
-        loop, source, failed = self.loop, self.source, self.failed.at()
-        has_failed = negate(equal(failed, _NO))
-        redo = Branch(has_failed, self._copy(_in_order(loop, self.context)), source=source)
-        start = Alloc(self.failed, source=source), Tasklet(failed, _NO, source=source)
+        loop, source, flag = self.loop, self.source, self.flag
+        in_order = clone((_in_order(loop, self.context),), self.names, {})
+        redo = Branch(flag.is_set, in_order, source=source)
         saving, restoring = self._saving()
         cost = block_work(saving)
-        if (test := self._test()) is not None and not (cost.loads or work(loop).loads):
+        if (test := flag.test()) is not None and not (cost.loads or work(loop).loads):
             limit = max(_typical(work(loop)) / 2, self.thresholds.cost_of_storing * _typical(cost))
             if _typical(block_work(test)) <= limit:
-                unchecked = splice((loop,), lambda x: () if isinstance(x, Check) else (x,))
-                return *start, *self._copy(*test), redo, *unchecked
+                return *flag.declaration, *test, redo, *without_checks(loop)
         if any(x.storage in (Storage.REFERENCE, Storage.STREAM) for x in self.overwritten):
             raise Refusal("it must stop where an exception is raised, and cannot be taken back")
         least = apply("multiply", Const(self.thresholds.cost_of_storing, FLOAT64), cost)
         least = apply("maximum", least, Const(2 * self.thresholds.work_per_part, FLOAT64))
         pays = TRUE if self.context.settings.machine.is_gpu else apply("less", least, work(loop))
-        attempt = *saving, self.flagged, Branch(has_failed, restoring, source=source)
-        plain = (Tasklet(failed, _YES, source=source),)
-        return *start, Branch(pays, attempt, plain, source=source), redo
-
-    def _copy(self, *nodes: Node) -> Block:
-        return clone(nodes, self.names, {})
-
-    def _flagged(self, loop: Map, failed: Load) -> Map:
-        """With each check setting `failed` and ending its iteration, in place of raising."""
-        label = self.names.fresh("iteration")
-
-        def rewritten(block: Block, is_last: bool) -> Iterator[Node]:
-            for k, node in enumerate(block):
-                if not effects(node).errors:
-                    yield node
-                elif isinstance(node, Check | Map):
-                    passes = node.condition if isinstance(node, Check) else (yield from inner(node))
-                    yield Tasklet(
-                        failed, where(passes, _NO, _YES), OPS["bitwise_or"], source=node.source
-                    )
-                    if is_last:  # With no jump, it can run in vectors.
-                        if rest := tuple(rewritten(block[k + 1 :], True)):
-                            yield Branch(passes, rest, source=node.source)
-                        return
-                    yield Branch(negate(passes), (Leave(label),), source=node.source)
-                else:
-                    ends = is_last and isinstance(node, Branch) and node is block[-1]
-                    yield with_blocks(node, (rewritten(x, ends) for x in node.blocks))
-
-        def inner(node: Map) -> Generator[Node, None, Expr]:
-            own = Container(self.names.fresh("failed"), INT64)
-            yield Alloc(own, source=node.source)
-            yield Tasklet(own.at(), _NO, source=node.source)
-            yield self._flagged(node, own.at())
-            return equal(own.at(), _NO)
-
-        body = tuple(rewritten(loop.body, True))
-        if label in block_effects(body).exits:
-            body = (Region(label, body, source=loop.source),)
-        return replace(loop, body=body)
-
-    def _test(self) -> Block | None:
-        """What of the flagged map decides whether it fails, unless that reads what it writes."""
-        outside = effects(self.loop).writes
-
-        def stays(node: Node) -> bool:
-            return bool(node.BLOCKS) or outside.isdisjoint(effects(node).writes)
-
-        body = splice((self.flagged,), lambda node: (node,) * stays(node))
-        test = remove_dead_code(Graph("", (self.failed,), (), body), self.context.settings).body
-        kept, changed = set(walk(test)), frozenset[str]()
-        for node in walk(self.flagged.body):
-            if any(x in kept for x in walk((node,))):
-                reads = own_reads(node) if node.BLOCKS else effects(node).reads
-                if not changed.isdisjoint(reads):
-                    return None
-            if not node.BLOCKS or isinstance(node, Loop | While):
-                changed |= self.context.dependences.with_aliases(effects(node).writes) & (
-                    self.context.dependences.with_aliases(outside)
-                )
-        return test
+        attempt = *saving, flag.flagged, Branch(flag.is_set, restoring, source=source)
+        return *flag.declaration, Branch(pays, attempt, (flag.setting,), source=source), redo
 
     def _saving(self) -> tuple[Block, Block]:
         """The nodes that copy away what the map may overwrite, and those that copy it back."""

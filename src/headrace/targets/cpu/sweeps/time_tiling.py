@@ -50,10 +50,12 @@ from headrace.ir import (
     Tasklet,
     block_effects,
     block_memlets,
+    clone,
     effects,
     memlets,
     renest,
     replace_symbols,
+    splice,
     walk,
 )
 from headrace.targets.cpu.sweeps.placing import Grid, placed
@@ -62,6 +64,8 @@ from headrace.targets.cpu.sweeps.steps import Step, fields_of
 from headrace.targets.cpu.sweeps.sweep import Axis, Sweep, row_offsets
 from headrace.targets.cpu.threads import THREAD_COUNT, parts_worth
 from headrace.transforms.base import Context, Cursor, Refusal, Transformation
+from headrace.transforms.check_hoisting import with_hoisted_checks
+from headrace.transforms.failure_flags import FailureFlag, as_loop
 
 
 class TimeTiling(Transformation):
@@ -74,6 +78,16 @@ class TimeTiling(Transformation):
         if is_in_map or not (fields := fields_of(loop, context)):
             return
         _require_plain(loop, context)
+        with context.facts.scope():
+            tiling = self._tiling(loop, fields, context)
+            is_watched = effects(loop).errors and context.exposes(loop)
+            tiled = () if is_watched else tiling.nodes()
+        if is_watched:  # The sweep comes back to the loop once that can no longer raise.
+            cursor.replace(_tested_ahead(loop, context), revisit=True)
+        else:
+            cursor.replace([Branch(less(loop.start, loop.stop), tiled, source=loop.source)])
+
+    def _tiling(self, loop: Loop, fields: Grid, context: Context) -> "_Tiling":
         context.facts.enter(loop)
         number = context.names.symbol("step")
         step = Step(loop, fields, number, context)
@@ -81,16 +95,25 @@ class TimeTiling(Transformation):
             raise Refusal("it has too many statements")
         if len(effects(loop).errors) > 1 and any(effects(x).errors for x, _ in step.statements):
             raise Refusal("it could raise different errors, whose order would change")
-        if effects(loop).errors and context.exposes(loop):
-            raise Refusal("an exception would leave its rows at different steps")
         _require_private_outputs(loop, step, context)
         rank = len(next(iter(fields.values())))
         tiling = None
         if rank > 2 and not step.transients:  # They can be rolled along one axis only.
             with suppress(Refusal):
                 tiling = _Tiling(loop, step, 2, context)
-        tiling = tiling or _Tiling(loop, step, 1, context)
-        cursor.replace([Branch(less(loop.start, loop.stop), tiling.nodes(), source=loop.source)])
+        return tiling or _Tiling(loop, step, 1, context)
+
+
+def _tested_ahead(loop: Loop, context: Context) -> Block:
+    """An exception in a sweep would leave the caller's rows at different steps."""
+    flag = FailureFlag(loop, context)
+    if (test := flag.test()) is None:
+        raise Refusal("whether it raises depends on what its steps compute")
+    plain = splice((loop,), lambda x: (as_loop(x) if isinstance(x, Map) else x,))
+    redo = Branch(flag.is_set, clone(plain, context.names, {}), source=loop.source)
+    block = *flag.declaration, *test, redo, *with_hoisted_checks(loop, context, True)
+    context.declare(block)
+    return block
 
 
 def _require_plain(loop: Loop, context: Context) -> None:
