@@ -67,6 +67,7 @@ from headrace.ir import (
 from headrace.library.ranges import parts_of
 from headrace.transforms.base import Context, Cursor, Refusal, Settings, Transformation
 from headrace.transforms.dead_code import remove_dead_code
+from headrace.transforms.failure_flags import as_loop
 
 # These bound the error, and so are no thresholds to tune. The first is by the bytes of a real.
 _MOST_CANCELLATION = {4: 2**8, 8: 2**20, 16: 2**20}
@@ -94,10 +95,9 @@ class GuardSums(Transformation):
         try:
             block = _Guard(loop, names, context).nodes(cursor)
         except Refusal:
-            cursor.nodes[cursor.index] = _as_loop(loop)
+            cursor.nodes[cursor.index] = as_loop(loop)
             raise
-        declared = (x.container for x in walk(block) if isinstance(x, Alloc))
-        context.containers.update((x.name, x) for x in declared)
+        context.declare(block)
         cursor.replace(block)
 
 
@@ -108,10 +108,6 @@ def _mark(node: Node) -> OrderedSum | None:
 def _as_assignment(node: Node) -> Tasklet:
     assert isinstance(node, Tasklet)
     return replace(node, value=resolved(_ADD, node.target, node.value), wcr=None)
-
-
-def _as_loop(node: For) -> Loop:
-    return Loop(node.symbol, node.start, node.stop, node.body, source=node.source)
 
 
 def _magnitude(x: Expr) -> Expr:
@@ -310,7 +306,7 @@ class _Guard:
             if effects(node).writes.isdisjoint(self.sums):
                 return (node,)
             if isinstance(node, Map):
-                return (_as_loop(node),)
+                return (as_loop(node),)
             if (mark := _mark(node)) is None:
                 return (node,)
             step = (_as_assignment(node),)
