@@ -16,8 +16,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from headrace.analysis import work
-from headrace.analysis.conflicts import conflicted, fixed_targets
+from headrace.analysis import operation_cost, work
+from headrace.analysis.conflicts import conflicted, fixed_targets, is_straight, orders_a_sum
 from headrace.expr import (
     BOOL,
     FALSE,
@@ -39,6 +39,7 @@ from headrace.expr import (
     resolved,
     value_of,
 )
+from headrace.expr.ops import LIBRARY_CALL
 from headrace.ir import (
     Alloc,
     Bind,
@@ -56,6 +57,7 @@ from headrace.ir import (
     While,
     block_effects,
     clone,
+    computed,
     effects,
     memlets,
     nest,
@@ -243,8 +245,8 @@ class _Guard:
         is_in_map = any(isinstance(x, Map) for x in cursor.ancestors)
         saved = sum((x.like.size for x in self.totals.values()), ZERO)
         rest = self.rest if block_effects(self.rest).writes else ()
-        if is_in_map and any(x.like.shape for x in self.totals.values()):
-            if len(self._marks()) == 1:  # The maps around it have the threads.
+        if (is_in_map or self._adds_rows()) and any(x.like.shape for x in self.totals.values()):
+            if len(self._marks()) == 1:  # The maps around it have the threads, or its columns do.
                 raise Refusal("its sums stay in their written order")
             return *clone(rest, names, {}), *self._as_written()
         least = saved * thresholds.work_per_saved_element + thresholds.least_guarded_work
@@ -261,6 +263,14 @@ class _Guard:
             *self._either(pays, lambda: self._attempt(doubt.at()), rest),
             Branch(doubt.at(), self._as_written(), source=loop.source),
         )
+
+    def _adds_rows(self) -> bool:
+        """Whether it only adds up rows, so cheaply that a test would take as long again."""
+        row, *others = self.loop.body
+        if others or not (isinstance(row, Map) and is_straight(row)) or self._marks()[1:]:
+            return False
+        cost = operation_cost(*(x for node in walk(row.body) for x in computed(node)))
+        return cost < LIBRARY_CALL and not orders_a_sum(row, self.loop)
 
     def _either(self, pays: Expr, attempt: Callable[[], Block], rest: Block) -> Block:
         if pays is TRUE or pays is FALSE:
