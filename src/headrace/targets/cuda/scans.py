@@ -51,6 +51,7 @@ from headrace.transforms.base import Context, Cursor, Refusal, Transformation
 
 class ParallelScan(Transformation):
     candidates = Loop
+    inner_first = True  # The loop that it keeps is no candidate again.
 
     def apply(self, cursor: Cursor) -> None:
         loop, context = cursor.node, cursor.context
