@@ -127,3 +127,21 @@ def test_a_conditional_count_is_a_vector_reduction():
 
     assert "omp simd reduction(+" in hr.jit(positives).source(sample(9))
     agree(positives, sample(100_000))
+
+
+def unsigned(a):
+    return (
+        a.astype(np.uint8),
+        a.astype(np.uint32),
+        a.astype(np.uint64),
+        np.uint64(a[0] ** 2 * 2**59),
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_negative_float_wraps_into_every_unsigned_type(dtype):
+    """C leaves it open. NumPy wraps on x86, with no warning, where AVX-512 alone would saturate."""
+    a = np.linspace(-5, 5, 41, dtype=dtype)
+    *converted, large = hr.jit(unsigned)(a)
+    assert all((x == a.astype(np.int64).astype(x.dtype)).all() for x in converted)
+    assert large == 25 * 2**59

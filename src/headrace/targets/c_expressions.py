@@ -218,6 +218,8 @@ def _cast(code: Code, source: Type, target: Type) -> Code:
     text = enclosed(code, PREFIX)
     if source.is_inexact and target.is_integer and target.size <= 4 and target.dtype != np.int32:
         text = f"(int{64 if target.size == 4 else 32}_t){text}"  # So that it wraps, as in NumPy.
+    elif source.kind == "f" and target.dtype == np.uint64:  # And so that a negative one does.
+        return f"{text} < 0 ? (uint64_t)(int64_t){text} : (uint64_t){text}", CONDITIONAL
     return f"({target.c}){text}", PREFIX
 
 
