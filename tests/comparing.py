@@ -7,6 +7,7 @@ element may also be off by as much as it would move if they were off by the tole
 """
 
 import copy
+import dataclasses
 from enum import Enum
 from operator import itemgetter
 from types import ModuleType
@@ -85,8 +86,16 @@ def _parts(value):
         return value
     if isinstance(value, dict):
         return value.values()
-    is_shared = callable(value) or isinstance(value, Enum | ModuleType)
-    return () if is_shared else getattr(value, "__dict__", {}).values()
+    return (_attributes(value) or {}).values()
+
+
+def _attributes(value):
+    """None for what has none, or is not copied along with the arguments."""
+    if isinstance(value, type | Enum | ModuleType) or hasattr(value, "__qualname__"):
+        return None
+    if dataclasses.is_dataclass(value) and not hasattr(value, "__dict__"):
+        return {x.name: getattr(value, x.name) for x in dataclasses.fields(value)}
+    return getattr(value, "__dict__", None)
 
 
 def arrays_in(value):
@@ -146,10 +155,10 @@ def _compare(actual, expected, tolerance, nearby):
             _compare_floats(actual, expected, tolerance, nearby)
         else:
             np.testing.assert_array_equal(actual, expected)
-    elif not hasattr(expected, "__dict__") or isinstance(expected, type | Enum):
+    elif _attributes(expected) is None:
         assert actual == expected, f"{actual!r} in place of {expected!r}"
     else:
-        _compare(vars(actual), vars(expected), tolerance, nearby.part(vars))
+        _compare(_attributes(actual), _attributes(expected), tolerance, nearby.part(_attributes))
 
 
 def _compare_floats(actual, expected, tolerance, nearby):

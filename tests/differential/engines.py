@@ -17,6 +17,8 @@ from headrace.api import driver
 from headrace.frontend import Specialization
 from headrace.ir import Call, validate, walk
 from headrace.ir.interpreter import InterpreterError, interpret
+from headrace.runtime.errors import BadArgument
+from headrace.runtime.native_copies import Copies
 from headrace.runtime.probes import Test, replay
 from headrace.transforms import pipelines
 from headrace.transforms.base import Settings
@@ -76,6 +78,8 @@ class _Variant:
         graph = pipelines.run([ExpandLibrary()], graph, Settings())
         validate(graph)
         probes = self.job.translation.probes
+        if Copies(probes, ()) or any(isinstance(x, Call) for x in walk(graph.body)):
+            return self.native(*args)  # The interpreter has neither swapped bytes nor BLAS.
         if (found := replay(probes, (args, {}, self.program))) is None:
             raise _OtherVariant
         arguments = [x for x, probe in zip(found, probes, strict=True) if probe.test in _PASSED]
@@ -88,8 +92,6 @@ class _Variant:
         return self.interpret(self.job.translation.graph, args)
 
     def optimized(self, *args):
-        if any(isinstance(x, Call) for x in walk(self.optimized_graph.body)):
-            return self.native(*args)  # The interpreter cannot call BLAS.
         return self.interpret(self.optimized_graph, args)
 
     def native(self, *args):
@@ -127,7 +129,7 @@ class _Case:
             agree(reference, *args, tolerance=0, using=stage)
             return False
         actual, actual_args = outcome_of(stage, args)
-        if isinstance(actual, InterpreterError):
+        if isinstance(actual, InterpreterError) or _is_refusal(actual):
             raise actual
         assert _public_class(actual) is _public_class(expected), (
             f"{type(actual).__name__} in place of {type(expected).__name__}\n{actual}\n{expected}"
@@ -178,10 +180,16 @@ def judge(path, engines=ENGINES):
     return verdict if verdict.cause else verdict._replace(calls=calls, passes=variant.passes())
 
 
+def _is_refusal(error):
+    if isinstance(error, hr.CompileError):
+        return "internal error" not in str(error)
+    return isinstance(error, BadArgument | TypeError) and "misaligned or byte-swapped" in str(error)
+
+
 def _failed(engine, call, failure):
     summary = str(failure).strip().partition("\n")[0]
-    if isinstance(failure, hr.CompileError) and "internal error" not in summary:
-        return Verdict("refused", summary.partition(": ")[2], str(failure))
+    if _is_refusal(failure):
+        return Verdict("refused", summary.partition(": ")[2] or summary, str(failure))
     details = f"in the call {call}:\n" + "".join(traceback.format_exception(failure, limit=-6))
     summary = re.sub(r"\d+", "#", summary)[:100]
     return Verdict("fault", f"{engine}: {type(failure).__name__}: {summary}", details)

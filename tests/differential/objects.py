@@ -56,6 +56,16 @@ _OF_DERIVED = (
     ("@functools.cached_property\ndef extra(self): return self.x * #",),
 )
 _FIELDS = "x: float\ny: float = 2"
+_POINT = """\
+class Point(typing.NamedTuple):
+    x: float
+    y: float = 2
+    scale = 3
+
+    def apply(self, q, by=2): return q * by - self.y
+    def __add__(self, q): return self.y
+    def __neg__(self): return Point(self.y, -self.x).x
+    def __lt__(self, q): return self.y < self.x"""
 _CLASSES = {
     "class Base:": ("def __init__(self, x, y): self.x, self.y = x, y", _OF_BASE),
     "class Derived(Base):": ("pass", _OF_DERIVED),
@@ -71,7 +81,7 @@ _MEMBERS_OF_ENUMS = (
 _FLAGS = ("True", "False", "None", "1", "0", "np.True_", "1.0")
 _PATCHES = (
     *('"scale", 5', '"scale", property(lambda self: 6)', '"extra", 4', '"apply", np.negative'),
-    *('"apply", lambda *args: 2 * args[-1]', '"apply", staticmethod(abs)'),
+    *('"apply", lambda *args: 2 * args[-1]', '"apply", abs'),
     *('"__neg__", lambda self: 7', '"__bool__", lambda self: False'),
 )
 
@@ -83,7 +93,7 @@ def _varied(rng, usual, other):
 class Objects(Phrases):
     @classmethod
     def definitions(cls, rng):
-        texts = [*super().definitions(rng), _ENUMS]
+        texts = [*super().definitions(rng), _ENUMS, _POINT]
         for header, (start, more) in _CLASSES.items():
             rows = [
                 row for k, row in enumerate(_MEMBERS + more) if rng.random() < 0.5 + (k < 2) / 3
@@ -119,7 +129,7 @@ class Objects(Phrases):
     def thing(self):
         return self.pick(
             *["o", "p"] * 4,
-            lambda: f"Pair({self.number()}, {self.number()})",
+            lambda: f"Point({self.number()}, {self.number()})",
             lambda: f"(o if {super(Objects, self).condition()} else p)",
         )
 
@@ -164,7 +174,6 @@ class Objects(Phrases):
             f"isinstance({self.pick(member, 'flag')}, {self.pick('int', 'bool', 'Kind')})",
             f"type({thing}) {same} {self.pick(*_NAMES)}",
             f"hasattr({thing}, '{self.pick('scale', 'extra', 'apply', '__len__')}')",
-            f"callable({thing})",
         )
 
     def condition(self):

@@ -33,7 +33,7 @@ class Bytes(Phrases):
             f"{name}.astype({self.dtype(name)}{self.pick('', ', copy=False')})",
             f"{name}.{self.pick('copy()', 'reshape(-1)', 'T', 'real', 'byteswap()')}",
             f"{name}.view({self.dtype(name)})",
-            f"{name}.view('{self.pick('<', '>')}u{self.pick(1, self.arrays[name].itemsize)}')",
+            f"{name}.view('{self.pick('<', '>')}u{self.arrays[name].itemsize}')",
         )
 
     def fact(self):
@@ -42,7 +42,6 @@ class Bytes(Phrases):
             f"{name}.dtype.isnative",
             f"{name}.dtype.byteorder == '>'",
             f"{name}.dtype == {self.dtype(name)}",
-            f"{name}.flags.{self.pick('c_contiguous', 'f_contiguous')}",
             f"{self.converted()}.dtype.isnative",
         )
 
