@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import shutil
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import headrace as hr
 from headrace.ir import Map
 from headrace.transforms import pipelines
 from tests.support import duplicate, interpreted, sample
+from tests.sve import emulator
 from tests.transforms.support import nodes, sdfg_of
 
 compiled = functools.cache(hr.jit)
@@ -388,3 +390,35 @@ def test_half_precision_rounds_at_each_step_of_a_slow_axis():
     a = np.ones((3000, 2, 3), np.float16)
     a[:3] = np.array([1000, 1000, 0.001])[:, None, None]
     same(sums, a)
+
+
+# Other targets
+
+
+def sums_and_chains(terms, a, b, x):
+    return total(terms), scattered(terms), a @ b @ x
+
+
+def treacherous_calls():
+    terms = treacherous_terms(np.float64, 1000)
+    shapes = [(14, 14), (14, 14), (14,)]
+    chains = [filled(np.float64, x, shapes) for x in ((-0.7, 0.7, 0.6), (0.7, -0.7, -0.7), [0] * 3)]
+    return [(terms[k], *factors) for k, factors in zip((0, 3, -1), chains, strict=True)]
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="the simulations need a C++ compiler")
+@pytest.mark.parametrize("target", ["cuda-sim", "hls"])
+def test_a_device_makes_the_same_tests(target):
+    on_device = hr.jit(sums_and_chains, target=target)
+    for args in treacherous_calls():
+        same(sums_and_chains, *args, using=on_device)
+
+
+@emulator.needs_emulator
+def test_sve_makes_the_same_tests():
+    first, *others = treacherous_calls()
+    emulated = emulator.agree(
+        sums_and_chains, *first, lengths=[256], libraries={"MatMul": "portable"}
+    )
+    for args in others:
+        same(sums_and_chains, *args, using=functools.partial(emulated, 256))
