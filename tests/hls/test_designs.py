@@ -74,7 +74,7 @@ def test_gemv_keeps_its_vector_on_the_chip_if_it_fits(max_row, passes):
 
 def test_gemm_is_systolic():
     def gemm(alpha, a, b, beta, c):
-        return alpha * a @ b + beta * c
+        return alpha * (a @ b) + beta * c
 
     a, b = sample(19, 70), sample(70, 131)
     reads = simulate(gemm, 1.5, a, b, 0.5, sample(19, 131), says=["systolic array"])

@@ -9,6 +9,7 @@ import numpy as np
 import headrace as hr
 from benchmarks import suite
 from headrace.runtime.ranks.team import team_of
+from tests import test_rounding
 from tests.core import time_loops
 from tests.mpi.counting import per_step, traffic
 from tests.mpi.launching import on_ranks
@@ -108,6 +109,12 @@ def test_reductions_products_and_what_must_gather():
     assert sent.collectives >= 4
     agree(products, sample(41, 30), sample(30, 25), sample(30))
     agree(shuffled, sample(41, 30), bins)
+
+
+@on_ranks(3)
+def test_all_ranks_redo_a_sum_or_keep_a_chain_as_written():
+    for args in test_rounding.treacherous_calls():
+        test_rounding.same(test_rounding.sums_and_chains, *args)
 
 
 def smoothed(a):
