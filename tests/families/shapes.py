@@ -53,3 +53,12 @@ def sliding_windows(a, width):
         sliding_window_view(a, width, axis=1).sum(axis=-1),
         sliding_window_view(a, (2, width), axis=(1, 1)),
     )
+
+
+@case(sample(3, 8)[:, ::2], (2, 6))
+@case(sample(3, 8)[:, ::2], (4, 3))
+@case(sample(6, 8)[::-1, ::-2], (8, 3))
+@case(sample(4, 3, 8)[::2, :, ::2], (2, 2, 6))
+@case(sample(2, 3, 8)[:, :, ::2], (3, 1, 8))
+def reshape_across_the_rows_of_a_strided_array(a, shape):
+    return a.reshape(shape), a.reshape(shape) + 0

@@ -46,8 +46,6 @@ class MapFission(Transformation):
         raising = [part for part in parts if effects(part[-1]).errors]
         if len(raising) > 1 and len(effects(loop).errors) > 1:
             raise Refusal("another exception could be raised first")
-        if raising and context.exposes(loop):
-            raise Refusal("an exception would leave other writes than the map does")
         if sum(effects(part[-1]).calls_back for part in parts) > 1:
             raise Refusal("its native code has hidden state, and must keep its order")
         position, wide = loop.symbol - loop.start, list[Container]()

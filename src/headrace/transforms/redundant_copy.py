@@ -60,8 +60,7 @@ def _require_computable_there(
         if declared_name(node) in needed:
             raise Refusal(f"{declared_name(node)} does not exist yet when {name} is computed")
         # A check outside any loop may be what keeps the copy within bounds.
-        may_raise = isinstance(node, For) and home.container not in context.visible
-        if effects(node).exits or (effects(node).errors and not may_raise):
+        if effects(node).exits or (effects(node).errors and not isinstance(node, For)):
             raise Refusal(f"{node.title} may stop the program from reaching the copy of {name}")
         if disturbs(node, home.memlet(True), context):
             raise Refusal(f"{node.title} uses {home.container} while {name} is computed")

@@ -156,10 +156,11 @@ def _can_view(array: Array, shape: Shape) -> Expr:
 
 def _stride_over(b: Builder, array: Array, count: Expr) -> Expr:
     """The distance in memory that `count` elements in C order make, given that it is regular."""
-    stride = count * array.strides[-1]
-    for own, inner in reversed(list(zip(array.strides, _inner_sizes(array.shape), strict=True))):
-        if b.oracle.settle(reaches := at_most(inner, count)) is not False:
-            stride = b.pick(reaches, own * _quotient(b, count, [inner]), stride)
+    stride = ZERO
+    for own, inner in zip(array.strides, _inner_sizes(array.shape), strict=True):
+        if count is not ZERO and b.oracle.settle(at_most(inner, count)) is not False:
+            steps = _quotient(b, count, [inner])
+            stride, count = stride + own * steps, count - steps * inner
     return stride
 
 
