@@ -63,6 +63,8 @@ OF_FLOATS = [
     *(hidden, unused, in_place, with_output, at, loop, assigned, python_floats, silenced, demanded),
     lambda a: (a @ a, a.std()),
     lambda a: a.astype(int) * 0,
+    lambda a: (np.vander(a, 3), np.apply_along_axis(np.log, 0, a)),
+    lambda a: np.ones(2, np.float32).fill(a[1]),
     lambda a: np.float32(a[1]),
     lambda a: a + np.log(0.0),
 ]

@@ -16,7 +16,7 @@ class Schedule:
 
     def __init__(self):
         self.time, self.is_done, self.u = 0, False, np.zeros(2)
-        self.log, self.table = [], {"gain": 1.0}
+        self.log, self.table, self.rule = [], {"gain": 1.0}, np.sin
 
     def advance(self):
         self._decay()
@@ -103,6 +103,16 @@ def new_item(schedule):
     return total
 
 
+def switch(schedule):
+    schedule.rule = np.cos
+
+
+def new_function(schedule):
+    x = schedule.rule(1.0)
+    switch(schedule)
+    return schedule.rule(x)
+
+
 def other_type(schedule):
     schedule.forget()
     return schedule.time
@@ -123,6 +133,7 @@ def own_list(schedule):
     [
         (new_array, "changed u"),
         (new_item, "changed table"),
+        (new_function, "changed rule"),
         (other_type, "given time a type"),
         (own_list, "a list"),
     ],
@@ -130,3 +141,13 @@ def own_list(schedule):
 def test_a_change_that_would_be_missed_is_an_error(function, cause):
     with pytest.raises((RuntimeError, TypeError), match=cause):
         hr.program(function)(Schedule())
+
+
+def test_callback_runs_under_the_error_state_of_the_program():
+    @hr.program
+    def strictly(a):
+        with np.errstate(divide="raise"):
+            hr.callback(np.log)(a)
+
+    with pytest.raises(FloatingPointError):
+        strictly(np.zeros(1))

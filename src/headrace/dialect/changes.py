@@ -8,7 +8,7 @@ import dis
 import functools
 import sys
 from collections.abc import Iterator, Sequence
-from types import CodeType, FunctionType, ModuleType
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from headrace.runtime.probes import ABSENT, Access, follow
 
 _STORES = ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF")
 _NO_ASSIGNERS = {"headrace", "numpy", *sys.stdlib_module_names}
+_MADE_ANEW = (int, float, str, np.generic, MethodType, BuiltinMethodType)
 _WRAPPED = ("__func__", "func", "function", "fget", "fset", "__wrapped__")
 
 
@@ -93,7 +94,8 @@ def observe(*places: tuple[str, Any, int, Any, bool]) -> list[Any]:
 
 def _view(owner: Any, access: int, key: Any, has_items: bool) -> list[Any]:
     value = _now(owner, access, key)
-    return [value, *(_items(value) if has_items else ())]
+    shape = value.shape if isinstance(value, np.ndarray) else ()
+    return [value, *shape, *(_items(value) if has_items else ())]
 
 
 def _items(value: Any) -> list[Any]:
@@ -101,7 +103,7 @@ def _items(value: Any) -> list[Any]:
         return [*value, *value.values()]
     if not isinstance(value, list | tuple):
         return []
-    return [*value, *(x for row in value if type(row) in (list, tuple) for x in row)]
+    return [*value, *(x for row in value if type(row) in (list, tuple) for x in _items(row))]
 
 
 def require_unchanged(observed: Sequence[Any], *_: Any) -> None:
@@ -115,7 +117,7 @@ def require_unchanged(observed: Sequence[Any], *_: Any) -> None:
 
 def _are_same(before: Sequence[Any], after: Sequence[Any]) -> bool:
     return len(before) == len(after) and all(
-        x is y or (type(x) is type(y) and isinstance(x, int | float | str | np.generic) and x == y)
+        x is y or (type(x) is type(y) and isinstance(x, _MADE_ANEW) and x == y)
         for x, y in zip(before, after, strict=True)
     )
 

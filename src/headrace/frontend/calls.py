@@ -33,7 +33,6 @@ from headrace.frontend.values import (
     kind_of,
     options_of,
 )
-from headrace.runtime import error_state
 from headrace.runtime.probes import Access, Test, qualified_name
 
 Keywords = Mapping[str, Value]
@@ -78,7 +77,7 @@ class Calls:
             outgrows = (
                 callee in _RING and is_wide_integer(result) and not any(map(is_wide_integer, args))
             )
-            is_reported = has_erred and not self._is_in_numpy and self._watched_errors()
+            is_reported = has_erred and not self._is_in_numpy and float_errors.watched(b)
             if not (outgrows and b.loop_started) and not is_reported:
                 return result
         if found is callee and _is_pure(callee) and any(isinstance(x, Choice) for x in args):
@@ -107,15 +106,9 @@ class Calls:
         apply: byte_orders.Apply = functools.partial(self._apply, found)
         if byte_orders.is_involved((*args, *keywords.values())):
             apply = functools.partial(byte_orders.call, b, function, apply=apply)
-        if float_errors.can_report(callee, function) and (kinds := self._watched_errors()):
+        if float_errors.can_report(callee, function) and (kinds := float_errors.watched(b)):
             return float_errors.Watch(b, kinds, callee, function).call(args, keywords, apply)
         return apply(args, keywords)
-
-    def _watched_errors(self) -> list[str]:
-        if (modes := self.b.error_modes) is None:
-            return []
-        around = [] if len(modes) == len(error_state.KINDS) else self.inputs.watched_errors()
-        return error_state.watched(dict.fromkeys(around, "raise") | {**modes}).split()
 
     def _apply(self, found: Any, args: Sequence[Value], keywords: Keywords) -> Value:
         if isinstance(found, registry.Primitive):

@@ -35,3 +35,8 @@ def repeat(function: Any, args: Sequence[Any], keywords: Any, modes: Any) -> Non
     modes |= {kind: "ignore" for kind, mode in modes.items() if mode in _QUIET}
     with np.errstate(**modes):
         function(*args, **dict(keywords))
+
+
+def under(modes: Any, function: Any) -> Any:
+    """A callback as it runs inside the program's `with np.errstate` statements."""
+    return np.errstate(**dict(modes))(function)

@@ -36,7 +36,11 @@ _NO, _YES = Const(0, INT64), Const(1, INT64)  # As wide as the data, so that it 
 
 
 def without_checks(loop: For) -> Block:
-    return splice((loop,), lambda node: () if isinstance(node, Check) else (node,))
+    def kept(node: Node) -> Block:
+        is_idle = isinstance(node, For | Branch | Region) and not effects(node).writes
+        return () if isinstance(node, Check) or (is_idle and effects(node).is_pure) else (node,)
+
+    return splice((loop,), kept)
 
 
 def as_loop(node: For) -> Loop:

@@ -190,7 +190,7 @@ def _fused(first: Map, second: Map, context: Context) -> Map:
     if all(errors) and len(errors[0] | errors[1]) > 1:
         raise Refusal("another exception could be raised first")
     if (errors[0] and context.exposes(second)) or (errors[1] and context.exposes(first)):
-        raise Refusal("an exception in one would leave the other's writes half done")
+        context.advise_against("an exception in one would leave the other's writes half done")
     if _loses_vectors(first, second, context) or _loses_vectors(second, first, context):
         context.advise_against("only one of the two can run in vectors")
     body = replace_symbols(second.body, {second.symbol: first.symbol - first.start + second.start})

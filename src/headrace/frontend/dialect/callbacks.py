@@ -24,6 +24,7 @@ from headrace.frontend.values import (
     number,
 )
 from headrace.ir import Block, Callback, Container, Node, Window, splice
+from headrace.runtime import error_state
 from headrace.runtime.probes import qualified_name
 from headrace.runtime.templates import call_with_keywords
 
@@ -82,7 +83,9 @@ def call_back(
             "Assign it to an annotated name, as in `y: hr.float64[N] = f(x)`, or mark the function "
             "with hr.callback(f, returns=...).",
         )
-    call = Hosted(call_with_keywords, (callee.function, tuple(args), tuple(keywords.items())))
+    modes = tuple((b.error_modes or {}).items())
+    function = Hosted(error_state.under, (modes, callee.function)) if modes else callee.function
+    call = Hosted(call_with_keywords, (function, tuple(args), tuple(keywords.items())))
     if lent := tuple(k for k, x in (*enumerate(args), *keywords.items()) if _is_own_list(b, x)):
         call = Hosted(changes.lending, (lent, *call.args))
     targets = None if wanted.types is None else _targets(b, wanted.types)
@@ -166,8 +169,9 @@ def _exposed(
 
     added = [["value", first + k, "a"] for k in range(len(outputs))]
     added += [["value", end + k, "r"] for k in range(len(inputs))]
-    call, first_cell = moved(node.template[2]), first + len(outputs) - len(cells)
-    steps = around.around(node.template, call, first_cell) if around else [call]
+    steps, first_cell = [*map(moved, node.template[2:])], first + len(outputs) - len(cells)
+    if around:
+        steps = around.around(node.template, steps, first_cell)
     return replace(
         node,
         inputs=(*node.inputs, *inputs),

@@ -18,6 +18,7 @@ from headrace.frontend.dialect.typing_executor import TypingExecutor
 from headrace.frontend.expressions import loop_name
 from headrace.frontend.functions import Function, positional_names
 from headrace.frontend.numpy import indexing
+from headrace.frontend.numpy.float_errors import watched
 from headrace.frontend.signals import Unsupported
 from headrace.frontend.values import Array, Value, is_number
 
@@ -104,7 +105,7 @@ class DialectExecutor(TypingExecutor):
             view = indexing.select(b, array, key)
             start, epoch = b.checkpoint(), b.epoch
             value = self.evaluate(node.value)
-            how = conflicts.augmented(node.op, array.type, value)
+            how = None if watched(b) else conflicts.augmented(node.op, array.type, value)
             is_untouched = array.buffer.last_written <= epoch  # Python reads the old value first.
             if how is not None and is_untouched and isinstance(view, Array) and view.is_writable:
                 return operate(

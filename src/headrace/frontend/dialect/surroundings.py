@@ -1,6 +1,7 @@
 """Keeps what compiled code reads from outside true across callbacks; see `dialect/changes.py`."""
 
 import inspect
+import math
 from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from headrace.dialect import changes
 from headrace.expr import INDEX, Const, at_most, index
 from headrace.frontend.builder import Builder
-from headrace.frontend.inputs import Path, is_own
+from headrace.frontend.inputs import Inputs, Path, is_own
 from headrace.frontend.values import (
     Choice,
     External,
@@ -99,10 +100,13 @@ class Surroundings:
 
     def note_callback(self, callee: Value, template: Template) -> None:
         self._times[id(template)] = template, self.b.nest_started or self.b.oracle.tick()
+        take_back = self.inputs.mark()
         if (number := self._probe_of(callee)) is not None:
             self.assigned.update(
                 self.inputs.fact(qualified_name(changes.assigned_names), number).split()
             )
+        if not self.inputs.specialization.is_for_call:
+            take_back()  # A graph would take the callee for a constant argument.
 
     def _probe_of(self, callee: Value) -> int | None:
         """That of a function from outside, if finding it runs none of the user's code."""
@@ -117,7 +121,8 @@ class Surroundings:
             callable(member) or isinstance(member, classmethod)
         ):
             return None
-        return self.inputs.probe(owner, Access.ATTRIBUTE, callee.args[1], Test.TYPE)
+        # This is no use of it: Python looks it up anew for each call.
+        return Inputs.probe(self.inputs, owner, Access.ATTRIBUTE, callee.args[1], Test.TYPE)
 
     def declarations(self) -> list[Alloc | Tasklet]:
         return [*map(Alloc, self.containers), *(x for y in self.cells.values() for x in y.start)]
@@ -126,9 +131,10 @@ class Surroundings:
     def containers(self) -> list[Container]:
         return [x for cells in self.cells.values() for x in (cells.tag, *cells.values)]
 
-    def around(self, template: Template, call: Template, first_cell: int) -> list[Template]:
-        """What runs in place of the `call` in a callback's template."""
-        time = self._times[id(template)][1]
+    def around(self, template: Template, steps: list[Template], first_cell: int) -> list[Template]:
+        """What runs in place of the `steps` in a callback's template."""
+        # The fences around a nested graph are not noted, and have none of its steps.
+        time = self._times.get(id(template), (template, math.inf))[1]
         places = [
             ["tuple", ["literal", self._title(path)], *_way_to(path), ["literal", of_items]]
             for (path, of_items), last in self.last_uses.items()
@@ -136,8 +142,7 @@ class Surroundings:
         ]
         if places and self.inputs.specialization.is_for_call:
             before = ["call", qualified_name(changes.observe), *places]
-            call = ["call", qualified_name(changes.require_unchanged), before, call]
-        steps = [call]
+            steps = [["call", qualified_name(changes.require_unchanged), before, *steps]]
         for path, cells in self.cells.items():
             kinds = ["tuple", *(["object", qualified_name(kind)] for kind in cells.kinds)]
             held = (["value", first_cell + k, "a"] for k in range(len(cells.kinds) + 1))
@@ -154,7 +159,8 @@ class Surroundings:
         if access not in (Access.ATTRIBUTE, Access.GLOBAL, Access.OWN) or key.startswith("__"):
             return False
         found = self.inputs.follow(*path)
-        return not (callable(found) or isinstance(found, ModuleType) or is_own(found))
+        is_code = callable(found) or isinstance(found, ModuleType) or is_own(found)
+        return not is_code or access == Access.ATTRIBUTE or key in self.assigned
 
     def _title(self, path: Path) -> str:
         return self.names.get(path, str(path[2]))

@@ -32,11 +32,13 @@ Keywords = Mapping[str, Value]
 Apply = Callable[[Sequence[Value], Keywords], Value]
 
 _MODES = ("ignore", "warn", "raise", "call", "print", "log")
-_COMPUTING_FAMILIES = """
-ufuncs ufunc_methods elementwise reductions scans folds statistics nan_functions extrema calculus
-matmul products einsum norms fourier spacing
+# The functions of these families only move data, unless they are among the conversions.
+_MOVING_FAMILIES = """
+attributes byte_orders creation editing grids indexing joining masks padding rearranging reshaping
+searching selection sets shapes sorting splitting
 """
 _CONVERSIONS = ("array", "asarray", "ascontiguousarray", "asfortranarray", "astype", "construct")
+_FILLS = ("fill", "full", "full_like")
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 _OPERATORS = {getattr(operator, i + x): x for x in _ARITHMETIC for i in ("", "i")}
 _OPERATORS |= {operator.neg: "neg", operator.abs: "abs", abs: "abs"}
@@ -62,14 +64,21 @@ def modes_set_by(args: Sequence[Value], keywords: Keywords) -> dict[str, str]:
     return {x: given.get(x) or given["all"] for x in error_state.KINDS if {x, "all"} & given.keys()}
 
 
+def watched(b: Builder) -> list[str]:
+    """The kinds of error that NumPy would act on at this point of the program."""
+    if (modes := b.error_modes) is None:
+        return []
+    around = [] if len(modes) == len(error_state.KINDS) else b.objects.inputs.watched_errors()
+    return error_state.watched(dict.fromkeys(around, "raise") | {**modes}).split()
+
+
 def can_report(callee: Any, implementation: Any) -> bool:
     """Whether NumPy looks for floating-point errors in a call of it."""
     family, name = implementation.__module__.rpartition(".")[2], implementation.__name__
     if family == "operators":
         return callee in _OPERATORS or callee is operator.setitem
-    return name in _CONVERSIONS or (
-        family in _COMPUTING_FAMILIES.split() and callee is not np.where
-    )
+    is_moving = family in _MOVING_FAMILIES.split() or callee is np.where
+    return name in _CONVERSIONS + _FILLS or not is_moving
 
 
 class Watch:
@@ -89,6 +98,8 @@ class Watch:
         keywords = {name: b.definite(x) for name, x in keywords.items()}
         if self.callee is operator.setitem:
             return self._assign(args, apply)
+        if self.name == "fill":
+            return self._assign((args[0], ..., *args[1:]), lambda *_: apply(args, keywords))
         start, count = b.checkpoint(), len(b.written)
         result = apply(args, keywords)
         if any(isinstance(x, Scoped | Method) for x in (*args, *keywords.values())):
@@ -143,7 +154,7 @@ class Watch:
             if dtype.kind in "iu":
                 return "invalid" in self.kinds and b.call(_is_large, source)
         if dtype.kind in "fc":
-            is_small = "under" in self.kinds and name not in _NEVER_UNDERFLOWING
+            is_small = "under" in self.kinds and name not in _NEVER_UNDERFLOWING + _FILLS
             doubt = b.call(_is_extreme, result, operands, self.kinds != ["under"], is_small)
             terms = (x for x in args if isinstance(x, Array) and x.type.is_inexact)
             for array in terms if is_small and not operands else ():  # A sum hides its terms.
