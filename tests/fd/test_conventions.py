@@ -1,5 +1,7 @@
 """Conventions that the reference problems leave open. They follow Devito."""
 
+import copy
+
 import numpy as np
 import pytest
 import sympy
@@ -31,6 +33,8 @@ def product(offset):
     ("place", "expression", "expected"),
     [
         (None, fd.first_derivative(P, X, 2), at(P, 1) - at(P, 0)),
+        (None, fd.Derivative(P, X, X), at(P, 1) - 2 * at(P, 0) + at(P, -1)),
+        (None, sympy.simplify(P.dx2.evaluate), at(P, 1) - 2 * at(P, 0) + at(P, -1)),
         (None, NODE.dx, at(NODE, 0) - at(NODE, -1)),
         (X, HALF.dx, at(HALF, 0) - at(HALF, -1)),
         (None, HALF.dx.T, at(HALF, -1) - at(HALF, 0)),
@@ -91,3 +95,88 @@ def test_a_mirror_through_the_dimensions_of_a_subdomain():
     fd.Operator(fd.Eq(out, P[X, fd.Abs(depth - 1)], subdomain=top)).apply()
     assert (top.shape, GRID.interior.shape) == ((6, 2), (4, 3))
     np.testing.assert_array_equal(out.data, np.pad(P.data[:, 1::-1], ((0, 0), (0, 3))))
+
+
+def test_traces_that_share_coordinates_share_their_points():
+    residual = fd.SparseTimeFunction("residual", GRID, nt=2, coordinates=[(1, 1), (2, 2), (3, 1)])
+    made, seen = (
+        fd.SparseTimeFunction(name, GRID, nt=2, coordinates=residual.coordinates) for name in "ab"
+    )
+    made.data[:], seen.data[:] = [10, 20, 30], [1, 2, 3]
+    fd.Operator(fd.Eq(residual, made - seen)).apply()
+    assert residual.data.tolist() == [[9, 18, 27]] * 2
+    residual.coordinates.data[0] = 2, 3
+    assert made.coordinates.data[0].tolist() == [2, 3]
+    apart = fd.SparseTimeFunction("apart", GRID, nt=2, coordinates=residual.coordinates.data)
+    with pytest.raises(ValueError, match="apart is not at the points of residual"):
+        residual.inject(P, apart)
+
+
+def test_a_staggered_tilted_term_has_its_adjoint():
+    grid = fd.Grid((16, 16), extent=(15.0, 15.0), dtype=np.float64)
+    p, v = (
+        fd.TimeFunction(name, grid, space_order=4, staggered=place)
+        for name, place in (("p", fd.NODE), ("v", grid.dimensions[0]))
+    )
+    tilt, rng = fd.Function("tilt", grid, space_order=4), np.random.default_rng(0)
+    tilt.data[:] = rng.random(grid.shape)
+    p.data[0, 5:-5, 5:-5], v.data[0, 5:-5, 5:-5] = rng.random((2, 6, 6))
+    fd.Operator([fd.Eq(p.forward, tilt * v.dy), fd.Eq(v.forward, (tilt * p).dy)]).apply(time_M=0)
+    assert (p.data[0] * p.data[1]).sum() == pytest.approx(-(v.data[0] * v.data[1]).sum())
+
+
+def test_a_spacing_in_an_index_is_one_point():
+    grid = fd.Grid((5,), extent=(16.0,))
+    u, w = fd.TimeFunction("u", grid), fd.Function("w", grid)
+    t, x = u.dimensions
+    u.data[:] = np.arange(10).reshape(2, 5)
+    fd.Operator(fd.Eq(w, u[t + t.spacing, x + x.spacing])).apply(time_M=0)
+    assert w.data.tolist() == [6, 7, 8, 9, 0]
+
+
+def test_a_spacing_may_be_a_constant_or_be_substituted():
+    x = fd.SpaceDimension("x", spacing=fd.Constant("h_x", 5.0))
+    f, slope, bend = (fd.Function(n, fd.Grid((9,), dimensions=(x,)), 2) for n in "fsb")
+    f.data[:] = np.arange(9) ** 2
+    fd.Operator([fd.Eq(slope, f.dxc), fd.Eq(bend, f.laplace.subs(x.spacing, 1))]).apply()
+    assert (slope.data[5], bend.data[5]) == pytest.approx((2, 2))
+
+
+def test_forward_is_the_furthest_step_of_a_centred_derivative():
+    u = fd.TimeFunction("u", GRID, time_order=4, save=7)
+    u.data[:4] = (np.arange(4.0) ** 2)[:, None, None]
+    fd.Operator(fd.Eq(u.forward, fd.solve(u.dt2 - 2, u.forward))).apply(dt=1.0)
+    np.testing.assert_allclose(u.data[:, 0, 0], np.arange(7.0) ** 2)
+
+
+def test_time_runs_forwards_unless_a_step_needs_a_later_one():
+    u, earlier = (fd.TimeFunction(name, GRID, save=5) for name in ("u", "earlier"))
+    last = fd.Function("last", GRID)
+    u.data[:] = np.arange(5)[:, None, None]
+    fd.Operator([fd.Eq(earlier.backward, u), fd.Eq(last, u)]).apply()
+    assert (last.data == 4).all()
+
+
+def test_each_subdimension_has_its_own_bounds_and_loop():
+    grid = fd.Grid((8,))
+    (x,) = grid.dimensions
+    inlet, outlet = fd.SubDimension.left("inlet", x, 2), fd.SubDimension.right("outlet", x, 3)
+    f = fd.Function("f", grid)
+    ramp = fd.Eq(f[outlet], outlet - outlet.symbolic_min + 1)
+    fd.Operator([ramp, fd.Inc(f[inlet], f[outlet])]).apply()
+    assert f.data.tolist() == [6, 6, 0, 0, 0, 1, 2, 3]
+
+
+def test_a_counter_does_not_bound_its_loop():
+    depth = fd.Function("depth", dimensions=(X, Y), shape=GRID.shape, space_order=0)
+    depth.data[:] = P.data
+    wet = fd.ConditionalDimension("wet", Y, condition=fd.Gt(depth, 0.5))
+    count = fd.Function("count", dimensions=(wet,), shape=(1,), dtype=np.int32)
+    fd.Operator(fd.Inc(count[0], 1, implicit_dims=(X, Y, wet))).apply()
+    assert count.data[0] == (P.data > 0.5).sum()
+
+
+def test_a_shallow_copy_has_its_own_data():
+    kept = copy.copy(P)
+    kept.data[:] += 1
+    np.testing.assert_array_equal(kept.data, P.data + 1)

@@ -11,7 +11,13 @@ from headrace.fd.dimensions import (
     TimeDimension,
 )
 from headrace.fd.equations import Eq, Inc, solve
-from headrace.fd.expressions import Derivative, first_derivative, second_derivative, wrapped
+from headrace.fd.expressions import (
+    Derivative,
+    first_derivative,
+    fixed,
+    second_derivative,
+    wrapped,
+)
 from headrace.fd.fields import Buffer, Constant, Function, Staggering, TimeFunction
 from headrace.fd.grid import Grid, SubDomain
 from headrace.fd.operator import Operator
@@ -33,13 +39,13 @@ from headrace.fd.weights import Side
 NODE, CELL = Staggering
 left, centered, right = Side
 
-Abs, Max, Min = map(wrapped, (sympy.Abs, sympy.Max, sympy.Min))
-sign, floor, ceiling = map(wrapped, (sympy.sign, sympy.floor, sympy.ceiling))
+Max, Min = wrapped(sympy.Max, fixed), wrapped(sympy.Min, fixed)
+Abs, sign, floor, ceiling = map(wrapped, (sympy.Abs, sympy.sign, sympy.floor, sympy.ceiling))
 sqrt, exp, log, erf = map(wrapped, (sympy.sqrt, sympy.exp, sympy.log, sympy.erf))
 sin, cos, tan = map(wrapped, (sympy.sin, sympy.cos, sympy.tan))
 asin, acos, atan, atan2 = map(wrapped, (sympy.asin, sympy.acos, sympy.atan, sympy.atan2))
 sinh, cosh, tanh = map(wrapped, (sympy.sinh, sympy.cosh, sympy.tanh))
-del Side, Staggering, sympy, wrapped  # They are not public.
+del Side, Staggering, fixed, sympy, wrapped  # They are not public.
 
 __all__ = [
     "CELL",

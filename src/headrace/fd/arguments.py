@@ -50,13 +50,7 @@ def arguments(given: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
     for name, owner in inputs.owners.items():
         if isinstance(owner, Function):
             _require_alike(owner, chosen[name])
-    for name, points in inputs.points.items():
-        replacement = chosen.get(name, points)
-        _require_alike(points, replacement)
-        chosen[points.coordinates.name] = given.get(
-            points.coordinates.name, replacement.coordinates
-        )
-        replacement.require_inside(points.grid, chosen[points.coordinates.name])
+    chosen |= _coordinates(chosen, given, inputs)
     if ranks := inputs.ranks():
         chosen[RANK] = ranks.team.rank
     if "time_m" in inputs.parameters:
@@ -68,6 +62,27 @@ def arguments(given: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
         elif name in inputs.owners:
             found[name] = chosen[name].memory
     _require_bounds(found, inputs)
+    for name, points in inputs.points.items():
+        coordinates = chosen[points.coordinates.name]
+        chosen.get(name, points).require_inside(points.grid, coordinates, found)
+    return found
+
+
+def _coordinates(
+    chosen: Mapping[str, Any], given: Mapping[str, Any], inputs: Inputs
+) -> dict[str, Function]:
+    """A sparse function that stands in for another brings its own."""
+    found: dict[str, Function] = {}
+    for name, points in inputs.points.items():
+        _require_alike(points, replacement := chosen.get(name, points))
+        own = given.get(key := points.coordinates.name, replacement.coordinates)
+        if not np.array_equal(
+            found.setdefault(key, own).memory.glance(), own.memory.glance(), True
+        ):
+            raise ValueError(
+                f"{name} shares {key} with another sparse function of this operator, so those "
+                "that stand in for them must be at the same points"
+            )
     return found
 
 

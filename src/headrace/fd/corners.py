@@ -24,8 +24,8 @@ from headrace.expr import (
     where,
 )
 from headrace.fd.expressions import fields_in
-from headrace.fd.placement import NODES, Point
 from headrace.fd.sparse import Injection, Interpolation
+from headrace.fd.stencils import HERE
 from headrace.fd.values import Values
 from headrace.ir import Alloc, Block, Branch, Container, Home, Let, Loop, Node, Tasklet, renest
 
@@ -38,7 +38,6 @@ def around_point(
     """`at_point` gives the code that computes the right side, and hands it to a `Store`."""
     names, source, type = values.inputs.names, values.source, values.type
     points, lhs = equation.points, equation.lhs
-    point = Point.of(lhs)
     values.inputs.points[points.name] = points
     fields = fields_in(sympy.Tuple(lhs, equation.rhs))
     has_halo = all(field.space_order for field in fields if field.space_dimensions)
@@ -46,10 +45,10 @@ def around_point(
     loops, lets, inside, weight = [], [], [], None
     homes = _homes(values, equation)
     for axis, (d, n) in enumerate(zip(points.grid.dimensions, points.grid.shape, strict=True)):
-        stagger = point.stagger_along(d)
-        given = values.element(points.coordinates, (points.args[-1], sympy.Integer(axis)), NODES)
+        stagger = lhs.function.stagger.get(d, 0)
+        given = values.element(points.coordinates, (points.args[-1], sympy.Integer(axis)), HERE)
         distance = apply("subtract", cast(given, FLOAT64), Const(points.grid.origin[axis], FLOAT64))
-        cells = apply("divide", distance, cast(values.real(d.spacing, NODES), FLOAT64))
+        cells = apply("divide", distance, cast(values.real(d.spacing, HERE), FLOAT64))
         place, cell = names.symbol(f"{d}_place", FLOAT64), names.symbol(f"{d}_cell")
         # A point on the last line belongs to the cell before it, so that no corner is outside.
         below = maximum(minimum(cast(apply("floor", place), INDEX), n - 2), -bool(stagger))
@@ -74,7 +73,7 @@ def around_point(
         share = where(equal(side, 0), apply("subtract", Const(1, type), part), part)
         weight = share if weight is None else apply("multiply", weight, share)
     assert weight is not None
-    target = values.element(lhs.function, lhs.elements(point)[0][1], point)
+    target = values.element(lhs.function, lhs.elements()[0][1], HERE)
     checks, values.prefix = values.prefix, []
     total = target if isinstance(equation, Injection) else Container(names.fresh("sum"), type).at()
 

@@ -154,7 +154,7 @@ class ConditionalDimension(Unique, Dimension):
         return self.parent.root
 
 
-class SubDimension(Unique, Dimension):
+class SubDimension(Dimension):
     """A part of `parent`: `("left", n)`, `("right", n)` or `("middle", left, right)`."""
 
     parent: Dimension
@@ -165,6 +165,9 @@ class SubDimension(Unique, Dimension):
         self.parent, self.spacing, self.is_Space = parent, parent.spacing, parent.is_Space
         self.part = checked_part(part, name)
         return self
+
+    def _hashable_content(self) -> tuple[Any, ...]:
+        return self.name, self.parent, repr(self.part)
 
     @classmethod
     def left(cls, name: str, parent: Dimension, thickness: int) -> Self:
@@ -183,6 +186,18 @@ class SubDimension(Unique, Dimension):
     @property
     def root(self) -> Dimension:
         return self.parent.root
+
+    @property
+    def symbolic_min(self) -> Any:
+        if self.part[0] == "right":
+            return self.parent.symbolic_max - self.part[1] + 1
+        return self.parent.symbolic_min + (self.part[1] if self.part[0] == "middle" else 0)
+
+    @property
+    def symbolic_max(self) -> Any:
+        if self.part[0] == "left":
+            return self.parent.symbolic_min + self.part[1] - 1
+        return self.parent.symbolic_max - (self.part[2] if self.part[0] == "middle" else 0)
 
 
 def checked_part(part: Any, name: str) -> tuple[Any, ...]:

@@ -8,9 +8,10 @@ from typing import Any, Self
 import sympy
 
 from headrace.fd.dimensions import Dimension
-from headrace.fd.expressions import Derivative, Leaf, accesses_in, differentiable, expanded
+from headrace.fd.expressions import Add, Derivative, Leaf, Mul, Stencil, accesses_in, pinned
 from headrace.fd.grid import SubDomain
-from headrace.fd.placement import Point
+from headrace.fd.placement import placed
+from headrace.fd.stencils import written_out
 from headrace.fd.tensors import Tensor, as_matrix
 from headrace.ir import Source
 
@@ -40,7 +41,7 @@ class Eq:
         if not isinstance(self.lhs, Tensor) and not isinstance(self.rhs, Tensor):
             yield self
             return
-        if isinstance(self.rhs, Tensor) and self.rhs.shape != getattr(self.lhs, "shape", None):
+        if isinstance(self.rhs, Tensor) and not self.rhs.fits(self.lhs):
             raise ValueError(f"the two sides of an equation for {self.lhs} differ in shape")
         rights = self.rhs if isinstance(self.rhs, Tensor) else [self.rhs] * len(self.lhs)
         sides = dict(zip(self.lhs, rights, strict=True))  # A symmetric one takes the lower half.
@@ -50,7 +51,7 @@ class Eq:
     def evaluate(self) -> Any:
         """The equation with each derivative written out, or a list of them for a tensor."""
         found = [
-            x._with(*(expanded(side, Point.of(x.lhs)) for side in (x.lhs, x.rhs)))
+            x._with(written_out(x.lhs), written_out(placed(x.rhs, x.lhs)))
             for x in self.components()
         ]
         return found if isinstance(self.lhs, Tensor) else found[0]
@@ -113,52 +114,58 @@ def solve(equation: Any, target: Any) -> Any:
         return Tensor(rows if len(target.shape) > 1 else values)
     if not isinstance(target, Leaf | sympy.Symbol):
         raise TypeError(f"solve needs a field as its target, not {target}")
-    slope, rest = _Isolation(target).split(_expression(zero))
+    zero = _stepped(Add(_expression(zero)))
+    slope, rest = _split(zero, target, opens_derivatives=False)
+    if slope != 0:
+        return Mul(-Add(rest), 1 / slope)
+    slope, rest = _split(zero, target, opens_derivatives=True)
     if slope == 0:
         raise ValueError(f"cannot solve for {target}, which the equation does not hold")
-    return differentiable(-rest / slope)
+    return pinned(-rest / slope)
 
 
-class _Isolation:
-    """Writes out only the derivatives that reach the target, so that the rest keep their form."""
+def _stepped(x: Any) -> Any:
+    """`x` with its derivatives in time written out, but for those inside one in space."""
+    if isinstance(x, Derivative):
+        return written_out(x) if any(step.dimension.is_Time for step in x.differences) else x
+    args = x.args if isinstance(x, Leaf) else tuple(map(_stepped, x.args))
+    return x if args == x.args else x.func(*args)
 
-    def __init__(self, target: Any) -> None:
-        self.target, self.point = target, Point.of(target)
-        self.field = getattr(target, "function", None)
 
-    def split(self, x: Any) -> tuple[Any, Any]:
-        """`(slope, rest)` such that `x` is `slope * target + rest`."""
-        if self._is_target(x):
-            return sympy.S.One, sympy.S.Zero
-        if not self._may_reach(x) or isinstance(x, Leaf):
-            return sympy.S.Zero, x
-        if isinstance(x, Derivative):
-            slope, rest = self.split(expanded(x, self.point))
-            return slope, x if slope == 0 else rest
-        parts = [self.split(part) for part in x.args]
-        holders = [k for k, (slope, _) in enumerate(parts) if slope != 0]
-        if not holders:
-            return sympy.S.Zero, x
-        if x.is_Add:
-            slopes, rests = zip(*parts, strict=True)
-            return sympy.Add(*slopes), sympy.Add(*rests)
-        if not x.is_Mul or len(holders) > 1:
-            raise ValueError(f"cannot solve for {self.target}: the term {x} is not linear in it")
-        others = sympy.Mul(*(part for k, part in enumerate(x.args) if k != holders[0]))
-        slope, rest = parts[holders[0]]
-        return others * slope, others * rest
+def _split(x: Any, target: Any, opens_derivatives: bool) -> tuple[Any, Any]:
+    """`(slope, rest)` such that `x` is `slope * target + rest`.
 
-    def _is_target(self, x: Any) -> bool:
-        if isinstance(x, Leaf) and x.function is self.field:
-            return bool(x.elements(self.point) == self.target.elements(self.point))
-        return bool(x == self.target)
+    Only the derivatives that reach the target are written out, so that the rest keep their form.
+    """
+    zero = sympy.S.Zero
+    if isinstance(x, Leaf) or not x.args:
+        return (sympy.S.One, zero) if _is_same(x, target) else (zero, x)
+    if isinstance(x, Derivative):
+        if not (opens_derivatives and _may_reach(x, target)):
+            return zero, x
+        slope, rest = _split(written_out(x), target, opens_derivatives)
+        return slope, x if slope == 0 else rest
+    parts = [_split(part, target, opens_derivatives) for part in x.args]
+    holders = [k for k, (slope, _) in enumerate(parts) if slope != 0]
+    if not holders:
+        return zero, x
+    if isinstance(x, sympy.Add):
+        slopes, rests = zip(*parts, strict=True)
+        return Add(*slopes), (Stencil if isinstance(x, Stencil) else Add)(*rests)
+    if not x.is_Mul or len(holders) > 1:
+        raise ValueError(f"cannot solve for {target}: the term {x} is not linear in it")
+    others = [part for k, part in enumerate(x.args) if k != holders[0]]
+    slope, rest = parts[holders[0]]
+    return Mul(*others, slope), Mul(*others, rest)
 
-    def _may_reach(self, x: Any) -> bool:
-        if self.field is None:
-            return bool(x.has(self.target))
-        own = [access for access in accesses_in(x) if access.function is self.field]
-        if not own or not self.field.dimensions[0].is_Time:
-            return bool(own)
-        steps = (step for found in x.atoms(Derivative) for step in found.differences)
-        time, *times = (y.elements(self.point)[0][1][0] for y in (self.target, *own))
-        return time in times or any(step.dimension.is_Time for step in steps)
+
+def _is_same(x: Any, target: Any) -> bool:
+    if isinstance(x, Leaf) and type(x) is type(target) and x.function is target.function:
+        return bool(x.elements() == target.elements())
+    return bool(x == target)
+
+
+def _may_reach(x: Derivative, target: Any) -> bool:
+    if not isinstance(target, Leaf):
+        return bool(x.has(target))
+    return any(access.function is target.function for access in accesses_in(x))

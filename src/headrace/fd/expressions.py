@@ -2,30 +2,74 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import sympy
 from sympy.printing.pretty.stringpict import prettyForm
 
 from headrace.fd.dimensions import Dimension, axis_of, whole_number
-from headrace.fd.placement import Point
 from headrace.fd.weights import Difference, Side
 
+_SCALINGS = {"__mul__": 1, "__rmul__": 1, "__truediv__": -1}
 _SIDES = {"l": Side.left, "r": Side.right, "c": Side.centered}
+
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def cached(function: F) -> F:
+    """In SymPy's cache, which is emptied before a large field is allocated."""
+    return cast(F, sympy.cacheit(function))
 
 
 def _operator(name: str) -> Callable[..., Any]:
     def method(self: "Differentiable", *others: Any) -> Any:
-        return differentiable(getattr(sympy.Expr, name)(self, *others))
+        if name == "__neg__" and self.is_Add and is_movable(self):
+            return with_args(self, [-term for term in self.args])
+        result = getattr(super(Differentiable, self), name)(*others)
+        if name.startswith("__r") and _is_index(others[0]):
+            return fixed(result)
+        if result is NotImplemented:
+            return result
+        if is_movable(self) and self.is_Add and result.is_Add and name in _SCALINGS:
+            number = sympy.S(others[0]) ** _SCALINGS[name]
+            if number.is_Rational and abs(number) != 1:
+                return _distributed(number, self)
+        if name != "__abs__" and any(map(is_movable, (self, *others))):
+            return _arithmetic(result)
+        return fixed(result)
 
     return method
 
 
-class Differentiable(sympy.Expr):
-    """Arithmetic keeps the class, so that any expression in fields can be differentiated."""
+def _arithmetic(result: Any) -> Any:
+    """Where all else cancels, the operand that is left stays as it was."""
+    return movable(result) if _kind(result) in _ARITHMETIC else fixed(result)
 
+
+def _distributed(number: Any, total: Any) -> Any:
+    """A fraction or an integer times a sum. In Devito, the products in it can then not be moved."""
+    scaled = ((term, sympy.Mul(number, term)) for term in total.args)
+    terms = [pinned(new) if old.is_Mul and new.is_Mul else _arithmetic(new) for old, new in scaled]
+    return with_args(total, terms)
+
+
+def _is_index(x: Any) -> bool:
+    """Whether it is `x` or like `x + 1`."""
+    terms = sympy.Add.make_args(x) if isinstance(x, sympy.Expr) and not is_movable(x) else ()
+    return sum(isinstance(term, Dimension) for term in terms) == 1
+
+
+class Differentiable(sympy.Expr):
+    """Arithmetic keeps the class, so that any expression in fields can be differentiated.
+
+    As in Devito, only some expressions are moved to the points of a staggered left side. Those of
+    SymPy's own classes are not, nor are elements, nor what begins with a dimension: `x * f`.
+    """
+
+    _is_movable = True
     _op_priority = sympy.Expr._op_priority + 1
     __array_priority__ = 100
 
@@ -40,11 +84,11 @@ class Differentiable(sympy.Expr):
         if not name.startswith("d") or not (steps := _parse(name, dimensions_of(self))):
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
         differences = (Difference(d, n, accuracy_of(self, d, n), side) for d, n, side in steps)
-        return Derivative._of(self, *differences)
+        return Derivative.of(self, list(differences), {})
 
     def __reduce_ex__(self, _: object) -> tuple[Any, ...]:
         """Most subclasses are made on demand by `_twin`, so that pickle cannot find them."""
-        return _rebuilt, (type(self).__bases__[-1], *self.args)
+        return _rebuilt, (type(self).__bases__[-1], self._is_movable, *self.args)
 
     @property
     def laplace(self) -> Any:
@@ -52,7 +96,7 @@ class Differentiable(sympy.Expr):
 
     def laplacian(self, shift: Any = None, order: int | None = None) -> Any:
         terms = (along(self, d, 2, shift, order) for d in space_dimensions_of(self))
-        return differentiable(sympy.Add(*terms))
+        return Add(*terms)
 
     def biharmonic(self, weight: Any = 1) -> Any:
         return (weight * self.laplace).laplace
@@ -61,78 +105,121 @@ class Differentiable(sympy.Expr):
         return self.subs(dimension, dimension + shift)
 
     def subs(self, *args: Any, **kwargs: Any) -> Any:
-        return differentiable(super().subs(*args, **kwargs))
+        return (movable if self._is_movable else fixed)(super().subs(*args, **kwargs))
 
     @property
     def evaluate(self) -> Any:
         """The expression with each derivative written out as a weighted sum."""
-        return expanded(self, Point.of(_leading_field(self)))
+        from headrace.fd.stencils import written_out  # It needs the classes of this module.
+
+        return written_out(self)
 
 
-def expanded(x: Any, point: Point) -> Any:
-    """`x` at `point`, with no derivative left."""
-    if isinstance(x, Dimension):
-        return x + point.shift_along(x)
-    if isinstance(x, Derivative):
-        terms = (w * expanded(part, at) for stencil in x.stencils(point) for w, part, at in stencil)
-        return differentiable(sympy.Add(*terms))
-    if isinstance(x, Leaf):
-        return x.placed(point)
-    return differentiable(x.func(*(expanded(part, point) for part in x.args))) if x.args else x
+class _Twin(Differentiable):
+    """The base of a class that is one of SymPy's in all else."""
+
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        made = (kind := cls.__bases__[-1])(*args, **options)
+        if not cls._is_movable:
+            return fixed(made)
+        return _arithmetic(made) if kind in _ARITHMETIC else movable(made)
 
 
-def _leading_field(x: Any) -> Any:
-    """The field at whose points an expression is sampled, to be differentiated."""
-
-    def rank(field: Any) -> tuple[Any, ...]:
-        is_static = not hasattr(field, "time_order")
-        return is_static, -len(field.space_dimensions), bool(field.stagger), field.name
-
-    free = [part for part in sympy.Mul.make_args(x) if not _has_own_point(part)]
-    fields = [field for part in free for field in fields_in(part) if field.space_dimensions]
-    first = min(fields or fields_in(x), key=rank, default=None)
-    # Among fields at the same points, a plain factor leads: `k` in `k * u.dx`.
-    plain = (f.function for f in free if isinstance(f, Leaf) and f.function in fields)
-    return min((f for f in plain if Point.of(f) == Point.of(first)), key=rank, default=first)
-
-
-def _has_own_point(x: Any) -> bool:
-    return isinstance(x, Derivative) and any(step.at is not None for step in x.differences)
-
-
-class Add(Differentiable, sympy.Add):
+class Add(_Twin, sympy.Add):
     pass
 
 
-class Mul(Differentiable, sympy.Mul):
+class Mul(_Twin, sympy.Mul):
     pass
 
 
-class Pow(Differentiable, sympy.Pow):
+class Pow(_Twin, sympy.Pow):
     pass
+
+
+class Stencil(Differentiable, sympy.Add):
+    """A derivative or a mean, written out. It has been moved, so it stays apart in a sum."""
+
+    is_Add = False
+
+    def __new__(cls, *terms: Any, **options: Any) -> Any:
+        total = Add(*terms, **options)
+        return _recast(cls, total, total.args) if total.is_Add else total
+
+    def __reduce_ex__(self, _: object) -> tuple[Any, ...]:
+        return Stencil, self.args
+
+    def _eval_expand_basic(self, **_: Any) -> Any:
+        return sympy.Add(*self.args)
+
+    def doit(self, **hints: Any) -> Any:
+        return sympy.Add(*self.args).doit(**hints)
+
+
+_ARITHMETIC = {sympy.Add: Add, sympy.Mul: Mul, sympy.Pow: Pow}
 
 
 @functools.cache
-def _twin(kind: Any) -> Any:
-    known = {sympy.Add: Add, sympy.Mul: Mul, sympy.Pow: Pow}
-    return known.get(kind) or type(kind.__name__, (Differentiable, kind), {})
+def _twin(kind: Any, is_movable: bool) -> Any:
+    if is_movable and kind in _ARITHMETIC:
+        return _ARITHMETIC[kind]
+    return type(kind.__name__, (_Twin, kind), {"_is_movable": is_movable})
 
 
-def _rebuilt(kind: Any, *args: Any) -> Any:
-    return differentiable(kind(*args))
+def _rebuilt(kind: Any, is_movable: bool, *args: Any) -> Any:
+    return _twin(kind, is_movable)(*args)
 
 
-def differentiable(x: Any) -> Any:
-    """`x`, with the attributes of derivatives if it holds a field."""
-    if isinstance(x, Differentiable) or not isinstance(x, sympy.Expr) or not any(fields_in(x)):
-        return x
-    twin = sympy.Basic.__new__(_twin(x.__class__), *x.args)
+def _kind(x: Any) -> Any:
+    """The class of SymPy's that `x` has or is a twin of, if it may have a twin."""
+    if isinstance(x, Differentiable):
+        return type(x).__bases__[-1] if isinstance(x, _Twin) else None
+    return type(x) if isinstance(x, sympy.Expr) and x.args and not x.is_number else None
+
+
+def _recast(kind: Any, x: Any, args: Sequence[Any]) -> Any:
+    """A copy of `x` in another class or with other arguments, which SymPy does not simplify."""
+    twin = sympy.Basic.__new__(kind, *args)
     for slot in ("is_commutative", "_argset", "nargs"):
         if slot in getattr(x, "__dict__", ()) or any(
             slot in getattr(base, "__slots__", ()) for base in type(x).__mro__
         ):
-            setattr(twin, slot, getattr(x, slot))
+            setattr(twin, slot, frozenset(args) if slot == "_argset" else getattr(x, slot))
     return twin
+
+
+def with_args(x: Any, args: Sequence[Any]) -> Any:
+    """`x` with other arguments, which SymPy sorts but does not simplify."""
+    if tuple(args) == x.args:
+        return x
+    if isinstance(x, sympy.Add | sympy.Mul):
+        args = sorted(args, key=functools.cmp_to_key(sympy.Basic.compare))
+    return _recast(type(x), x, args)
+
+
+def is_movable(x: Any) -> bool:
+    return isinstance(x, Differentiable) and x._is_movable
+
+
+def movable(x: Any) -> Any:
+    """`x` as a movable expression. Arithmetic makes so the arithmetic that is directly in it."""
+    if (kind := _kind(x)) is None:
+        return x
+    args = list(x.args)
+    for k, part in enumerate(args if kind in _ARITHMETIC else ()):
+        if _kind(part) in _ARITHMETIC and not is_movable(part) and any(accesses_in(part)):
+            args[k] = _recast(_twin(_kind(part), True), part, part.args)
+    return _recast(_twin(kind, True), x, args)
+
+
+def fixed(x: Any) -> Any:
+    """`x`, with the attributes of derivatives, but to be evaluated where it is."""
+    return x if is_movable(x) else pinned(x)
+
+
+def pinned(x: Any) -> Any:
+    """Like `fixed`, whatever `x` was."""
+    return x if _kind(x) is None else _recast(_twin(_kind(x), False), x, x.args)
 
 
 class Leaf(Differentiable):
@@ -141,17 +228,12 @@ class Leaf(Differentiable):
     is_commutative, is_number, _iterable = True, False, False
     function: Any
 
-    def elements(self, point: Point) -> list[tuple[Fraction, tuple[Any, ...]]]:
-        """The weights and indices whose sum is the field at `point`, but for that point's shift."""
+    def elements(self) -> list[tuple[Fraction, tuple[Any, ...]]]:
+        """The weights and indices whose sum it is."""
         return [(Fraction(1), self.args)]
 
-    def placed(self, point: Point) -> Any:
-        plain = Point(shift=point.shift)
-        terms = (
-            sympy.Rational(weight) * self.function[tuple(expanded(i, plain) for i in indices)]
-            for weight, indices in self.elements(point)
-        )
-        return differentiable(sympy.Add(*terms))
+    def _eval_is_real(self) -> bool | None:
+        return self.function.memory.layout.dtype.kind != "c" or None
 
     def _pretty(self, _: object) -> Any:
         return prettyForm(str(self))
@@ -199,17 +281,25 @@ def _parse(name: str, dimensions: list[Dimension]) -> list[tuple[Dimension, int,
 
 
 def accuracy_of(x: Any, dimension: Dimension, order: int) -> int:
-    """The lowest order of the fields in `x`."""
-    if dimension.is_Time:
-        orders = [f.time_order for f in fields_in(x) if hasattr(f, "time_order")]
-    else:
-        orders = [f.space_order for f in fields_in(x) if f.space_order]
-    return min(orders, default=order)
+    """The lowest order of the fields in `x`. Those in what cannot be moved count only alone."""
+    trait = "time_order" if dimension.is_Time else "space_order"
+    for fields in (_movable_fields(x), fields_in(x)):
+        orders = [getattr(f, trait) for f in fields if hasattr(f, trait)]
+        if orders := [n for n in orders if n or dimension.is_Time]:
+            return int(min(orders))
+    return order
+
+
+@cached
+def _movable_fields(x: Any) -> frozenset[Any]:
+    if isinstance(x, Leaf):
+        return frozenset([x.function])
+    return frozenset().union(*map(_movable_fields, x.args if is_movable(x) else ()))
 
 
 def along(x: Any, dimension: Dimension, order: int, shift: Any, accuracy: int | None) -> Any:
-    """A derivative, taken `shift` cells above the node if that is given."""
-    x0 = None if shift is None else dimension + sympy.nsimplify(shift) * dimension.spacing
+    """A derivative, taken `shift` cells above the node unless that is zero or None."""
+    x0 = dimension + sympy.nsimplify(shift) * dimension.spacing if shift else None
     if not any(dimension in field.dimensions for field in fields_in(sympy.sympify(x))):
         return sympy.S.Zero
     return Derivative(x, dimension, deriv_order=order, fd_order=accuracy, x0=x0)
@@ -220,6 +310,7 @@ class Derivative(Differentiable):
 
     is_commutative, is_number = True, False
     differences: tuple[Difference, ...]
+    x0: dict[Dimension, Fraction]  # Where it is taken, in cells above the node, by axis.
 
     def __new__(cls, expr: Any, *dimensions: Any, deriv_order: Any = None, **options: Any) -> Any:
         expr = sympy.sympify(expr, strict=True)
@@ -227,17 +318,24 @@ class Derivative(Differentiable):
         if not pairs or not all(isinstance(d, Dimension) for d, _ in pairs):
             raise TypeError(f"a derivative is taken along dimensions, not along {dimensions!r}")
         orders = _per_step(deriv_order, [d for d, _ in pairs])
-        differences = []
+        totals = dict.fromkeys((d for d, _ in pairs), 0)
         for (d, listed), given in zip(pairs, orders, strict=True):
-            order = whole_number(listed if given is None else given, "the order of a derivative")
-            differences.append(Difference(d, order, accuracy_of(expr, d, order)))
-        return cls._of(expr, *differences)(**options)
+            totals[d] += whole_number(listed if given is None else given, "a derivative's order")
+        differences = [Difference(d, n, accuracy_of(expr, d, n)) for d, n in totals.items()]
+        return cls.of(movable(expr) if _kind(expr) in _ARITHMETIC else expr, differences, {})(
+            **options
+        )
 
     @classmethod
-    def _of(cls, expr: Any, *differences: Difference) -> Self:
+    def of(
+        cls, expr: Any, differences: Sequence[Difference], x0: Mapping[Dimension, Fraction]
+    ) -> Self:
         self: Self = sympy.Expr.__new__(cls, expr)
-        self.differences = differences
+        self.differences, self.x0 = tuple(differences), dict(x0)
         return self
+
+    def changed(self, expr: Any, x0: Mapping[Dimension, Fraction]) -> Self:
+        return self.of(expr, self.differences, x0)
 
     def __call__(
         self,
@@ -250,13 +348,15 @@ class Derivative(Differentiable):
         dimensions = [step.dimension for step in self.differences]
         weights = w if weights is None else weights
         if weights is not None:
-            if len(dimensions) > 1:
-                raise ValueError("weights apply to a derivative along one dimension")
             weights = tuple(sympy.sympify(weight, strict=True) for weight in weights)
         if x0 is not None and not isinstance(x0, Mapping):
+            # As in Devito, a bare dimension asks for nothing. In a mapping it means the node.
             points = x0 if isinstance(x0, tuple) else (x0,)
-            x0 = {d: p for p in points for d in sympy.sympify(p).atoms(Dimension)} or {
-                dimensions[0]: x0
+            x0 = {
+                d: point
+                for point in points
+                for d in sympy.sympify(point).atoms(Dimension) or dimensions[:1]
+                if point != d
             }
         changed = []
         options = zip(_per_step(fd_order, dimensions), _per_step(side, dimensions), strict=True)
@@ -266,56 +366,39 @@ class Derivative(Differentiable):
             if way is not None and not isinstance(way, Side):
                 raise TypeError(f"side must be left, right or centered, not {way!r}")
             changed.append(step._replace(side=way or step.side, weights=weights or step.weights))
-        for dimension, point in (x0 or {}).items():
-            places = [k for k, d in enumerate(dimensions) if axis_of(d) == axis_of(dimension)]
-            for k in places:
-                changed[k] = changed[k]._replace(at=_cells_above(dimension, point))
-            if not places:  # It is interpolated along the other dimensions.
-                changed.append(Difference(dimension, 0, 2, at=_cells_above(dimension, point)))
-        return self._of(self.expr, *changed)
+        cells = {axis_of(d): _cells_above(d, point) for d, point in (x0 or {}).items()}
+        return self.of(self.expr, changed, self.x0 | cells)
 
     @property
     def expr(self) -> Any:
         return self.args[0]
 
-    def stencils(self, point: Point) -> Iterator[list[tuple[Any, Any, Point]]]:
-        """It is their sum. Each is of weights, an expression, and where that is evaluated."""
-        *inner, step = self.differences
-        operand = self._of(self.expr, *inner) if inner else self.expr
-        parts: dict[tuple[Point, tuple[Any, ...]], list[Any]] = {}
-        for term in sympy.Add.make_args(operand):
-            field = _leading_field(term)
-            home = Point.of(field)
-            # One that names its side counts whole points, wherever the left side sits.
-            result = point if step.side is None else point._replace(stagger=home.stagger)
-            source = home.stagger_along(step.dimension)
-            is_staggered = getattr(field, "staggered", None) is not None
-            stencil = step.stencil(source, result.stagger_along(step.dimension), is_staggered)
-            parts.setdefault((result.moved(step.dimension, source, 0), stencil), []).append(term)
-        for (start, stencil), terms in parts.items():
-            part = operand if len(parts) == 1 else sympy.Add(*terms)
-            source = start.stagger_along(step.dimension)
-            yield [(w, part, start.moved(step.dimension, source, offset)) for offset, w in stencil]
-
     @property
     def T(self) -> Self:
-        """The same weights at the opposite offsets."""
-        flipped = (step._replace(is_transposed=not step.is_transposed) for step in self.differences)
-        return self._of(self.expr, *flipped)
+        """The same weights, mirrored about the node."""
+        flipped = [step._replace(is_transposed=not step.is_transposed) for step in self.differences]
+        return self.of(self.expr, flipped, self.x0)
 
     @property
     def func(self) -> Callable[[Any], Self]:
-        return lambda expr: self._of(expr, *self.differences)
+        return lambda expr: self.changed(expr, self.x0)
+
+    def _eval_is_real(self) -> bool | None:
+        return self.expr.is_real or None
+
+    def _eval_subs(self, old: Any, new: Any) -> Self:
+        steps = [step.substituted(old, new) for step in self.differences]
+        return self.of(self.expr._subs(old, new), steps, self.x0)
 
     def _hashable_content(self) -> tuple[Any, ...]:
         return (
             self.expr,
-            repr(self.differences),
+            repr((self.differences, sorted(self.x0.items(), key=str))),
             *(w for x in self.differences for w in x.weights or ()),
         )
 
     def __reduce_ex__(self, _: object) -> tuple[Any, ...]:
-        return self._of, (self.expr, *self.differences)
+        return self.of, (self.expr, self.differences, self.x0)
 
     def _pretty(self, printer: Any) -> Any:
         steps = ((step.dimension, step.order) for step in self.differences)
@@ -353,18 +436,23 @@ def _cells_above(dimension: Dimension, point: Any) -> Fraction:
 
 
 def first_derivative(expr: Any, dim: Dimension, fd_order: Any = None, **options: Any) -> Any:
-    return Derivative(expr, dim, fd_order=fd_order, **options)
+    """It is written out at once, and so is not moved."""
+    return Derivative(expr, dim, fd_order=fd_order, **options).evaluate
 
 
 def second_derivative(expr: Any, dim: Dimension, fd_order: Any = None, **options: Any) -> Any:
     return Derivative(expr, (dim, 2), fd_order=fd_order, **options)
 
 
-def wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
+def wrapped(function: Callable[..., Any], twin: Callable[[Any], Any] = movable) -> Any:
     """A function of SymPy's whose results can be differentiated."""
 
     def call(*args: Any) -> Any:
-        return differentiable(function(*args))
+        result = function(*args)
+        if result.is_Mul:  # As `Abs(2 * f)` is.
+            parts = [twin(y) if type(y) is function else y for y in result.args]
+            return with_args(twin(result), parts) if _kind(result) else result
+        return twin(result)
 
     call.__name__ = call.__qualname__ = function.__name__
     return call

@@ -1,10 +1,11 @@
 """Fields: SymPy expressions that own an array."""
 
+import copy
 import enum
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Self
@@ -24,7 +25,6 @@ from headrace.fd.dimensions import (
 from headrace.fd.expressions import Leaf, as_fraction
 from headrace.fd.grid import Grid
 from headrace.fd.memory import Layout, Memory
-from headrace.fd.placement import Point
 
 Staggering = enum.Enum("Staggering", "NODE CELL")
 
@@ -121,30 +121,40 @@ class Function(Leaf):
         return moved
 
     def _hashable_content(self) -> tuple[Any, ...]:
-        return self.name, self._serial_number, *self.args
+        """This sets SymPy's order of terms and factors, which decides the field that leads."""
+        traits = self.space_order, bool(self.stagger), self.staggered is not None
+        return *self.args, *traits, self.name, self._serial_number
 
-    def elements(self, point: Point) -> list[tuple[Fraction, tuple[Any, ...]]]:
-        choices = []
-        for dimension, index in zip(self.dimensions, self.args, strict=True):
-            base, cells = _position(dimension, index)
-            own = self.stagger.get(dimension, 0)
-            if (cells := cells - own).denominator == 1 and base != 0:
-                cells += point.stagger_along(dimension) - own
-            below = math.floor(cells)
-            pairs = (1 - (cells - below), base + below), (cells - below, base + below + 1)
-            choices.append([pair for pair in pairs if pair[0]])
+    def elements(self) -> list[tuple[Fraction, tuple[Any, ...]]]:
         return [
-            (Fraction(math.prod(weight for weight, _ in choice)), tuple(i for _, i in choice))
-            for choice in itertools.product(*choices)
+            (
+                weight,
+                tuple(
+                    base + int(cells + k)
+                    for (base, cells), k in zip(self._cells, moves, strict=True)
+                ),
+            )
+            for weight, moves in self._corners()
         ]
 
-    def placed(self, point: Point) -> Any:
-        if point.stagger != Point.of(self).stagger:
-            return super().placed(point)
-        pairs = zip(self.dimensions, self.args, strict=True)
-        return self._at(
-            *(i + point.shift_along(d) * d.spacing if i.has(d) else i for d, i in pairs)
-        )
+    def neighbours(self) -> Iterator[tuple[Any, Self]]:
+        """The weights and the accesses at the field's own points whose sum it is."""
+        for weight, moves in self._corners():
+            axes = zip(self.dimensions, self.args, moves, strict=True)
+            indices = (index + sympy.Rational(k) * d.spacing for d, index, k in axes)
+            yield sympy.Rational(weight), self._at(*indices)
+
+    @property
+    def _cells(self) -> list[tuple[Any, Fraction]]:
+        """Each index in the field's own points: its symbols, and its constant."""
+        positions = ((d, *_position(d, i)) for d, i in zip(self.dimensions, self.args, strict=True))
+        return [(base, cells - self.stagger.get(d, 0)) for d, base, cells in positions]
+
+    def _corners(self) -> Iterator[tuple[Fraction, tuple[Fraction, ...]]]:
+        """The weights of the points around it, and how many cells away they are."""
+        parts = (cells % 1 for _, cells in self._cells)
+        for moves in itertools.product(*([-x, 1 - x] if x else [x] for x in parts)):
+            yield Fraction(math.prod(1 - abs(k) for k in moves)), moves
 
     def __getitem__(self, indices: Any) -> "Indexed":
         return Indexed(self.function, *(indices if isinstance(indices, tuple) else (indices,)))
@@ -156,6 +166,12 @@ class Function(Leaf):
             return Function._at, (self.function, *self.args)
         attributes = {key: x for key, x in vars(self).items() if key != "function"}
         return self._restored, (self.args, attributes)
+
+    def __copy__(self) -> Self:
+        """It has its own data, as a deep copy has, but shares the rest."""
+        attributes = vars(self.function) | {"memory": copy.deepcopy(self.memory)}
+        copied = self._restored(self.function.args, attributes)
+        return copied if self is self.function else copied._at(*self.args)
 
     @classmethod
     def _restored(cls, indices: tuple[Any, ...], attributes: dict[str, Any]) -> Self:
@@ -212,11 +228,16 @@ class Timed(Function):
 
     @property
     def forward(self) -> Self:
-        return self._at(self.args[0] + self.time_dim.spacing, *self.args[1:])
+        return self._at(self.args[0] + self._reach, *self.args[1:])
 
     @property
     def backward(self) -> Self:
-        return self._at(self.args[0] - self.time_dim.spacing, *self.args[1:])
+        return self._at(self.args[0] - self._reach, *self.args[1:])
+
+    @property
+    def _reach(self) -> Any:
+        """The furthest step that a centred derivative reads."""
+        return max(self.time_order // 2, 1) * self.time_dim.spacing
 
 
 class TimeFunction(Timed):
@@ -265,11 +286,13 @@ def is_buffered(field: Function) -> bool:
 class Indexed(Leaf):
     """`f[t + 1, 0, y]`: an element, by indices that count points."""
 
+    _is_movable = False
+
     def __new__(cls, function: Function, *indices: Any) -> Self:
         if len(indices) != len(function.dimensions):
             count = len(function.dimensions)
             raise IndexError(f"{function.name} takes {count} indices, not {len(indices)}")
-        self: Self = sympy.Expr.__new__(cls, *(sympy.sympify(i, strict=True) for i in indices))
+        self: Self = sympy.Expr.__new__(cls, *map(_in_points, function.dimensions, indices))
         self.function = function
         return self
 
@@ -289,11 +312,17 @@ class Indexed(Leaf):
     _latex = _sympystr
 
 
+def _in_points(dimension: Dimension, index: Any) -> Any:
+    """In an index, the spacing of its dimension is one point."""
+    index, spacing = sympy.sympify(index, strict=True), dimension.root.spacing
+    return index.subs(spacing, spacing / dimension.spacing) if spacing.is_Symbol else index
+
+
 @functools.lru_cache(maxsize=4096)
 def _position(dimension: Dimension, index: Any) -> tuple[Any, Fraction]:
     """An index that counts lengths as one that counts points: its symbols, and its constant."""
     cells = sympy.expand((index - dimension) / dimension.spacing)
-    whole = dimension + cells if cells.is_number else index.subs(dimension.root.spacing, 1)
+    whole = dimension + cells if cells.is_number else _in_points(dimension, index)
     constant, rest = whole.as_coeff_Add()
     return rest, as_fraction(constant)
 

@@ -36,18 +36,16 @@ class SubDomain:
     @property
     def dimensions(self) -> tuple[Dimension, ...]:
         """Its grid's, each cut to its part."""
-        parts = self.parts(grid := self._own_grid())
-        return tuple(
-            SubDimension(d.name, d, parts[d]) if d in parts else d for d in grid.dimensions
-        )
+        cuts = self.cuts(grid := self._own_grid())
+        return tuple(cuts.get(d, d) for d in grid.dimensions)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        parts = self.parts(grid := self._own_grid())
-        cuts = (parts.get(d, ("middle", 0, 0)) for d in grid.dimensions)
+        cuts = self.cuts(grid := self._own_grid())
+        parts = (cuts[d].part if d in cuts else ("middle", 0, 0) for d in grid.dimensions)
         return tuple(
             max(n - sum(widths), 0) if side == "middle" else widths[0]
-            for n, (side, *widths) in zip(grid.shape, cuts, strict=True)
+            for n, (side, *widths) in zip(grid.shape, parts, strict=True)
         )
 
     def _own_grid(self) -> "Grid":
@@ -55,7 +53,7 @@ class SubDomain:
             raise ValueError(f"the subdomain {self.name} has no grid: make it with grid=...")
         return self.grid
 
-    def parts(self, grid: "Grid") -> dict[Dimension, tuple[Any, ...]]:
+    def cuts(self, grid: "Grid") -> dict[Dimension, SubDimension]:
         """The dimensions that it does not cover whole."""
         if self.grid not in (None, grid):
             raise ValueError(f"the subdomain {self.name} belongs to another grid than the fields")
@@ -66,7 +64,10 @@ class SubDomain:
                     f"the subdomain {self.name} names {dimension}, which its grid lacks"
                 )
             if not isinstance(part, Dimension):
-                found[dimension] = checked_part(part, f"{dimension} in the subdomain {self.name}")
+                part = checked_part(part, f"{dimension} in the subdomain {self.name}")
+                found[dimension] = SubDimension(dimension.name, dimension, part)
+            elif isinstance(part, SubDimension):
+                found[dimension] = part
         return found
 
 

@@ -10,8 +10,7 @@ from dataclasses import replace
 from functools import cache
 
 from headrace.analysis import Dependences, Facts
-from headrace.expr import TRUE, Expr, Symbol, value_of
-from headrace.fd.inputs import TIME
+from headrace.expr import TRUE, Expr, Symbol
 from headrace.fd.statements import Statement
 from headrace.ir import (
     Block,
@@ -68,12 +67,7 @@ class Scheduler:
         assert self._time is not None
         own = {way for x in steps if (way := self._own_way_in_time(x))}
         shared = {way for x in steps for y in steps for way in self._wants(x, y, None)}
-        written = (x for step in steps for x in block_memlets(step.body) if x.is_write)
-        offsets = {
-            value_of(i - TIME) or 0 for x in written for i in x.indices or () if i is not None
-        }
-        is_back = min(offsets, default=0) < 0 and max(offsets) <= 0
-        way = max(own or shared or {DOWN if is_back else UP})
+        way = max(own or shared or {UP})
         return (self._loop(self._time, way, (*self._time.body, *self._nests(steps))),)
 
     # Space

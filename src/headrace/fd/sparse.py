@@ -1,5 +1,7 @@
 """Points off the grid: sources that inject into fields, and receivers that sample them."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -8,7 +10,7 @@ import sympy
 
 from headrace.fd.dimensions import Dimension, checked_name, whole_number
 from headrace.fd.equations import Eq, as_dimensions, users_line
-from headrace.fd.expressions import Leaf
+from headrace.fd.expressions import Leaf, accesses_in
 from headrace.fd.fields import Function, Timed
 from headrace.fd.grid import Grid
 from headrace.fd.tensors import Tensor
@@ -71,27 +73,25 @@ class SparseFunction(Function):
     ) -> Self:
         if not isinstance(grid, Grid):
             raise TypeError(f"{name} needs a grid")
-        given = coordinates.data if isinstance(coordinates, Function) else coordinates
-        count = len(given) if npoint is None and given is not None else npoint
-        count, points = (
-            whole_number(count, f"npoint of {name}"),
-            Dimension(f"p_{checked_name(name)}"),
-        )
-        shape = (*leading.values(), count)
-        self = cls._make(name, grid, (*leading, points), shape, dtype, space_order, None)
-        real = np.float32 if grid.dtype is np.float32 else np.float64
-        axes = points, Dimension("d")
-        self.coordinates = Function(
-            f"{name}_coords", dimensions=axes, shape=(count, grid.dim), dtype=real
-        )
-        self.npoint = count
+        if isinstance(coordinates, Function):  # They share it, and its dimension of points.
+            table, given = coordinates.function, None
+            npoint = table.shape[0] if npoint is None else npoint
+        else:
+            table, given = None, coordinates
+            npoint = len(given) if npoint is None and given is not None else npoint
+        shape = whole_number(npoint, f"npoint of {name}"), grid.dim
+        if table is None:
+            real = np.float32 if grid.dtype is np.float32 else np.float64
+            axes = Dimension(f"p_{checked_name(name)}"), Dimension("d")
+            table = Function(f"{name}_coords", dimensions=axes, shape=shape, dtype=real)
+        found = table.shape if given is None else np.shape(given)
+        if math.prod(found) != math.prod(shape) or found[1:] not in ((), (grid.dim,)):
+            raise ValueError(f"{name} needs coordinates of shape {shape}, not {found}")
         if given is not None:
-            if np.size(given) != count * grid.dim or np.shape(given)[1:] not in ((), (grid.dim,)):
-                wanted = self.coordinates.shape
-                raise ValueError(
-                    f"{name} needs coordinates of shape {wanted}, not {np.shape(given)}"
-                )
-            self.coordinates.data[...] = np.reshape(given, self.coordinates.shape)
+            table.data[...] = np.reshape(given, shape)
+        dimensions, extents = (*leading, table.dimensions[0]), (*leading.values(), shape[0])
+        self = cls._make(name, grid, dimensions, extents, dtype, space_order, None)
+        self.coordinates, self.npoint = table, shape[0]
         return self
 
     @property
@@ -107,6 +107,7 @@ class SparseFunction(Function):
         parts = [x for pair in zip(fields, values, strict=True) for x in Eq(*pair).components()]
         if not all(isinstance(x.lhs, Leaf) for x in parts):
             raise TypeError(f"{self.name} can inject into a field, not into {field}")
+        self._require_own_points(sympy.Tuple(*(x.rhs for x in parts)))
         return [Injection(self.function, x.lhs, x.rhs, as_dimensions(implicit_dims)) for x in parts]
 
     def interpolate(
@@ -115,12 +116,30 @@ class SparseFunction(Function):
         """Equations that store `expr` at the points, or with `increment`, add it."""
         if isinstance(expr, Tensor):
             raise TypeError(f"{self.name} holds one number per point, so it cannot take a tensor")
-        value = sympy.sympify(expr, strict=True)
+        self._require_own_points(value := sympy.sympify(expr, strict=True))
         return [Interpolation(self.function, self, value, as_dimensions(implicit_dims), increment)]
 
-    def require_inside(self, grid: Grid, coordinates: Function) -> None:
+    def _require_own_points(self, expr: Any) -> None:
+        for access in accesses_in(expr):
+            other = access.function
+            if isinstance(other, SparseFunction) and other.dimensions[-1] in (
+                access.free_symbols - {self.dimensions[-1]}
+            ):
+                raise ValueError(
+                    f"{other.name} is not at the points of {self.name}; "
+                    f"make it with coordinates={self.name}.coordinates"
+                )
+
+    def require_inside(
+        self, grid: Grid, coordinates: Function, spacings: Mapping[str, Any]
+    ) -> None:
+        """`spacings` are those that the run takes from elsewhere than the grid's extent."""
         places, low = coordinates.memory.glance(), np.array(grid.origin)
-        high = low + grid.extent
+        axes = zip(grid.spacing_symbols, grid.shape, grid.extent, strict=True)
+        high = low + [
+            float(spacings[str(h)]) * (n - 1) if str(h) in spacings else extent
+            for h, n, extent in axes
+        ]
         slack = _ROUNDING_ALLOWED * np.finfo(places.dtype).eps * np.maximum(abs(low), abs(high))
         is_inside = ((places >= low - slack) & (places <= high + slack)).all(axis=1)
         if not is_inside.all():

@@ -31,8 +31,9 @@ from headrace.fd.expressions import Leaf, accesses_in
 from headrace.fd.fields import Constant, Function
 from headrace.fd.grid import Grid
 from headrace.fd.inputs import TIME, Inputs
-from headrace.fd.placement import NODES, Point
+from headrace.fd.placement import placed
 from headrace.fd.sparse import Injection, Interpolation
+from headrace.fd.stencils import HERE
 from headrace.fd.values import Values
 from headrace.ir import Axis, Block, Branch, Container, Loop, Tasklet
 
@@ -69,7 +70,8 @@ class Lowering:
 
     def statement(self, equation: Equation) -> Statement:
         parts, dimensions = self._parts(equation)
-        fields = [*dict.fromkeys(access.function for access in accesses_in(parts))]
+        accesses = list(accesses_in(parts))
+        fields = [*dict.fromkeys(access.function for access in accesses)]
         points = getattr(equation, "points", None)
         grid = _common_grid([*fields, *([] if points is None else [points])], equation)
         subdomain = getattr(equation, "subdomain", None)
@@ -78,27 +80,25 @@ class Lowering:
             self.inputs, _working_type(fields, parts), self._known(grid), equation.source
         )
         values.meanings |= {symbol: x.element for symbol, x in self.temporaries.items()}
-        cuts = subdomain.parts(grid) if subdomain and grid else {}
-        cuts |= {d.root: d.part for d in dimensions if isinstance(d, SubDimension)}
+        cuts = subdomain.cuts(grid) if subdomain and grid else {}
         conditionals = [d for d in dimensions if isinstance(d, ConditionalDimension)]
         # A snapshot visits only the points that it keeps, which makes its loops parallel.
         is_snapshot = any(d.is_Time and d.factor for d in conditionals)
         is_snapshot &= isinstance(equation.lhs, Leaf) and not parts.has(*self.temporaries)
         strides = {d.parent: d.factor for d in conditionals if d.factor and is_snapshot}
-        loops = self._loops(values, dimensions, fields, grid, cuts, strides, points is not None)
+        loops = self._loops(values, dimensions, accesses, grid, cuts, strides, points is not None)
         is_timed = any(d.root.is_Time for d in dimensions)
-        point = NODES if isinstance(equation, Interpolation) else Point.of(equation.lhs)
         gates: list[Expr] = []
 
         def at_point(store: corners.Store) -> Block:
-            tests = [test for d in conditionals for test in _tests(values, d, point)]
+            tests = [test for d in conditionals for test in _tests(values, d)]
             tested, values.prefix = values.prefix, []
             places = (x for key, x in values.meanings.items() if isinstance(key, Dimension))
             varying = {symbol for x in places for symbol in x.symbols} - {TIME}
             gates.extend(x for x in tests if not (x.loads or x.symbols & varying))
             values.is_conditional = any(d.condition is not None for d in conditionals)
             values.facts.assume(all_of(tests))
-            body = store(self._right_side(values, equation, point))
+            body = store(self._right_side(values, equation))
             inner = all_of(x for x in tests if x not in gates)
             body = (*values.prefix, *body)
             return *tested, *(
@@ -131,7 +131,11 @@ class Lowering:
         return sympy.Tuple(*parts), order
 
     def _known(self, grid: Grid | None) -> dict[Any, Any]:
-        spacings = {x: h for x, h in (grid.spacing_map if grid else {}).items() if x.is_Symbol}
+        spacings = {
+            x: h
+            for x, h in (grid.spacing_map if grid else {}).items()
+            if x.is_Symbol and not isinstance(x, Constant)  # That has a value of its own.
+        }
         self.inputs.spacings |= {x.name for x in spacings.keys() - self.inputs.substitutions.keys()}
         fixed = {x: h for x, h in spacings.items() if x.name not in self.inputs.overridden}
         return {x: sympy.Float(float(h), 17) for x, h in fixed.items()} | dict(
@@ -142,9 +146,9 @@ class Lowering:
         self,
         values: Values,
         dimensions: Sequence[Dimension],
-        fields: Sequence[Function],
+        accesses: Sequence[Leaf],
         grid: Grid | None,
-        cuts: dict[Dimension, tuple[Any, ...]],
+        cuts: dict[Dimension, SubDimension],
         strides: dict[Dimension, int],
         is_sparse: bool,
     ) -> dict[Dimension, Loop]:
@@ -156,29 +160,35 @@ class Lowering:
                 ends: Sequence[Expr] = self.inputs.time_bounds
                 values.meanings[root] = TIME
             else:
-                extent = _extent(root, fields, grid)
+                extent = _extent(root, accesses, grid)
                 ends = self.inputs.bounds(root, extent)
             values.meanings |= dict(zip((root.symbolic_min, root.symbolic_max), ends, strict=True))
-            if root in roots and not root.is_Time and not (is_sparse and root in on_grid):
-                start, stop = _cut(root, ends[0], ends[1] + 1, extent, cuts.get(root))
-                symbol, stride = Symbol(f"%{root.name}"), strides.get(root, 1)
+            if root.is_Time or (is_sparse and root in on_grid):
+                continue
+            # A dimension and each subdimension of it have a loop of their own.
+            own = {cuts.get(d, d) for d in map(_looped, dimensions) if d.root == root}
+            whole = cuts.get(root, root)
+            for k, d in enumerate(sorted(own, key=lambda d: (d != whole, d.name))):
+                start, stop = _cut(d, ends[0], ends[1] + 1, extent)
+                symbol = Symbol(f"%{root.name}{k or ''}")
+                stride = strides.get(root if d == whole else d, 1)
                 start, stop = (floor_divide(x + stride - 1, stride) for x in (start, stop))
-                values.meanings[root] = stride * symbol
-                loops[root] = Loop(symbol, start, stop, (), source=values.source)
+                values.meanings[d] = stride * symbol
+                values.meanings.setdefault(root, stride * symbol)
+                loops[d] = Loop(symbol, start, stop, (), source=values.source)
         for guard in self.inputs.guards:
             values.facts.assume(guard)
         for loop in loops.values():
             values.facts.enter(loop)
         return loops
 
-    def _right_side(self, values: Values, equation: Equation, point: Point) -> Expr:
+    def _right_side(self, values: Values, equation: Equation) -> Expr:
+        rhs = placed(equation.rhs, equation.lhs)
         is_whole = (
             isinstance(equation.lhs, Leaf) and np.dtype(equation.lhs.function.dtype).kind in "iu"
         )
-        whole = (
-            values.integer(equation.rhs, point) if is_whole and isinstance(equation, Eq) else None
-        )
-        return values.real(equation.rhs, point) if whole is None else whole
+        whole = values.integer(rhs, HERE) if is_whole and isinstance(equation, Eq) else None
+        return values.real(rhs, HERE) if whole is None else whole
 
     def _stored(
         self,
@@ -189,9 +199,8 @@ class Lowering:
         loops: dict[Dimension, Loop],
     ) -> Block:
         lhs: Any = equation.lhs
-        point = Point.of(lhs)
-        if isinstance(lhs, Leaf) and len(found := lhs.elements(point)) == 1:
-            target = values.element(lhs.function, found[0][1], point)
+        if isinstance(lhs, Leaf) and len(found := lhs.elements()) == 1:
+            target = values.element(lhs.function, found[0][1], HERE)
         elif lhs.is_Symbol and not isinstance(lhs, Constant | Dimension):
             if lhs not in self.temporaries:
                 if isinstance(equation, Inc) or sympy.Tuple(equation.rhs).has(lhs):
@@ -207,12 +216,12 @@ class Lowering:
     def _temporary(
         self, symbol: Any, type: Type, dimensions: Sequence[Dimension], loops: dict[Dimension, Loop]
     ) -> Temporary:
-        shape = tuple(index(self.inputs.extents[root.name]) for root in loops)
+        shape = tuple(index(self.inputs.extents[d.root.name]) for d in loops)
         name = self.inputs.names.fresh(symbol.name)
         container = Container(name, type, shape, tuple(range(len(shape))))
         element = container.at(*(loop.symbol for loop in loops.values()))
-        roots = tuple(dict.fromkeys(d.root for d in dimensions))
-        return Temporary(container, roots, element, any(d.is_Time for d in roots))
+        looped = tuple(dict.fromkeys(map(_looped, dimensions)))
+        return Temporary(container, looped, element, any(d.is_Time for d in looped))
 
 
 def _dimensions_in(x: Any) -> list[Dimension]:
@@ -221,8 +230,13 @@ def _dimensions_in(x: Any) -> list[Dimension]:
 
 def _family(dimension: Dimension) -> Iterator[Dimension]:
     yield dimension
-    if parent := getattr(dimension, "parent", None):
-        yield from _family(parent)
+    if hasattr(dimension, "parent") and not isinstance(dimension, SubDimension):
+        yield from _family(dimension.parent)
+
+
+def _looped(dimension: Dimension) -> Dimension:
+    """The dimension or subdimension whose loop moves this one."""
+    return [*_family(dimension)][-1]
 
 
 def _merge(order: list[Dimension], row: Sequence[Dimension]) -> None:
@@ -252,29 +266,31 @@ def _working_type(fields: Sequence[Function], parts: Any) -> Type:
     return type_of(np.result_type(*inexact, np.complex64 if is_complex else np.float32))
 
 
-def _extent(root: Dimension, fields: Sequence[Function], grid: Grid | None) -> int:
-    if grid and root in grid.dimensions and any(f.grid for f in fields):
+def _extent(root: Dimension, accesses: Sequence[Leaf], grid: Grid | None) -> int:
+    if grid and root in grid.dimensions and any(x.function.grid for x in accesses):
         return grid.shape[grid.dimensions.index(root)]
-    sizes = [
-        (n - 1) * (d.factor or 1) + 1
-        for field in fields
-        for d, n in zip(field.dimensions, field.shape, strict=True)
+    axes = [
+        ((n - 1) * (d.factor or 1) + 1, index.has(Dimension))
+        for x in accesses
+        for d, n, index in zip(x.function.dimensions, x.function.shape, x.args, strict=True)
         if d.root == root
     ]
+    sizes = [n for n, is_moving in axes if is_moving] or [n for n, _ in axes]
     if not sizes and grid and root in grid.dimensions:
         return grid.shape[grid.dimensions.index(root)]
     if not sizes:
         raise ValueError(f"no field of this equation gives the extent of the dimension {root}")
-    return min(sizes)
+    return int(min(sizes))
 
 
-def _cut(
-    root: Dimension, start: Expr, stop: Expr, extent: int, part: tuple[Any, ...] | None
-) -> tuple[Expr, Expr]:
-    if part is None:
+def _cut(dimension: Dimension, start: Expr, stop: Expr, extent: int) -> tuple[Expr, Expr]:
+    if not isinstance(dimension, SubDimension):
         return start, stop
+    (start, stop), part = _cut(dimension.parent, start, stop, extent), dimension.part
     if max(part[1:]) > extent:
-        raise ValueError(f"the subdomain {part} is wider than the {extent} points along {root}")
+        raise ValueError(
+            f"the subdomain {part} is wider than the {extent} points along {dimension.root}"
+        )
     if part[0] == "left":
         return start, minimum(start + part[1], extent)
     return (
@@ -284,10 +300,10 @@ def _cut(
     )
 
 
-def _tests(values: Values, dimension: ConditionalDimension, point: Point) -> Iterator[Expr]:
+def _tests(values: Values, dimension: ConditionalDimension) -> Iterator[Expr]:
     if dimension.factor is not None:
-        position = values.integer(dimension.parent, NODES)
+        position = values.integer(dimension.parent, HERE)
         assert position is not None
         yield equal(remainder(position, dimension.factor), 0)
     if dimension.condition is not None:
-        yield values.condition(dimension.condition, point)
+        yield values.condition(dimension.condition, HERE)

@@ -8,7 +8,7 @@ import numpy as np
 import sympy
 
 from headrace.fd.dimensions import Dimension, checked_name
-from headrace.fd.expressions import Derivative, along, differentiable, space_dimensions_of
+from headrace.fd.expressions import Add, Derivative, along, movable, space_dimensions_of
 from headrace.fd.fields import Function, Staggering, TimeFunction
 from headrace.fd.grid import Grid
 
@@ -25,7 +25,7 @@ class Tensor:
             item = components
             for k in index:
                 item = item[k]
-            self.components[index] = differentiable(sympy.sympify(item, strict=True))
+            self.components[index] = sympy.sympify(item, strict=True)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -52,6 +52,12 @@ class Tensor:
 
     _latex = _pretty
 
+    def fits(self, other: Any) -> bool:
+        """Whether `other` has its shape. A row fits a vector."""
+        return isinstance(other, Tensor) and (
+            self.components.squeeze().shape == other.components.squeeze().shape
+        )
+
     def _dimensions(self) -> list[Dimension]:
         return space_dimensions_of(sympy.Tuple(*self))
 
@@ -60,7 +66,7 @@ class Tensor:
 
     def __getattr__(self, name: str) -> "Tensor":
         """Shifts in time and derivatives act on each component."""
-        if name not in ("forward", "backward", "laplace", "evaluate") and not name.startswith("d"):
+        if name not in ("forward", "backward", "evaluate") and not name.startswith("d"):
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
         return self.applyfunc(lambda x: x if x == 0 else getattr(x, name))
 
@@ -72,7 +78,8 @@ class Tensor:
 
     def transpose(self, inner: bool = True) -> "Tensor":
         """With `inner`, components that are derivatives are transposed too."""
-        flipped = Tensor(self.components.T)
+        rows = self.components
+        flipped = Tensor([rows] if rows.ndim == 1 else rows[0] if len(rows) == 1 else rows.T)
         return flipped.applyfunc(lambda x: x.T if inner and isinstance(x, Derivative) else x)
 
     @property
@@ -83,21 +90,25 @@ class Tensor:
         return Tensor(self.components.diagonal())
 
     def trace(self) -> Any:
-        return differentiable(sympy.Add(*self.diagonal()))
+        return Add(*self.diagonal())
 
     def dot(self, other: "Tensor") -> Any:
-        if self.shape[-1] != other.shape[0]:
+        left, right = self.components, other.components
+        if left.ndim == 1 and right.ndim == 2 and len(right) == 1:  # A column times a row.
+            left = left[:, None]
+        elif left.ndim == 2 and right.ndim == 1 and len(left) == 1:
+            left = left[0]
+        if left.shape[-1] != right.shape[0]:
             raise ValueError(f"the shapes {self.shape} and {other.shape} have no product")
-        found = np.dot(self.components, other.components)
-        return Tensor(found) if isinstance(found, np.ndarray) else differentiable(found)
+        found = np.dot(left, right)
+        return Tensor(found) if isinstance(found, np.ndarray) else movable(found)
 
     def _paired(self, other: Any, combine: Callable[[Any, Any], Any]) -> "Tensor":
-        if not isinstance(other, Tensor) and other == 0:
-            other = self.applyfunc(lambda _: 0)
-        if not isinstance(other, Tensor) or other.shape != self.shape:
-            shape = getattr(other, "shape", ()) if isinstance(other, Tensor) else "a scalar"
-            raise ValueError(f"a tensor of shape {self.shape} cannot be added to {shape}")
-        return Tensor(combine(self.components, other.components))
+        if not isinstance(other, Tensor):
+            return self.applyfunc(lambda x: combine(x, other))
+        if not self.fits(other):
+            raise ValueError(f"a tensor of shape {self.shape} cannot be added to {other.shape}")
+        return Tensor(combine(self.components, other.components.reshape(self.shape)))
 
     def __add__(self, other: Any) -> "Tensor":
         return self._paired(other, operator.add)
@@ -134,6 +145,14 @@ class Tensor:
 
     def curl(self, shift: Any = None, order: int | None = None) -> "Tensor":
         return curl(self, shift, order)
+
+    def laplacian(self, shift: Any = None, order: int | None = None) -> "Tensor":
+        found: Tensor = laplace(self, shift, order)
+        return found
+
+    @property
+    def laplace(self) -> "Tensor":
+        return self.laplacian()
 
 
 def as_matrix(tensor: Tensor) -> Any:
@@ -199,33 +218,46 @@ def _axes(x: Any) -> list[Dimension]:
     return x._dimensions() if isinstance(x, Tensor) else space_dimensions_of(sympy.sympify(x))
 
 
-def _partial(x: Any, k: int, axes: list[Dimension], shift: Any, order: int | None) -> Any:
-    return along(x, axes[k], 1, shift[k] if isinstance(shift, tuple) else shift, order)
+def _shift(shift: Any, *index: int) -> Any:
+    """It is one number for all, or has one for each component and axis."""
+    for k in index[-_depth(shift) :] if _depth(shift) else ():
+        shift = shift[k]
+    return shift
+
+
+def _depth(shift: Any) -> int:
+    return 1 + _depth(shift[0]) if isinstance(shift, tuple) else 0
+
+
+def _is_matrix(x: Any) -> bool:
+    return isinstance(x, Tensor) and len(x.shape) > 1
+
+
+def _partials(
+    rows: Any, axes: list[Dimension], degree: int, shift: Any, order: int | None
+) -> list[list[Any]]:
+    """In each row, the derivative of item `k` along axis `k`."""
+    return [
+        [along(item, axes[k], degree, _shift(shift, n, k), order) for k, item in enumerate(row)]
+        for n, row in enumerate(rows)
+    ]
 
 
 def grad(x: Any, shift: Any = None, order: int | None = None) -> Tensor:
     """Of a vector `v`, the matrix whose component `[a, b]` is that of `v[a]` along `b`."""
-    axes = _axes(x)
-    if isinstance(x, Tensor) and len(x.shape) > 1:
+    if _is_matrix(x):
         raise TypeError("a matrix has no gradient here")
-
-    def row(item: Any) -> list[Any]:
-        return [_partial(item, k, axes, shift, order) for k in range(len(axes))]
-
-    return Tensor([row(item) for item in x] if isinstance(x, Tensor) else row(x))
+    axes, items = _axes(x), x if isinstance(x, Tensor) else [x]
+    rows = _partials([[item] * len(axes) for item in items], axes, 1, shift, order)
+    return Tensor(rows if isinstance(x, Tensor) else rows[0])
 
 
 def div(x: Any, shift: Any = None, order: int | None = None) -> Any:
-    """Of a matrix, that of each row; of a scalar, the sum of its first derivatives."""
+    """Of a matrix, that of each column; of a scalar, the sum of its first derivatives."""
     axes = _axes(x)
-
-    def total(items: Any) -> Any:
-        terms = (_partial(item, k, axes, shift, order) for k, item in enumerate(items))
-        return differentiable(sympy.Add(*terms))
-
-    if isinstance(x, Tensor) and len(x.shape) > 1:
-        return Tensor([total(row) for row in x.components])
-    return total(x if isinstance(x, Tensor) else [x] * len(axes))
+    rows = x.components.T if _is_matrix(x) else [x if isinstance(x, Tensor) else [x] * len(axes)]
+    sums = [Add(*row) for row in _partials(rows, axes, 1, shift, order)]
+    return Tensor(sums) if _is_matrix(x) else sums[0]
 
 
 def curl(x: Any, shift: Any = None, order: int | None = None) -> Tensor:
@@ -236,9 +268,11 @@ def curl(x: Any, shift: Any = None, order: int | None = None) -> Tensor:
 
 
 def laplace(x: Any, shift: Any = None, order: int | None = None) -> Any:
-    if isinstance(x, Tensor):
-        return x.applyfunc(lambda item: laplace(item, shift, order))
-    return x.laplacian(shift, order) if _axes(x) else sympy.S.Zero
+    """Of a matrix, the vector that sums in each row the second derivative of item `k` along `k`."""
+    axes, items = _axes(x), x if isinstance(x, Tensor) else [x]
+    rows = x.components if _is_matrix(x) else [[item] * len(axes) for item in items]
+    sums = [Add(*row) for row in _partials(rows, axes, 2, shift, order)]
+    return Tensor(sums) if isinstance(x, Tensor) else sums[0]
 
 
 def diag(x: Any, size: int | None = None) -> Tensor:

@@ -22,48 +22,61 @@ class Difference(NamedTuple):
     order: int
     accuracy: int
     side: Side | None = None
-    at: Fraction | None = None  # Where it is taken, in cells above the node; None lets use decide.
     weights: tuple[Any, ...] | None = None
     is_transposed: bool = False
+    stride: int | None = None  # What has been substituted for the spacing.
 
     def stencil(
         self, source: Fraction, result: Fraction, is_staggered: bool
     ) -> tuple[tuple[int, Any], ...]:
         """Offsets and weights. The field and the result sit that many cells above the nodes."""
-        center = (result if self.at is None else self.at) - source
-        if self.weights is None:
-            offsets = self._offsets(center, is_staggered)
-            weights, is_plain = _taylor_weights(self.order, offsets, center), True
+        center, weights = result - source, self.weights
+        if weights is None:
+            # As is the convention, a plain first derivative of accuracy two is not centred.
+            is_one_sided = (self.order, self.accuracy, self.side) == (1, 2, None)
+            offsets = self._offsets(center, 1 if is_one_sided else self.accuracy, is_staggered)
+        elif not _is_centred(len(weights), center):  # Devito then takes Taylor's.
+            offsets, weights = self._offsets(center, len(weights), is_staggered), None
         else:
-            first = math.floor(center - Fraction(len(self.weights), 2) + 1) + self._shift
-            offsets, weights = range(first, first + len(self.weights)), self.weights
-            is_plain = all(weight.is_number for weight in weights)
-        scale = self.dimension.spacing**-self.order if is_plain else 1
-        mirror = -int(2 * source) if center else 0  # From half points to a node: about that node.
+            offsets = self._offsets(center, len(weights) - 1, is_staggered)
+        if weights is None:
+            weights = _taylor_weights(self.order, offsets, center)
+        is_plain = all(weight.is_number for weight in weights)
+        scale = sympy.S(self.stride or self.dimension.spacing) ** -self.order if is_plain else 1
+        mirrored = (-int(2 * source) - k for k in offsets) if self.is_transposed else offsets
         return tuple(
-            (mirror - offset if self.is_transposed else offset, weight * scale)
-            for offset, weight in zip(offsets, weights, strict=True)
+            (offset * (self.stride or 1), weight * scale)
+            for offset, weight in zip(mirrored, weights, strict=True)
             if weight != 0
         )
 
-    @property
-    def _shift(self) -> int:
-        return 0 if self.side is None else int(self.side.value)
-
-    def _offsets(self, center: Fraction, is_staggered: bool) -> range:
-        # As is the convention, a plain first derivative of accuracy two is not centred.
-        is_one_sided = (self.order, self.accuracy, self.side) == (1, 2, None)
-        radius = Fraction(1 if is_one_sided else self.accuracy, 2)
+    def _offsets(self, center: Fraction, accuracy: int, is_staggered: bool) -> range:
+        radius, shift = Fraction(accuracy, 2), 0 if self.side is None else int(self.side.value)
         first, last = math.ceil(center - radius), math.floor(center + radius)
         if first == last and self.order > 0:
-            is_backward = is_staggered and self.side is None and not self.dimension.is_Time
+            is_backward = is_staggered and not self.dimension.is_Time
             first, last = (first - 1, last) if is_backward else (first, last + 1)
-        while last - first < self.order:
-            first, last = first - 1, last + 1
-        return range(first + self._shift, last + 1 + self._shift)
+        return range(first + shift, last + 1 + shift)
+
+    def substituted(self, old: Any, new: Any) -> "Difference":
+        """A value for the spacing acts as on the written-out stencil: on its indices too."""
+        step = self._replace(weights=self.weights and tuple(w.subs(old, new) for w in self.weights))
+        if old != self.dimension.spacing or self.stride:
+            return step
+        if not (new.is_number and new.is_positive and float(new).is_integer()):
+            raise ValueError(
+                f"{new} cannot replace {old} in a derivative, whose points are {old} apart; "
+                f"give it to the operator, as in subs={{{old}: ...}}"
+            )
+        return step._replace(stride=int(new))
+
+
+def _is_centred(count: int, center: Fraction) -> bool:
+    """Whether so many points lie evenly around `center`."""
+    return count > 1 and (center - Fraction(count - 1, 2)).denominator == 1
 
 
 @functools.cache
 def _taylor_weights(order: int, offsets: range, center: Fraction) -> tuple[Any, ...]:
     table = sympy.finite_diff_weights(order, list(offsets), sympy.Rational(center))
-    return tuple(table[order][-1])
+    return tuple(map(sympy.S, table[order][-1]))

@@ -1,0 +1,1 @@
+"""Compares `headrace.fd` with Devito on random equations."""
