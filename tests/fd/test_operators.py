@@ -88,17 +88,6 @@ def test_rows_are_aligned():
     assert u.data.ctypes.data % 64 == 0 and u.data.strides[2] % 32 == 0
 
 
-def test_denormals_are_flushed_only_while_it_runs():
-    grid = fd.Grid((400, 400))
-    f, g = fd.Function("f", grid), fd.Function("g", grid)
-    f.data[:] = 1e-30
-    fd.Operator(fd.Eq(g, f * 1e-10)).apply()
-    assert not g.data.any()
-    assert (f.data * np.float32(1e-10)).all() and hr.jit(lambda a: a * 1e-10)(f.data).all()
-    fd.Operator(fd.Eq(g, f * 1e-10), strict=True).apply()
-    assert g.data.all()
-
-
 def test_the_graph_is_saved_and_shown(tmp_path):
     a, b = fields("ab")
     operator = fd.Operator(fd.Eq(b, a.laplace), name="smooth")

@@ -50,6 +50,10 @@ class Layout:
             shape[-1] += -shape[-1] % (_VECTOR_BYTES // self.dtype.itemsize or 1)
         return tuple(shape)
 
+    @property
+    def padded_bytes(self) -> int:
+        return math.prod(self.padded_shape) * self.dtype.itemsize
+
 
 class Memory:
     """Allocated, as zeros, when it is first used."""
@@ -60,11 +64,27 @@ class Memory:
         self._resident: Resident | None = None
         self._lent: Callable[[], Array | None] = lambda: None  # The base of all views.
         self._runs, self._lock = 0, threading.RLock()
+        self.last_ends = 0.0, math.inf  # Its largest and least magnitudes, as last measured.
+
+    @property
+    def is_untouched(self) -> bool:
+        return "_array" not in vars(self)
+
+    @property
+    def is_on_device(self) -> bool:
+        return self._resident is not None
+
+    def own_part(self) -> Array:
+        """What this rank holds, with the halo and the padding, to read or write at once."""
+        with self._lock:
+            self._recall()
+            box = self.boxes()[self.parts.team.rank] if self.parts else []
+            return self._array[tuple(slice(*ends) for ends in box)]
 
     def divide(self, parts: Decomposition | None) -> None:
         """From here on, each rank uses only its block and the halo around that."""
         if parts and parts != self.parts:
-            values = self.view(with_halo=True) if "_array" in vars(self) else None
+            values = None if self.is_untouched else self.view(with_halo=True)
             vars(self).pop("_array", None)
             self.parts, self._lent = parts, lambda: None
             if values is not None:
@@ -80,7 +100,7 @@ class Memory:
     @cached_property
     def _array(self) -> Array:
         dtype, shape = self.layout.dtype, self.layout.padded_shape
-        size, halo = math.prod(shape) * dtype.itemsize, self.layout.halo[-1][0] * dtype.itemsize
+        size, halo = self.layout.padded_bytes, self.layout.halo[-1][0] * dtype.itemsize
         skew = next(_skews) * (size >= _LARGE_BYTES)
         run = size  # The bytes of this rank's that lie side by side.
         if self.parts:
@@ -137,7 +157,7 @@ class Memory:
     def __getstate__(self) -> dict[str, Any]:
         if self.parts:
             return {"layout": self.layout, "values": np.array(self.view(with_halo=True))}
-        values = {"values": self._current()[self._points(True)]} if "_array" in vars(self) else {}
+        values = {} if self.is_untouched else {"values": self._current()[self._points(True)]}
         return {"layout": self.layout, **values}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +11,16 @@ import numpy as np
 import sympy
 
 from headrace.api import profiling, ranks, tuning
-from headrace.api.compiled import lowering
+from headrace.api.compiled import CompiledSDFG, lowering
 from headrace.api.options import parse_options
 from headrace.api.reporting import compiling
 from headrace.api.sdfg import SDFG
+from headrace.expr import Symbol
 from headrace.fd import arguments, running
 from headrace.fd.dimensions import checked_name
 from headrace.fd.equations import Eq
 from headrace.fd.graph import STEPS_DONE, lowered, optimized
+from headrace.fd.liberties import Arithmetic, Liberties
 from headrace.fd.memory import Memory
 from headrace.fd.running import Summary
 from headrace.fd.sparse import Injection, Interpolation
@@ -60,7 +62,7 @@ class Operator:
         self._build()
 
     def _build(self) -> None:
-        self._variants: dict[frozenset[str], _Variant] = {}
+        self._variants: dict[tuple[frozenset[str], bool], _Variant] = {}
         self._usual = self._variant(frozenset())
         self._team = getattr(self._usual.inputs.ranks(), "team", None)
 
@@ -79,10 +81,10 @@ class Operator:
             self._target = target
             self._build()
 
-    def _variant(self, overridden: frozenset[str]) -> "_Variant":
-        if overridden not in self._variants:
-            self._variants[overridden] = _Variant(self, overridden)
-        return self._variants[overridden]
+    def _variant(self, overridden: frozenset[str], is_strict: bool = False) -> "_Variant":
+        if (key := (overridden, is_strict or self._strict)) not in self._variants:
+            self._variants[key] = _Variant(self, *key)
+        return self._variants[key]
 
     def apply(self, **keywords: Any) -> Summary:
         """Runs it. A keyword replaces, for this run, the field, number or bound of that name."""
@@ -96,27 +98,41 @@ class Operator:
         overridden = arguments.compiled_in(given, self._usual.inputs)
         shows_progress = "time_m" in self._usual.inputs.parameters and running.is_watched()
         shows_progress &= not self._team
-        variant = self._variant(overridden | {STEPS_DONE} if shows_progress else overridden)
+        overridden |= {STEPS_DONE} if shows_progress else set()
+        variant = self._variant(overridden)
         values = arguments.arguments(given, variant.inputs)
-        watching: AbstractContextManager[None] = nullcontext()
         if shows_progress:
-            done = values[STEPS_DONE] = np.zeros(1, np.int64)
-            steps = (values["time_M"] - values["time_m"] + 1) * variant.time_loops
-            watching = running.progress(self.name, steps, done)
+            values[STEPS_DONE] = np.zeros(1, np.int64)
+        steps = values["time_M"] - values["time_m"] + 1 if "time_m" in values else 0
+
+        def run(arithmetic: Arithmetic) -> float:
+            nonlocal variant
+            variant = self._variant(overridden, arithmetic is Arithmetic.STRICT)
+            if variant.awaits_tuning:
+                variant.tune(_on_host(values))
+            program = variant.compiled(flushes=arithmetic is Arithmetic.FLUSHED)
+            return self._timed(program, dict(values), steps * variant.time_loops)
+
+        if variant.liberties:
+            points = variant.totals(values)[0]
+            seconds = variant.liberties.run(values, steps, points, variant.is_on_cpu, run)
+        else:
+            seconds = run(Arithmetic.STRICT)
+        return Summary(seconds, *variant.totals(values))
+
+    def _timed(self, program: CompiledSDFG, values: dict[str, Any], steps: int) -> float:
         fields = {name: x for name, x in values.items() if isinstance(x, Memory)}
-        if variant.awaits_tuning:
-            variant.tune(_on_host(values))
-        program = variant.sdfg.compile()
-        with watching, ExitStack() as stack:
+        with ExitStack() as stack:
+            if (done := values.get(STEPS_DONE)) is not None:
+                done[0] = 0
+                stack.enter_context(running.progress(self.name, steps, done))
             values |= {k: stack.enter_context(x.used_on(self._target)) for k, x in fields.items()}
             if self._team:
                 parts = [(values[k], x.boxes()) for k, x in fields.items() if x.parts]
                 stack.enter_context(self._team.holding(parts, keeps_results=False))
             start = time.perf_counter()
             program(**values)
-            seconds = time.perf_counter() - start
-        numbers = {x: values[name] for name, x in variant.inputs.parameters.items()}
-        return Summary(seconds, *variant.operations.totals(numbers))
+            return time.perf_counter() - start
 
     __call__ = apply
 
@@ -154,7 +170,7 @@ class Operator:
 class _Variant:
     """The operator for runs that override these names."""
 
-    def __init__(self, operator: Operator, overridden: frozenset[str]) -> None:
+    def __init__(self, operator: Operator, overridden: frozenset[str], is_strict: bool) -> None:
         graph, self.inputs = lowered(
             operator.name, operator._equations, operator._substitutions, overridden
         )
@@ -162,7 +178,7 @@ class _Variant:
         self.time_loops = sum(
             isinstance(x, Loop) and stem(x.symbol.name) == "time" for x in graph.body
         )
-        settings = Settings(choice.machine(operator._target), operator._strict)
+        settings = Settings(choice.machine(operator._target), is_strict)
         settings.ranks = self.inputs.ranks()
         if settings.ranks:
             ranks.require_cpu(operator._target)
@@ -171,6 +187,30 @@ class _Variant:
         self.sdfg, self.awaits_tuning = (
             SDFG(graph, settings),
             operator._tunes and not settings.ranks,
+        )
+        self.liberties = None if is_strict else Liberties(graph, self.inputs)
+        self._flushing: tuple[Settings, SDFG] | None = None
+
+    @property
+    def is_on_cpu(self) -> bool:
+        machine = self.sdfg._targeted.machine
+        return not (machine.is_gpu or machine.is_spatial)
+
+    def compiled(self, flushes: bool) -> CompiledSDFG:
+        if not flushes:
+            return self.sdfg.compile()
+        graph, settings = self.sdfg._graph, self.sdfg._settings
+        if not (
+            self._flushing and self._flushing[0] is settings and self._flushing[1]._graph is graph
+        ):
+            self._flushing = settings, SDFG(graph, replace(settings, flushes_denormals=True))
+        return self._flushing[1].compile()
+
+    def totals(self, values: Mapping[str, Any]) -> tuple[int, int]:
+        """The points that a run updates, and its operations."""
+        parameters = self.inputs.parameters.items()
+        return self.operations.totals(
+            {x: values[k] for k, x in parameters if isinstance(x, Symbol)}
         )
 
     def stages(self, values: Mapping[str, Any] | None) -> Stages:

@@ -337,7 +337,7 @@ class Graph:
     symbols: tuple[Symbol, ...] = ()  # Indices that the arrays determine, or the caller gives.
     persistent: tuple[Container, ...] = ()  # Zero at first, and kept from one call to the next.
     interface: Interface = field(default_factory=Interface)
-    is_relaxed: bool = False  # Denormals may be flushed, and a product and a sum rounded as one.
+    is_relaxed: bool = False  # A product and a sum may be rounded as one.
     offload: Offload | None = None
     fpga: FPGA | None = None
 

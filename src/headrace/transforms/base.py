@@ -45,6 +45,7 @@ class Settings:
     libraries: Mapping[str, Sequence[str]] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
     ranks: Ranks | None = None
+    flushes_denormals: bool = False  # On a CPU. Whoever sets it has shown that it does no harm.
 
 
 class Context:

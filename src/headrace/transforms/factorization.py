@@ -12,6 +12,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 
+import numpy as np
+
 from headrace.analysis.operations import arithmetic_cost
 from headrace.expr import (
     Apply,
@@ -197,6 +199,11 @@ class _Algebra:
         return apply("divide", result, functools.reduce(multiply, below)) if below else result
 
     def _weight(self, weight: Weight, type: Type) -> Expr:
+        limits = np.finfo(type.dtype)
+        if any(
+            c and not float(limits.tiny) <= abs(c) <= float(limits.max) for c in weight.values()
+        ):
+            raise Refusal("a gathered weight would be out of range")
         terms = (
             self._product(x, type, None if c == 1 else Const(c, type)) for x, c in weight.items()
         )

@@ -25,8 +25,7 @@ def compile_kernels(source: str, architectures: list[int], is_relaxed: bool) -> 
         return found.raw
 
     form, kind = ("sm", "CUBIN") if len(architectures) == 1 else ("compute", "PTX")
-    liberty = "true" if is_relaxed else "false"
-    options = f"-arch={form}_{architectures[0]} -fmad={liberty} -ftz={liberty}"
+    options = f"-arch={form}_{architectures[0]} -fmad={str(is_relaxed).lower()} -ftz=false"
     words = f"{options} -std=c++17 -device-int128 -minimal -w".encode().split()
     check(nvrtc.nvrtcCreateProgram(byref(program), source.encode(), b"kernels.cu", 0, None, None))
     try:

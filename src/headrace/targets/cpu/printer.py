@@ -36,8 +36,10 @@ _STATELESS = ("program.h", "denormals.h", "ranks.h", "sve.h")  # So each file ma
 class CpuUnit(Unit):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        self.natives, self.is_relaxed = Natives(graph), graph.is_relaxed
-        self.headers |= {"denormals.h": None} if graph.is_relaxed else {}
+        self.natives, self.flushes = Natives(graph), False
+
+    def flush_denormals(self) -> None:
+        self.flushes, self.headers["denormals.h"] = True, None
 
     def function(self, is_entry: bool = False) -> "CpuFunction":
         return CpuFunction(self, is_entry)
@@ -51,7 +53,7 @@ class CpuUnit(Unit):
 
     def in_its_mode(self, call: str) -> str:
         """Each thread has a floating-point mode of its own, which it gets back afterwards."""
-        return f"HR_FLUSHING({call.removesuffix(';')});" if self.is_relaxed else call
+        return f"HR_FLUSHING({call.removesuffix(';')});" if self.flushes else call
 
 
 class CpuFunction(FunctionPrinter):
@@ -162,12 +164,12 @@ class CpuFunction(FunctionPrinter):
         with self.braces(f"if ({count} > 1 && hr_threads(call) > 1)"):
             is_balanced = getattr(node, "schedule", None) is Schedule.BALANCED_THREADS
             policy = "dynamic" if is_balanced else "static"
-            if self.unit.is_relaxed:  # A new thread would inherit the mode, and keep it.
+            if self.unit.flushes:  # A new thread would inherit the mode, and keep it.
                 self.line("HR_SET_MODE(HR_GET_MODE() & ~HR_FLUSH);")
             self.lines.append(f"#pragma omp parallel for schedule({policy})")
             each = f"for (int64_t part = 0; part < {count}; part++) {self.unit.in_its_mode(call)}"
             self.line(each + _place(node))
-            if self.unit.is_relaxed:
+            if self.unit.flushes:
                 self.line("HR_SET_MODE(HR_GET_MODE() | HR_FLUSH);")
         self.lines.pop()
         with self.braces("} else"):

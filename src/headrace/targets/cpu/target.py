@@ -128,6 +128,8 @@ def machine(target: str = "cpu") -> Machine:
 def emit(graph: Graph, settings: Settings, unit: CpuUnit | None = None) -> Program:
     """The C for a lowered graph."""
     unit = unit or CpuUnit(graph)
+    if settings.flushes_denormals:
+        unit.flush_denormals()
     sections = print_unit(graph, unit, settings.strict)
     definitions = dict.fromkeys(settings.machine.thresholds.runtime.definitions(), True)
     sections = replace(sections, includes={**definitions, **sections.includes})
