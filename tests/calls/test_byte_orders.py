@@ -167,3 +167,20 @@ def test_graph_takes_such_arguments(example):
     result, _ = hr.jit(bump).to_sdfg(example, GRID.copy())(a, GRID)
     assert result is a
     np.testing.assert_array_equal(a, GRID + 1)
+
+
+def test_only_what_was_written_goes_back():
+    """As another thread would, this changes the original while the call runs."""
+    a = swapped(np.zeros(3))
+
+    class Meddler:
+        def __str__(self):
+            a[2] = 9
+            return ""
+
+    def first(x, meddler):
+        x[0] = 1
+        print(meddler)
+
+    hr.jit(first)(a, Meddler())
+    assert a.tolist() == [1, 0, 9]

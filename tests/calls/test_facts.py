@@ -111,3 +111,22 @@ def test_another_binary_interface_of_numpy_is_refused(monkeypatch):
     monkeypatch.setattr(binder._multiarray_umath, "_get_ndarray_c_version", lambda: 0x03000000)
     with pytest.raises(hr.CompileError, match="binary interface 0x3000000"):
         hr.jit(lambda x: x + 1)(1)
+
+
+def test_cached_property_of_one_object_under_two_names():
+    class Grid:
+        def __init__(self):
+            self.u = np.ones(3)
+
+        @functools.cached_property
+        def total(self):
+            return self.u.sum()
+
+    @hr.jit
+    def twice(first, second):
+        before = first.total
+        second.u[:] = 5
+        return before, second.total
+
+    assert twice(Grid(), Grid()) == (3, 15)
+    assert twice(one := Grid(), one) == (3, 3)

@@ -7,8 +7,8 @@ import headrace as hr
 from tests.support import agree, sample
 
 MATRIX = sample(100, 100).tolist()
-MIXED = [[i * j or 0.5 for j in range(20)] for i in range(20)]
-POINTS = [(k % 7, k % 5) for k in range(200)]
+MIXED = [[i * j or 0.5 for j in range(40)] for i in range(40)]
+POINTS = [(k % 7, k % 5) for k in range(300)]
 
 
 def read(m, k):
@@ -36,7 +36,7 @@ def test_short_tuples_index_as_tuples():
 
 def test_one_variant_with_two_parameters_serves_every_size(builds):
     function = hr.jit(lambda m: np.array(m).sum() + m[0][1])
-    for n in (100, 30, 300):
+    for n in (100, 40, 300):
         m = np.ones((n, n)).tolist()
         assert function(m) == n * n + 1
     assert len(builds) == 1
@@ -48,3 +48,22 @@ def test_changes_and_large_ragged_lists_are_refused():
         hr.jit(lambda m: m[0].append(1.0))(MATRIX)
     with pytest.raises(hr.CompileError, match="4096 separate numbers"):
         hr.jit(lambda m: m[0][0])([[1.0] * n for n in range(1, 100)])
+
+
+@pytest.mark.parametrize("count", [100, 400])
+def test_columns_keep_their_types(count):
+    def spread(edges, x):
+        return x[[e[0] for e in edges]], sum(x[j] * w for _, j, w in edges), edges[1:3]
+
+    agree(spread, [(k % 7, k % 5, k / 2) for k in range(count)], sample(7))
+
+
+def test_the_table_itself_is_returned_and_a_slice_is_a_new_list():
+    def first_row(m):
+        row = m[0][:]
+        row[0] = 5.0
+        return m, row
+
+    table, row = hr.jit(first_row)(MATRIX)
+    assert table is MATRIX
+    assert row == [5.0, *MATRIX[0][1:]]

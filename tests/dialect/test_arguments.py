@@ -10,7 +10,8 @@ N = hr.symbol("N")
 
 
 def classes(a, flag: bool, n: int, x: float):
-    return flag is True, type(n), isinstance(x, np.generic), a * x, a.astype(np.int8) + n
+    local: float = 0.1
+    return a * local, flag is True, type(n), isinstance(x, np.generic), a * x, a.astype(np.int8) + n
 
 
 @pytest.mark.parametrize("numbers", [(True, 2, 0.5), (False, True, np.float64(0.5))])
@@ -71,10 +72,12 @@ def test_output_of_a_callee_reaches_what_was_passed(callee):
         callee(1.0, scalar)
         callee(2.0, variable)
         callee(3.0, out[2])
-        out[0], out[1] = scalar, variable
+        items = [0.0]
+        callee(4.0, items[0])
+        out[0], out[1] = scalar, variable + items[0]
 
     caller(out := np.zeros(3))
-    assert out.tolist() == [2, 4, 6]
+    assert out.tolist() == [2, 12, 6]
 
 
 def test_copies_take_volumes_and_resolutions():

@@ -8,7 +8,7 @@ from tests.support import assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*runs in Python")
 
-COUNT = 0
+COUNT, TALLY = 0, {"calls": 0}
 
 
 class Schedule:
@@ -16,7 +16,7 @@ class Schedule:
 
     def __init__(self):
         self.time, self.is_done, self.u = 0, False, np.zeros(2)
-        self.log, self.table, self.rule = [], {"gain": 1.0}, np.sin
+        self.log, self.table, self.rule = [], {"gain": 1.0, "offset": 0.5}, np.sin
 
     def advance(self):
         self._decay()
@@ -30,7 +30,10 @@ class Schedule:
         self.u = np.ones(2)
 
     def tune(self):
-        self.table["gain"] = 2.0
+        self.table["gain"] = np.float32(2.0)
+
+    def scale(self):
+        self.table.update(gain=3.0)
 
     def forget(self):
         self.time = None
@@ -39,6 +42,10 @@ class Schedule:
 def count():
     global COUNT
     COUNT += 1
+
+
+def tally():
+    TALLY["calls"] += 1
 
 
 def attributes(schedule, a):
@@ -58,6 +65,18 @@ def global_number(schedule, a):
         a[i] = COUNT - start
 
 
+def items(schedule, a):
+    for i in range(len(a)):
+        a[i] = schedule.table["gain"] + schedule.table["offset"]
+        schedule.tune()
+
+
+def global_items(schedule, a):
+    for i in range(len(a)):
+        a[i] = TALLY["calls"] % 5
+        tally()
+
+
 def changes_that_nothing_reads(schedule, a):
     for i in range(len(a)):
         a[i] = schedule.u[0] + schedule.table["gain"]
@@ -66,7 +85,9 @@ def changes_that_nothing_reads(schedule, a):
     schedule.tune()
 
 
-@pytest.mark.parametrize("function", [attributes, global_number, changes_that_nothing_reads])
+@pytest.mark.parametrize(
+    "function", [attributes, global_number, items, global_items, changes_that_nothing_reads]
+)
 def test_matches_python(function):
     program = hr.program(function)
     for _ in range(2):
@@ -99,7 +120,7 @@ def new_item(schedule):
     total = 0.0
     for _ in range(100):
         total += schedule.table["gain"]
-        schedule.tune()
+        schedule.scale()
     return total
 
 
@@ -132,7 +153,7 @@ def own_list(schedule):
     ("function", "cause"),
     [
         (new_array, "changed u"),
-        (new_item, "changed table"),
+        (new_item, "changed gain"),
         (new_function, "changed rule"),
         (other_type, "given time a type"),
         (own_list, "a list"),

@@ -352,3 +352,16 @@ def classes_of_values(a, x):
 def fold_starts_from_none(a, strict):
     pairs = [x + y for x, y in zip(a, A, strict=strict)]
     return functools.reduce(lambda best, x: 0 if best is None else best + 1, a, None), pairs
+
+
+class Declining:
+    def __add__(self, other):
+        return NotImplemented
+
+    def __radd__(self, other):
+        return "reflected"
+
+
+@call(Declining(), Vec(1.0, 2.0))
+def declined_operator_goes_to_the_other_operand(other, p):
+    return p + other

@@ -6,6 +6,7 @@ miss raises an error.
 
 import dis
 import functools
+import operator
 import sys
 from collections.abc import Iterator, Sequence
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
@@ -23,7 +24,7 @@ _WRAPPED = ("__func__", "func", "function", "fget", "fset", "__wrapped__")
 
 
 def assigned_names(callee: Any) -> str:
-    """The attributes and outer variables that it, or what it calls, assigns by name."""
+    """The attributes, outer variables and keys that it, or what it calls, assigns by name."""
     owner = getattr(callee, "__self__", callee)
     functions = tuple(_functions_in(callee))
     return _assigned(functions, owner if isinstance(owner, type) else type(owner))
@@ -41,7 +42,10 @@ def _assigned(roots: tuple[FunctionType, ...], kind: type) -> str:
         ):
             continue
         codes: list[CodeType] = [*sources.codes_in(function.__code__)]
-        steps = (step for code in codes for step in dis.get_instructions(code))
+        steps = [step for code in codes for step in dis.get_instructions(code)]
+        if any(step.opname == "STORE_SUBSCR" for step in steps):  # Any of them may be the key.
+            texts = (x for code in codes for x in code.co_consts if isinstance(x, str))
+            assigned.update(filter(str.isidentifier, texts))
         assigned |= {step.argval for step in steps if step.opname in _STORES}
         names = {name for code in codes for name in code.co_names}
         new = {*_callees(function, names, kind)} - seen
@@ -103,6 +107,8 @@ def _items(value: Any) -> list[Any]:
         return [*value, *value.values()]
     if not isinstance(value, list | tuple):
         return []
+    if {list, tuple}.isdisjoint(map(type, value)):
+        return list(value)
     return [*value, *(x for row in value if type(row) in (list, tuple) for x in _items(row))]
 
 
@@ -116,7 +122,9 @@ def require_unchanged(observed: Sequence[Any], *_: Any) -> None:
 
 
 def _are_same(before: Sequence[Any], after: Sequence[Any]) -> bool:
-    return len(before) == len(after) and all(
+    if len(before) != len(after):
+        return False
+    return all(map(operator.is_, before, after)) or all(
         x is y or (type(x) is type(y) and isinstance(x, _MADE_ANEW) and x == y)
         for x, y in zip(before, after, strict=True)
     )

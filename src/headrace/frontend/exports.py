@@ -59,6 +59,8 @@ class Export:
             case slice():
                 parts = value.start, value.stop, value.step
                 return self._record(slice, [self.template(part) for part in parts])
+            case Table() if given := self.b.objects.inputs.probes_of(value):
+                return ["object", given[0]]
             case Table():
                 return self._record(Table, [self.template(part) for part in value.parts])
             case Mutable(probe=int() as probe):

@@ -1,6 +1,7 @@
 """Turns what a call brings with it, arguments and globals alike, into values and probes."""
 
 import enum
+import math
 import types
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
@@ -39,9 +40,21 @@ Path = tuple[int, Access, Any]  # A step from what a probe has reached.
 
 IDENTITY = "operator:is_"
 MAX_ITEMS, MAX_NUMBERS = 256, 4096
+_FEW_NUMBERS = 1024  # So many compile quickly one by one, which lets lists do more.
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 MODEST = 2**31  # Below this, the product of two integers needs no check for overflow.
-_BY_VALUE = (bool, str, bytes, type(None), type(...), range, np.dtype, enum.Enum, CodeType)
+_BY_VALUE = (
+    bool,
+    str,
+    bytes,
+    type(None),
+    type(...),
+    type(NotImplemented),
+    range,
+    np.dtype,
+    enum.Enum,
+    CodeType,
+)
 _TRUSTED = (
     "numpy",
     "math",
@@ -132,6 +145,10 @@ class Inputs:
             self.probes.append(Probe(parent, access, key, test, probes.fingerprint(found, test)))
             self.found.append(found)
         return self._numbers[path]
+
+    def item(self, collection: int, key: Any, as_read: Value) -> Value:
+        """An item of a dictionary from outside, which is needed now."""
+        return as_read
 
     def note_items_used(self, collection: int, at_any_time: bool = False) -> None:
         """They were all read at once, but are needed now."""
@@ -253,17 +270,20 @@ class Inputs:
 
     def _table(self, path: Path, found: Any, name: str) -> Table | None:
         """Many numbers arrive as one array, since each parameter takes time to compile."""
-        if (survey := tables.survey(found)) is None or len(survey[2]) <= MAX_ITEMS:
+        if (survey := tables.survey(found)) is None:
             return None
-        levels, kinds, _ = survey
+        if math.prod(survey.shape) <= _FEW_NUMBERS and max(survey.shape) <= MAX_ITEMS:
+            return None
         self.fact(tables.FORM, number := self.probe(*path, Test.TYPE))
         self.note_items_used(number, at_any_time=True)
-        numbers, marks = (
-            self.read(number, Access.CALL, (x,), name, is_variable=True) if is_needed else None
-            for x, is_needed in ((tables.VALUES, True), (tables.INTEGERS, len(kinds) > 1))
-        )
-        assert numbers is not None
-        return Table(numbers, marks, tuple(levels), float if marks else kinds.pop())
+
+        def part(function: str) -> Value:
+            return self.read(number, Access.CALL, (function,), name, is_variable=True)
+
+        marks = None if survey.kind else part(tables.INTEGERS)
+        table = Table(part(tables.VALUES), marks, survey.levels, survey.kind or float)
+        self._note(table, number)
+        return table
 
     def _is_record(self, path: Path, found: Any) -> bool:
         """Whether it is a named tuple that is no more than its class and its items."""

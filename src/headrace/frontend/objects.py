@@ -79,6 +79,7 @@ def is_foreign(function: Any) -> bool:
 class Objects:
     def __init__(self, b: Builder, inputs: Inputs) -> None:
         self.b, self.inputs = b, inputs
+        self._owners: dict[str, list[int]] = {}  # For each cached property, the probes of those.
 
     # Classes
 
@@ -277,7 +278,11 @@ class Objects:
 
     def _cached(self, owner: Value, name: str, compute: Callable[[], Value]) -> Value:
         """A cached property is computed where it is first read, and the object then keeps it."""
-        key = Variable(None, f"{name}.{self.inputs.locate(owner)}")
+        number, owners = self.inputs.locate(owner), self._owners.setdefault(name, [])
+        known = (k for k in owners if k < len(self.inputs.probes))  # A trial may take probes back.
+        if (first := next((k for k in known if self._are_same((k,), (number,))), None)) is None:
+            owners.append(first := number)
+        key = Variable(None, f"{name}.{first}")
         if not isinstance(value := self.b.definite(self.b.state.get(key, UNBOUND)), Missing):
             return value
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from headrace.expr import INDEX, Expr, cast, index, narrow, where
 from headrace.frontend.builder import Builder
-from headrace.frontend.values import Choice, Scalar, Shape, Table, Value, scalar_type
+from headrace.frontend.values import Choice, Mutable, Scalar, Shape, Table, Value, scalar_type
 from headrace.runtime.probes import MAX_RANK
 
 
@@ -25,6 +25,10 @@ def settled(b: Builder, table: Table) -> Value:
     if not table.levels:
         return _number(b, table)
     length = table.numbers.shape[0]
+    if isinstance(table.kind, tuple) and len(table.levels) == 1:
+        row = tuple(item(b, replace(table, kind=x), index(k)) for k, x in enumerate(table.kind))
+        frozen = Mutable(list, b.oracle.tick(), row, "it belongs to the caller")
+        return row if table.levels[0] is tuple else frozen
     if table.levels[0] is tuple and (b.oracle.value_in_example(length) or MAX_RANK + 1) <= MAX_RANK:
         count = b.constant(length, "the length of a tuple")
         return tuple(item(b, table, index(k)) for k in range(count))

@@ -158,7 +158,7 @@ class Table(Abstract):
     numbers: Array
     are_integers: Array | None  # Where it holds a Python int among floats.
     levels: tuple[type, ...]  # Its own class, that of its rows, and so on.
-    kind: type
+    kind: Any  # Or a tuple of classes, one for each column.
 
     @property
     def parts(self) -> tuple[Value, ...]:

@@ -13,7 +13,7 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from headrace.runtime import cache, error_state, templates, toolchain, tracebacks
 from headrace.runtime.errors import INTEGER_LIMIT, CompileError
-from headrace.runtime.native_copies import SHARING, Copies
+from headrace.runtime.native_copies import Copies
 from headrace.runtime.probes import ABSENT, Access, Probe, Test, array_flags, digest
 from headrace.runtime.state import Links, State
 from headrace.runtime.templates import Template
@@ -88,10 +88,7 @@ class Dispatcher:
             c_void_p.in_dll(library, name).value = templates.resolve(reference, ())(name)
         probes = [_probe(*pair) for pair in zip(manifest["probes"], found, strict=True)]
         copies = Copies(manifest["probes"], manifest["written"])
-        for first, second in copies.rivals():
-            probes.append(
-                _probe(Probe(first, Access.CALL, (SHARING, second), Test.EQUAL, ""), False)
-            )
+        probes += (_probe(*pair) for pair in copies.more_probes())
         parameters = [probe for probe in probes if probe.test >= Test.SCALAR]
         for position in manifest["written"]:
             parameters[position].written = True
@@ -174,14 +171,18 @@ def _site(template: Template, objects: templates.Objects | None, copies: Copies)
     else:
         action = _HANDLE
 
+    is_exposing = copies.are_exposed_by(template, is_return=not frames)
+
     def handle(values: Sequence[Any], found: Sequence[Any]) -> Any:
-        values = copies.publish(values, found) if copies else values
+        values = copies.publish(values, found) if is_exposing else values
         try:
             result = templates.fill(template, values, found if objects is None else objects)
         except BaseException as error:
+            if copies and not is_exposing:
+                copies.publish((), found)
             tracebacks.insert(error, frames, found)
             raise
-        if copies and template[0] == "call":
+        if is_exposing and template[0] == "call":
             copies.refresh(found)
         return result
 

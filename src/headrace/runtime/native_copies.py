@@ -16,7 +16,12 @@ from headrace.runtime.errors import BadArgument
 from headrace.runtime.probes import Access, Probe, Test, is_native, overlaps_itself
 
 FORM, ALIKE, DENSE = (f"{__name__}:{name}" for name in ("form", "alike", "dense"))
-SHARING = "numpy:shares_memory"
+# Besides a return, only these calls let Python reach the arrays by other names, or keep them.
+_EXPOSING = (
+    "headrace.dialect.callbacks:ignore",
+    "headrace.runtime.hosted:remember",
+    "headrace.runtime.templates:throw",
+)
 
 
 def form(value: Any) -> str:
@@ -69,6 +74,18 @@ class Copies:
         self._arrays = [k for k in parameters if probes[k].test == Test.ARRAY]
         calls = (k for k in self._arrays if probes[k].access == Access.CALL)
         self._originals = {k: probes[k].parent for k in calls if probes[k].key[0] in (ALIKE, DENSE)}
+        self._updated = sorted(self._written & self._originals.keys())
+        self._snapshots = {k: len(probes) + n for n, k in enumerate(self._updated)}
+
+    def more_probes(self) -> Iterator[tuple[Probe, Any]]:
+        """What a call needs after the variant's own probes, each with an example of its result."""
+        for k in self._updated:
+            yield Probe(k, Access.CALL, ("numpy:copy",), Test.TYPE, ""), np.empty(0)
+        for first, second in self.rivals():
+            yield Probe(first, Access.CALL, ("numpy:shares_memory", second), Test.EQUAL, ""), False
+
+    def are_exposed_by(self, site: Sequence[Any], is_return: bool) -> bool:
+        return bool(self) and (is_return or site[1] in _EXPOSING)
 
     def __bool__(self) -> bool:
         return bool(self._originals)
@@ -81,7 +98,7 @@ class Copies:
                 yield first, second
 
     def require_apart(self, found: Sequence[Any]) -> None:
-        written = (found[self._originals[k]] for k in self._written & self._originals.keys())
+        written = (found[self._originals[k]] for k in self._updated)
         is_shared = any(np.shares_memory(found[j], found[k]) for j, k in self.rivals())
         if is_shared or any(map(overlaps_itself, written)):
             problem = "may not overlap itself or another array if one is written to"
@@ -93,8 +110,10 @@ class Copies:
         """Updates the originals, and gives `values` with views of those for views of the copies."""
         values = list(values)
         for k, original in self._originals.items():
-            if k in self._written:
-                found[original][...] = found[k]
+            if k in self._snapshots:  # Another thread or process may be writing to the rest.
+                before = found[self._snapshots[k]]
+                np.copyto(found[original], found[k], where=_differ(found[k], before))
+                before[...] = found[k]
             values = [_redirected(x, found[k], found[original]) for x in values]
         return values
 
@@ -103,6 +122,14 @@ class Copies:
         for k, original in self._originals.items():
             if found[k].flags.writeable:
                 found[k][...] = found[original]
+            if k in self._snapshots:
+                found[self._snapshots[k]][...] = found[k]
+
+
+def _differ(x: Any, y: Any) -> Any:
+    """By their bits, which tell NaNs and zeros apart."""
+    bits = f"{'u' if x.itemsize <= 8 else 'V'}{x.itemsize}"
+    return x.view(bits) != y.view(bits)
 
 
 def _redirected(view: Any, copy: Any, original: Any) -> Any:

@@ -43,6 +43,7 @@ class Typed(Abstract):
 
     type: Type
     shape: Shape | None
+    python_type: Any = None  # The class of Python's own that the annotation names, if any.
 
 
 @registry.method(data.Scalar, "__getitem__")
@@ -76,7 +77,7 @@ def typed(annotation: Value, lookup: Callable[[symbol], Expr]) -> Typed | None:
     """The type that an annotation declares, if it is of an array or a number."""
     declared = annotation if isinstance(annotation, Abstract) else data.declaration_of(annotation)
     if isinstance(declared, data.Scalar):
-        return Typed(element_type(declared), None)
+        return Typed(element_type(declared), None, _python_type(declared))
     if isinstance(declared, data.Array):
         return Typed(element_type(declared.dtype), container_for("", declared, lookup).shape)
     return declared if isinstance(declared, Typed) else None
@@ -92,9 +93,16 @@ def as_declared_number(b: Builder, name: str, value: Value, type: Type) -> Value
 
 
 def as_argument(b: Builder, name: str, value: Value, declared: data.Scalar) -> Value:
-    """An annotation with a class of Python's own gives a number of that class, as does a `bool`."""
     converted = as_declared_number(b, name, value, element_type(declared))
-    kind = bool if declared.dtype == bool else declared.python_type
+    return with_class(b, value, converted, _python_type(declared))
+
+
+def _python_type(declared: data.Scalar) -> type | None:
+    return bool if declared.dtype == bool else declared.python_type
+
+
+def with_class(b: Builder, value: Value, converted: Value, kind: type | None) -> Value:
+    """A class of Python's own asks for a number of that class, which `value` may be already."""
     if kind is None:
         return converted
     is_one = all(issubclass(kind_of(x), kind) for x in options_of(value))

@@ -53,18 +53,28 @@ class DialectInputs(Inputs):
 
     def probe(self, parent: int, access: Access, key: Any, test: Test) -> int:
         number = super().probe(parent, access, key, test)
-        self.surroundings.note_use((parent, access, key))
+        if access != Access.ITEM:
+            self.surroundings.note_use((parent, access, key))
         return number
 
     def read(
         self, parent: int, access: Access, key: Any, name: str, is_variable: bool = False
     ) -> Value:
         read = partial(super().read, *(path := (parent, access, key)), name)
+        if access == Access.ITEM:  # All items are read at once, whether they are needed or not.
+            return read(is_variable or key in self.surroundings.volatile)
         if self.surroundings.is_volatile(path, name):
             return self.surroundings.load(path, name, partial(read, True))
         value = read(is_variable)
         self.surroundings.note_use(path, name)
         return value
+
+    def item(self, collection: int, key: Any, as_read: Value) -> Value:
+        path = collection, Access.ITEM, key
+        if self.surroundings.is_volatile(path, key):
+            return self.surroundings.load(path, key, partial(super().read, *path, key, True))
+        self.surroundings.note_use(path, str(key))
+        return as_read
 
     def note_items_used(self, collection: int, at_any_time: bool = False) -> None:
         time = sys.maxsize if at_any_time else self.b.oracle.tick()

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from headrace.frontend.dialect.inputs import DialectInputs
 
 # A variable that holds one of these usually goes on to hold any of them.
-_RELATED = ((int, float, np.float64), (bool, np.bool_))
+_RELATED = ((int, float, np.float64, np.float32, np.int64), (bool, np.bool_))
 
 
 class Cells(NamedTuple):
@@ -61,7 +61,7 @@ class Surroundings:
             self.names.setdefault(path, name)
 
     def is_volatile(self, path: Path, name: str) -> bool:
-        if name not in self.volatile or path[1] not in (Access.ATTRIBUTE, Access.GLOBAL):
+        if name not in self.volatile or path[1] == Access.CALL:
             return False
         found = self.inputs.follow(*path)
         return type(found) in (bool, int, float, complex) or isinstance(found, np.number | np.bool_)
@@ -156,6 +156,8 @@ class Surroundings:
             return True
         if any((parent, x, key) in self.cells for x in (Access.ATTRIBUTE, access)):
             return False
+        if access == Access.ITEM:
+            return True
         if access not in (Access.ATTRIBUTE, Access.GLOBAL, Access.OWN) or key.startswith("__"):
             return False
         found = self.inputs.follow(*path)

@@ -13,7 +13,7 @@ from headrace.expr import equal
 from headrace.frontend.control import operate
 from headrace.frontend.dialect import programs
 from headrace.frontend.dialect.callbacks import Marked, Wanted, as_marked, call_back, wanted_by
-from headrace.frontend.dialect.declared import Typed, as_declared_number
+from headrace.frontend.dialect.declared import Typed, as_declared_number, with_class
 from headrace.frontend.dialect.scope import scope_of
 from headrace.frontend.inputs import is_own
 from headrace.frontend.numbers import convert
@@ -115,7 +115,7 @@ class TypingExecutor(Executor):
         if wanted is None or not isinstance(declared := wanted.types, Typed):
             return super()._run_annassign(node)
         if node.value is None and declared.shape is None:
-            return self.assign(node.target, declared.type.dtype.type(0))
+            return self.assign(node.target, (declared.python_type or declared.type.dtype.type)(0))
         value = node.value and self._value_for(node.target, node.value)
         return self.assign(node.target, operate(self.b, lambda: self._as_declared(value, declared)))
 
@@ -137,7 +137,8 @@ class TypingExecutor(Executor):
             if isinstance(value, Array):
                 b.check(equal(value.size, 1), ValueError, "a number is declared, not an array")
                 value = b.call(operator.getitem, value, (0,) * value.ndim)
-            return number(convert(b, value, declared.type))
+            converted = number(convert(b, value, declared.type))
+            return with_class(b, value, converted, declared.python_type)
         shape = as_shape(b, tuple(map(number, declared.shape)))
         value = value if is_number(value) else b.definite(value)
         if isinstance(value, Array) and (value.type, value.shape) == (declared.type, shape):
@@ -214,10 +215,9 @@ class TypingExecutor(Executor):
         if node not in places:
             return self.evaluate(node)
         value, declared = self._place(node), places[node]
-        is_variable = (
-            isinstance(node, ast.Name) and self.frame.variable(node.id) and is_number(value)
-        )
-        if not (is_variable and isinstance(declared, data.Scalar)):
+        is_variable = isinstance(node, ast.Name) and self.frame.variable(node.id)
+        is_target = is_variable or isinstance(node, ast.Subscript | ast.Attribute)
+        if not (is_target and is_number(value) and isinstance(declared, data.Scalar)):
             return value
         home = self.b.allocate((), element_type(declared))
         first = as_declared_number(self.b, ast.unparse(node), value, home.type)

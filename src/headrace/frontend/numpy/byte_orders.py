@@ -108,7 +108,7 @@ def _view(b: Builder, array: Array, dtype: Value) -> Value:
     view = creation.view(b, stored, _native(dtype))
     view = b.call(_reversed_bytes, view) if is_swapped else view
     view.buffer.is_swapped = is_swapped
-    if any(x.is_named or not x.born for x in b.sharers(array.buffer)):
+    if any(x.is_named or not x.born for x in (array.buffer, *array.buffer.aliases)):
         for buffer in (*b.sharers(array.buffer), *b.sharers(view.buffer)):
             buffer.is_frozen = True
     return replace(view, is_writable=array.is_writable)

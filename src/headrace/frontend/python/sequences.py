@@ -68,7 +68,10 @@ def _constant_slice(b: Builder, key: slice) -> slice:
 def get_item(b: Builder, owner: Value, key: Value) -> Value:
     kind = kind_of(owner)
     if kind is dict:
-        pairs, constant = dict(lists.contents(b, owner)), lists.as_key(b, key)
+        constant = lists.as_key(b, key)
+        if owner.probe is not None and constant in (given := dict(owner.initial)):
+            return b.objects.inputs.item(owner.probe, constant, given[constant])
+        pairs = dict(lists.contents(b, owner))
         if constant not in pairs:
             raise Raises(KeyError(constant))
         return pairs[constant]
@@ -86,7 +89,7 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
         chosen = (owner if kind is not list else _known_items(b, owner))[_constant_slice(b, key)]
         return lists.new_list(b, chosen) if kind is list else chosen
     start, step, count = slice_range(b, key, b.at_least(items.count, ZERO))
-    if isinstance(owner, Table):
+    if isinstance(owner, Table) and owner.levels != (list,):  # A new list of numbers can change.
         return tables.sliced(owner, start, step, count)
     if kind is range:
         first, second = (as_scalar(items.at(k)).expr for k in (start, start + step))
