@@ -52,6 +52,13 @@ def narrow_if_asked(a, narrow):
     return part.sum()
 
 
+def steps_that_may_overflow(a, b):
+    for step in range(len(b) - 1):
+        b[step] += 1
+    with np.errstate(divide="raise"):
+        return a[:, :: step + 1] % a[:, :: -step - 1]
+
+
 def ramp(n):
     return np.arange(n) * 31 % 103 - 50.0
 
@@ -72,5 +79,6 @@ CASES = [
     ),
     (new_axes, lambda: (ramp(24).reshape(3, 4, 2),)),
     (replace_selected, lambda: (ramp(200_000), np.arange(200_000.0))),
+    (steps_that_may_overflow, lambda: (np.arange(1, 25).reshape(3, 8), np.zeros(3))),
     (narrow_if_asked, lambda: (ramp(240_000).reshape(2, 300, 400), True)),
 ]

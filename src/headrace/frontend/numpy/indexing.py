@@ -82,7 +82,8 @@ def slice_range(b: Builder, key: slice, extent: Expr) -> tuple[Expr, Expr, Expr]
     length = floor_divide(span - 1, pace) + 1
     if (clamped := b.at_least(length, ZERO)) not in (length, ZERO):
         clamped = b.bounded(clamped, ZERO, extent, "n")
-    return start, step, clamped
+    # A step may become the stride of a container, where nothing would check it.
+    return start, b.let(step, "step") if step.may_overflow else step, clamped
 
 
 @dataclass(frozen=True)
