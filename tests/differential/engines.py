@@ -182,7 +182,7 @@ def judge(path, engines=ENGINES):
 
 def _is_refusal(error):
     if isinstance(error, hr.CompileError):
-        return "internal error" not in str(error)
+        return not re.search("internal error|the C compiler .* failed", str(error))
     return isinstance(error, BadArgument | TypeError) and "misaligned or byte-swapped" in str(error)
 
 

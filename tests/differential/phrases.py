@@ -1,5 +1,7 @@
 """Random expressions and statements that are likely to suit the variables in hand."""
 
+import textwrap
+
 import numpy as np
 
 from tests.differential.data import LAYOUTS
@@ -41,6 +43,10 @@ HELPERS = {
         "        if p[place] > limit:\n            return place\n    return -1"
     ),
 }
+
+
+def block(header, *statements):
+    return "\n".join([header, *(textwrap.indent(x, "    ") for x in statements)])
 
 
 class Phrases:

@@ -152,7 +152,7 @@ class _Draft:
             line = phrases.statement()
             if self.is_reached or self.runs_alone(line):
                 break
-        return ([line],)
+        return (line.splitlines(),)
 
     def runs_alone(self, line):
         variables = duplicate(self.variables, {})

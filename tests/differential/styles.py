@@ -1,6 +1,6 @@
 """Narrower kinds of program, which reach the rewrites that a mixed one usually prevents."""
 
-from tests.differential.phrases import Phrases
+from tests.differential.phrases import Phrases, block
 
 
 class _Arithmetic(Phrases):
@@ -65,8 +65,18 @@ class Stencils(_Arithmetic):
             *[f"{self.pick('u', 'v', 'w')} = {value}"] * 5,
             f"{name}[{self.pick('0', '-1', ':, 0')}] = {self.number()}",
             f"{name}, {other} = {other}, {name}",
+            *[self.time_loop] * 3,
             f"s += np.sum({value}{self.pick('', ', axis=0).max(', ', axis=1).max(')})",
         )
+
+    def time_loop(self):
+        def update():
+            frame = self.frame(name := self.array())
+            value = self.pick(self.value(frame, 1), f"{self.value(frame)} % 5")
+            edge = f"{name}[{self.pick('0', '-1', ':, 0')}] = {self.number()}"
+            return self.pick(*[f"{self.view(frame, name)} = {value}"] * 5, edge)
+
+        return block("for step in range(k + 2):", *(update() for _ in range(self.pick(1, 2, 3))))
 
     def condition(self):
         return f"{self.array()}[0, 0] > {self.number()}"
@@ -125,7 +135,21 @@ class Products(Phrases):
         frame = self.frame(name)[self.pick(0, 0, 0, 1, 2) :]
         target, value = self.view(frame, name), self.value(frame, self.pick(1, 2, 2, 3))
         store = f"{target}{'[...]' * bool(frame)} {self.pick('=', '+=', '-=')} {value}"
-        return self.pick(store, f"{self.pick('u', 'v', 'w') if frame else 's'} = {value}")
+        binding = f"{self.pick('u', 'v', 'w') if frame else 's'} = {value}"
+        return self.pick(store, store, binding, binding, self.product_in_loops)
+
+    def product_in_loops(self):
+        rows, terms, columns = self.extent(), self.extent(), self.extent()
+        shapes = (rows, columns), (rows, terms), (terms, columns)
+        out, left, right = map(self.view, shapes)
+        factor = self.pick("", "", lambda: f"{self.number()} * ")
+        text = f"u[x, y] {self.pick('+=', '+=', '-=')} {factor}v[x, z] * w[z, y]"
+        bounds = {"x": "len(u)", "y": "u.shape[1]", "z": "len(w)"}
+        for counter in self.rng.sample(list(bounds), 3):
+            text = block(
+                f"for {counter} in range({self.pick('', '', '1, ')}{bounds[counter]}):", text
+            )
+        return f"u, v, w = {out}{self.pick('', '.copy()')}, {left}, {right}\n{text}"
 
     def condition(self):
         return f"{self.view([])} > {self.number()}"

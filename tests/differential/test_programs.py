@@ -1,35 +1,43 @@
 import itertools
 
+import pytest
 from hypothesis import HealthCheck, Phase, given, note, settings
 
 from headrace.frontend.builder import Builder
 from tests.differential.engines import judge
 from tests.differential.programs import numbered_recipe, recipes, write_program
 from tests.differential.shrinking import shrink
+from tests.differential.traits import TRAITS
 from tests.differential.worker import Worker
 
 
-def test_random_programs_agree_with_numpy():
+@pytest.fixture(scope="module")
+def worker():
+    with Worker() as worker:
+        yield worker
+
+
+@pytest.mark.parametrize("trait", ["plain", *TRAITS])
+def test_random_programs_agree_with_numpy(trait, worker):
     outcomes = []
 
     @settings(
-        max_examples=25,
+        max_examples=8 if trait in TRAITS else 25,
         derandomize=True,
         deadline=None,
         phases=[Phase.generate, Phase.shrink],
         report_multiple_bugs=False,
         suppress_health_check=[HealthCheck.too_slow],
     )
-    @given(recipes())
+    @given(recipes(*TRAITS.keys() & {trait}))
     def check(recipe):
         note(source := write_program(recipe))
         verdict = worker.judge(source)
         assert verdict.outcome != "fault", f"{verdict.cause}\n{verdict.details}"
         outcomes.append(verdict.outcome)
 
-    with Worker() as worker:
-        check()
-    assert outcomes.count("agreed") >= 0.75 * len(outcomes)
+    check()
+    assert outcomes.count("agreed") >= (0.5 if trait in TRAITS else 0.75) * len(outcomes)
 
 
 def test_a_planted_fault_is_found_and_cut_down(tmp_path, monkeypatch):

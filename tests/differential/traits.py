@@ -3,7 +3,7 @@
 from tests.differential.data import OUT_OF_RANGE
 from tests.differential.exactness import LARGEST
 from tests.differential.objects import Objects
-from tests.differential.phrases import Phrases
+from tests.differential.phrases import Phrases, block
 
 
 class Bytes(Phrases):
@@ -126,6 +126,28 @@ class Raising(Phrases):
             f"assert {self.pick(f'{element} <= limit', f'{self.place()} < 2')}",
             f"{name}[{self.pick('at', self.place)}] {sign} {self.number()}",
             f"{name}[:] {sign} {self.array()}[at]",
+            *[self.parallel_loop] * 5,
+        )
+
+    def parallel_loop(self):
+        """Each iteration keeps to its own rows, and may raise before or after it writes them."""
+        name, place = self.array(), "at[row % len(at)]"
+
+        def line():
+            target, source = (f"{self.pick(name, self.array())}[row]" for _ in range(2))
+            return self.pick(
+                f"{target} {self.pick('=', '+=')} {source} + {self.number()}",
+                f"{target} {self.pick('=', '+=')} {self.array()}[{place}]",
+                f"{target} = {self.array()}[row] * 2",
+                f"{target} = checked({source}, limit) - 1",
+                f"if np.max({source}) > limit: raise Trouble(row)",
+                f"assert {place} < 2",
+                f"s += np.sum({source})",
+            )
+
+        bounds = self.pick(f"len({name})", f"len({name})", f"len({name}) - 1, 0, -1")
+        return block(
+            f"for row in range({bounds}):", *(line() for _ in range(self.pick(1, 2, 3, 4)))
         )
 
 

@@ -4,7 +4,8 @@ None decides whether a rewrite is legal, so a program must be right with any of 
 shrink them, and so send tiny arrays down the paths of large ones.
 
 Work and cost are counted in operations, as in `analysis/cost.py`, and code in nodes of the graph.
-What the hardware dictates, and what only bounds the compiler's own effort, is not here.
+What the hardware dictates, what decides whether a program compiles, and what only bounds the
+compiler's own effort, is not here.
 """
 
 from dataclasses import dataclass, fields
