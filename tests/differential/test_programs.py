@@ -1,9 +1,13 @@
+import ast
+import contextlib
 import itertools
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, given, note, settings
 
 from headrace.frontend.builder import Builder
+from tests.differential.aftermath import assert_left_alike
 from tests.differential.engines import judge
 from tests.differential.programs import numbered_recipe, recipes, write_program
 from tests.differential.shrinking import shrink
@@ -53,3 +57,30 @@ def test_a_planted_fault_is_found_and_cut_down(tmp_path, monkeypatch):
 
     assert fails(head + keyword + body)
     assert shrink(head + keyword + body, fails).endswith("s):\n    a[:] = a[::-1]\n")
+
+
+_STOPPING = """
+def program(a, out):
+    for i in range(len(a)):
+        assert a[i] > 0
+        out[i] {} a[i]
+    out[0] = 9
+"""
+
+
+@pytest.mark.parametrize(
+    ("sign", "left", "is_allowed"),
+    [
+        ("=", [1, 0, 0], True),
+        ("=", [1, 0, 3], True),  # A later iteration's value, in a pure output.
+        ("+=", [1, 0, 3], False),
+        ("=", [0, 0, 3], False),  # An earlier one is missing.
+        ("=", [1, -2, 0], False),  # The failing one went on.
+        ("=", [9, 0, 0], False),  # So did the program.
+    ],
+)
+def test_what_an_exception_may_leave(sign, left, is_allowed):
+    (function,), a = ast.parse(_STOPPING.format(sign)).body, np.array([1, -2, 3])
+    actual, expected, args = ((a, np.array(x)) for x in (left, [1, 0, 0], [0, 0, 0]))
+    with contextlib.nullcontext() if is_allowed else pytest.raises(AssertionError):
+        assert_left_alike(actual, expected, function, {}, args)
