@@ -10,7 +10,7 @@ import pytest
 import headrace as hr
 from headrace.runtime.ranks.team import team_of
 from tests.mpi.launching import mpiexec, on_ranks
-from tests.support import agree, sample
+from tests.support import agree, assert_same, sample
 
 
 def look_up(u, table, places, steps):
@@ -60,6 +60,37 @@ def test_an_exception_in_a_callback_while_others_wait_for_a_halo():
     with pytest.raises(KeyError):
         hr.jit(watched)(sample(60), 50)
     agree(watched, sample(60), 3)
+
+
+def raises_late(u, out, places):
+    for n in range(50):
+        u[1:-1] = 0.5 * (u[2:] + u[:-2])
+        if n == 20:
+            raise IndexError
+
+
+def fills_some(u, out, places):
+    u += 1
+    for i in range(len(places)):
+        out[i] = 2 * u[places[i]]
+
+
+@on_ranks(3)
+def test_every_rank_has_what_was_written_before_an_exception():
+    """All ranks raise in the first case, and only the middle one in the others."""
+    (places := np.arange(60))[30] = 99
+    for function in (raises_late, fills_some):
+        given, expected = ([sample(60), np.zeros(60), places] for _ in range(2))
+        for call, args in ((function, expected), (hr.jit(function), given)):
+            with pytest.raises(IndexError):
+                call(*args)
+        assert_same([given[0], given[1][:31]], [expected[0], expected[1][:31]])
+        assert len(set(team_of(None).comm.allgather(given[1].tobytes()))) == 1
+    given, expected = sample(60), sample(60)
+    with pytest.raises(KeyError):
+        hr.jit(watched)(given, 50)
+    watched(expected, 3)
+    assert_same(given, expected)
 
 
 @on_ranks(3)

@@ -6,7 +6,7 @@ from headrace.analysis import Facts
 from headrace.analysis.footprints import hull
 from headrace.dialect import callbacks
 from headrace.distribute.boxes import box
-from headrace.distribute.nodes import Compared, RequireAlike
+from headrace.distribute.nodes import Agree, Compared, RequireAlike
 from headrace.distribute.uses import Kind, Tracer, Use, flattened
 from headrace.expr import ZERO
 from headrace.ir import Block, Callback, Container, Graph, Node, Window, block_memlets, stem
@@ -48,9 +48,11 @@ def of_arguments(graph: Graph, shared: Mapping[Node, Sequence[Window]], context:
 
 
 def after(node: Node, context: Context) -> Block:
-    """The check of what a user's callback has returned or written. Our own give all the same."""
-    if not (isinstance(node, Callback) and node.outputs and node.template[1] == _OF_A_USER):
+    """A user's callback may raise on one rank, or give each other values. Our own do neither."""
+    if not (isinstance(node, Callback) and node.template[1] == _OF_A_USER):
         return ()
+    if not node.outputs:
+        return (Agree((), (), source=node.source),)
     name = f"what the callback in line {node.source.line} gives"
     views = {x.container: (context.containers[x.container], ZERO) for x in node.outputs}
     arrays = tuple(Compared(name, (Use(Kind.READ, x),), views) for x in node.outputs)

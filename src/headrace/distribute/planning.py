@@ -190,6 +190,10 @@ class _Planner:
     def _divided(self, node: Node) -> Block:
         context, division = self.context, self.divider.divide(node)
         self.divided += bool(division.ranges)
+        # A nest that raises may fill only some of a box, and must have noted it by then.
+        may_raise = bool(effects(node).errors)
+        division = replace(division, is_overwriting=division.is_overwriting and not may_raise)
+        notes = [Wrote(pair, (), source=node.source) for pair in division.written]
         if not division.is_overwriting:
             self.shared[node] = [whole for whole, _ in division.written]
         partials = [Partial(node, name, self.rank, context) for name in division.partial]
@@ -202,13 +206,12 @@ class _Planner:
                 *self._gathered(boxes.accesses(update), node, {partial.name}),
                 update,
             )
-        if not partials:
+        if not (partials or may_raise):
             self.divisions[part[0]] = division
         return (
             *(x for partial in partials for x in partial.opening()),
             *self._exchange(division.needed(context, self.rank), node),
-            *part,
-            *(Wrote(pair, (), source=node.source) for pair in division.written),
+            *((*notes, *part) if may_raise else (*part, *notes)),
             *_agreement(node),
             *closing,
         )
@@ -297,7 +300,7 @@ def _late_notes(block: Block) -> Block:
     """Puts each `Wrote` after the maps that follow it, which can then be swept together."""
     done, notes = list[Node](), list[Node]()
     for node in block:
-        if not isinstance(node, Wrote | Map | Alloc | Let):
+        if not isinstance(node, Wrote | Map | Alloc | Let) or effects(node).errors:
             done, notes = done + notes, []
         (notes if isinstance(node, Wrote) else done).append(node)
     return (*done, *notes)

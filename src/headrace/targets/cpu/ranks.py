@@ -45,7 +45,7 @@ class RankFunction(CpuFunction):
             self.line("const int hr_threads_before = hr_set_threads(call->threads);")
             super().call_body(graph, body)
             self.line("hr_set_threads(hr_threads_before);")
-            self.line(f"if (!call->failed && !call->overflow) hr_ranks->restore({given});")
+            self.line(f"hr_ranks->restore({given});")
         self.line("hr_ranks->end(call);")
 
     def _fingerprint(self, graph: Graph, body: FunctionPrinter) -> None:

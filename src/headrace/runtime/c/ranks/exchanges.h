@@ -9,6 +9,7 @@ struct hr_ledger {
     struct hr_ledger *next;
     hr_buffer *owner;
     layout array;
+    int64_t writes;
     bool is_divided; /* Whether any rank lacks anything. All know this. */
     boxes lacking, awaited, supplied, lent; /* What is lent, its `peer` has a valid copy of. */
 };
@@ -139,6 +140,7 @@ static bool advance(hr_call *call, bool to_the_end) {
         if (!to_the_end) return true;
     }
     for (hr_ledger *l = s->ledgers; l; l = l->next) l->awaited.count = 0;
+    s->team->finished = s->team->sequence;
     return true;
 }
 
@@ -186,7 +188,7 @@ static void wrote(hr_ledger *l, hr_box by_all, hr_box own) {
     int rank = l->array.rank;
     box whole = inside(&l->array, by_all), part = common(inside(&l->array, own), &whole, rank);
     if (!volume(&whole, rank)) return;
-    l->is_divided = true;
+    l->is_divided = true, l->writes++;
     subtract(&l->lent, &whole, rank);
     subtract(&l->supplied, &whole, rank);
     include(&l->supplied, part, rank);

@@ -2,7 +2,8 @@
  *
  * A rank that fails sends every other an alarm, which ends their waits for messages, and then goes
  * to a checkpoint. Each collective operation starts with a checkpoint too, so all ranks meet at one
- * and learn of the failure there, and none is left inside an operation that cannot be cancelled. */
+ * and learn of the failure there, and none is left inside an operation that cannot be cancelled.
+ * A rank that lags first completes the exchanges that the failed one did, and so catches up. */
 
 enum { ALARM = 0, POLLS_PER_LOOK = 64, POLLS_BEFORE_SLEEP = 1 << 15 };
 enum { SHORTEST_SLEEP = 50000, SLEEP_STEP = 1000, LONGEST_SLEEP = 1000000 }; /* In nanoseconds. */
@@ -45,18 +46,28 @@ static bool complete(team *t, handle *request) {
 #define COLLECTIVE(function, ...) \
     (t->request = 0, CHECKED(function, __VA_ARGS__, t->control, &t->request) && complete(t, &t->request))
 
-/* Between two polls for a message. False if another rank has raised the alarm. */
+static bool hear_alarm(team *t) {
+    int is_raised;
+    int64_t doomed;
+    handle announced = 0, request = 0;
+    if (!CHECKED(MPI_Improbe, mpi.any_source, ALARM, t->data, &is_raised, &announced, &(status){0})) return false;
+    if (!is_raised) return true;
+    if (!CHECKED(MPI_Imrecv, &doomed, sizeof doomed, mpi.byte, &announced, &request) || !complete(t, &request))
+        return false;
+    t->received++, t->doomed = t->doomed ? least(t->doomed, doomed) : doomed;
+    return true;
+}
+
+/* Between two polls for a message. False if another rank's failure may keep it from coming. */
 static bool may_wait(team *t, int64_t polls) {
-    int is_raised = 0;
-    if (polls % POLLS_PER_LOOK == POLLS_PER_LOOK - 1)
-        if (!CHECKED(MPI_Iprobe, mpi.any_source, ALARM, t->data, &is_raised, &(status){0})) return false;
+    if (polls % POLLS_PER_LOOK == POLLS_PER_LOOK - 1 && !hear_alarm(t)) return false;
     pause_after(polls);
-    return !is_raised || stop(t, ALARMED);
+    return !t->doomed || (!t->mailbox && t->sequence < t->doomed) || stop(t, ALARMED);
 }
 
 static bool meet_at_checkpoint(team *t, int64_t fingerprint, bool has_failed) {
     int64_t found[] = {has_failed, fingerprint, ~fingerprint};
-    t->checkpoints++;
+    t->checkpoints++, t->is_recovered = false;
     if (!COLLECTIVE(MPI_Iallreduce, mpi.in_place, found, 3, mpi.int64, mpi.max)) return false;
     if (!found[0] && found[1] == ~found[2]) return *t->doing = 0, true;
     t->outcome = KNOWN_TO_ALL;
@@ -117,10 +128,16 @@ static bool take_arrival(team *t, message **arrived) {
     return true;
 }
 
+static bool raise_alarm(team *t, int peer) {
+    message *m = needed(new_message(sizeof t->finished));
+    memcpy(m->data, &(int64_t){t->finished + 1}, m->bytes);
+    return post(t, m, peer, ALARM);
+}
+
 /* After any failure, on every rank: brings the others here, and discards what is under way. */
-bool hr_ranks_recover(team *t) {
+static bool recover(team *t) {
     for (int peer = 0; peer < t->size && t->outcome != ALARMED && t->outcome != KNOWN_TO_ALL; peer++)
-        if (peer != t->rank && !post(t, needed(new_message(0)), peer, ALARM)) return false;
+        if (peer != t->rank && !raise_alarm(t, peer)) return false;
     if (t->outcome != KNOWN_TO_ALL) meet_at_checkpoint(t, 0, true);
     if (!COLLECTIVE(MPI_Iallreduce, mpi.in_place, t->sent, t->size, mpi.int64, mpi.sum)) return false;
     for (int64_t polls = 0; t->received < t->sent[t->rank] || t->incoming || t->outgoing; polls++) {
@@ -131,6 +148,17 @@ bool hr_ranks_recover(team *t) {
         pause_after(polls);
     }
     memset(t->sent, 0, t->size * sizeof *t->sent);
-    t->received = t->sequence = 0, t->outcome = GOING;
+    t->received = t->sequence = t->finished = t->doomed = 0, t->outcome = GOING;
+    /* This comes last, so that no rank sends anew while another still discards. */
+    int64_t found[] = {t->position, ~t->position};
+    if (!COLLECTIVE(MPI_Iallreduce, mpi.in_place, found, 2, mpi.int64, mpi.max)) return false;
+    if (found[0] != ~found[1]) t->position = 0;
+    return true;
+}
+
+/* For Python. A compiled call that has failed may have recovered already. */
+bool hr_ranks_recover(team *t) {
+    if (!t->is_recovered) return recover(t);
+    t->is_recovered = false, t->outcome = GOING;
     return true;
 }

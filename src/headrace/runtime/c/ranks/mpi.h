@@ -10,7 +10,6 @@ typedef struct {
 
 #define MPI_FUNCTIONS(X) \
     X(MPI_Isend, const void *, int, handle, int, int, handle, handle *) \
-    X(MPI_Iprobe, int, int, handle, int *, status *) \
     X(MPI_Improbe, int, int, handle, int *, handle *, status *) \
     X(MPI_Imrecv, void *, int, handle, handle *, handle *) \
     X(MPI_Get_count, const status *, handle, int *) \

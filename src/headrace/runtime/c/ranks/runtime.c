@@ -35,6 +35,11 @@ typedef struct {
     handle request;
     message *outgoing, *incoming;
     int64_t received, bytes_in_flight, sequence, checkpoints;
+    int64_t finished; /* The `sequence` of its last complete exchange. */
+    int64_t doomed; /* That of the first one that a failed rank has not completed, or 0. */
+    int64_t position; /* Where it stopped, or 0. After recovery it is 0 unless all have the same. */
+    int calls; /* A callback may make one inside another. */
+    bool is_recovered;
     struct mailbox *mailbox; /* During a call in which each rank has arguments of its own. */
 } team;
 
@@ -149,7 +154,7 @@ static bool begin(hr_call *call, const hr_value *arguments, int count, int64_t f
     team *t = current;
     session *s = call->ranks = needed(calloc(1, sizeof *s));
     *s = (session){t, .residents = t->residents, .resident_count = t->resident_count};
-    s->site_for_errors = site;
+    s->site_for_errors = site, t->calls++;
     call->rank = t->rank, call->threads = t->threads, call->keeps_results = t->keeps_results;
     t->resident_count = t->keeps_results = 0; /* Not for the calls that a callback makes. */
     if (t->mailbox)
@@ -162,9 +167,8 @@ static bool begin(hr_call *call, const hr_value *arguments, int count, int64_t f
 }
 
 /* Brings each rank its own part of a resident, and all of any other argument. */
-static void restore(hr_call *call, const hr_value *arguments, int count) {
+static void bring_home(hr_call *call, const hr_value *arguments, int count) {
     session *s = call->ranks;
-    if (s->has_mailbox && !empty_mailbox(call)) return;
     hr_ledger *ledgers[count + 1];
     for (int k = 0; k < count; k++) {
         bool is_known = arguments[k].data && find(s, arguments[k].owner);
@@ -177,8 +181,34 @@ static void restore(hr_call *call, const hr_value *arguments, int count) {
     if (start(call)) advance(call, true);
 }
 
+/* The same on ranks whose ledgers fit together. It is 0 in the middle of an exchange. */
+static int64_t position(const session *s) {
+    if (s->team->finished != s->team->sequence || s->awaited || s->due.count) return 0;
+    int64_t steps = 1 + s->team->sequence;
+    for (const hr_ledger *l = s->ledgers; l; l = l->next) steps += l->writes;
+    return steps;
+}
+
+/* What was written before an exception is shared too, if all ranks have stopped at one place. */
+static void restore(hr_call *call, const hr_value *arguments, int count) {
+    session *s = call->ranks;
+    team *t = s->team;
+    if (!call->failed && !call->overflow) {
+        if (!s->has_mailbox || empty_mailbox(call)) bring_home(call, arguments, count);
+    } else if (!s->has_mailbox && t->calls == 1) {
+        enum outcome outcome = t->outcome;
+        bool has_failed = call->failed;
+        t->position = position(s);
+        if (!recover(t)) return;
+        call->failed = false;
+        if (t->position) bring_home(call, arguments, count);
+        call->failed |= has_failed, t->outcome = outcome, t->position = 0, t->is_recovered = true;
+    }
+}
+
 static void end(hr_call *call) {
     session *s = call->ranks;
+    s->team->calls--;
     for (hr_ledger *l = s->ledgers, *next; l; l = next) {
         next = l->next;
         free(l->lacking.items), free(l->awaited.items), free(l->supplied.items), free(l->lent.items);
