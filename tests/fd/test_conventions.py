@@ -180,3 +180,16 @@ def test_a_shallow_copy_has_its_own_data():
     kept = copy.copy(P)
     kept.data[:] += 1
     np.testing.assert_array_equal(kept.data, P.data + 1)
+
+
+def test_saved_steps_are_read_once_they_are_written():
+    u, ahead = (fd.TimeFunction(name, GRID, save=6) for name in ("u", "ahead"))
+    fd.Operator([fd.Eq(u.forward, u + 1), fd.Eq(ahead, u.forward.forward)]).apply()
+    assert ahead.data[:3, 0, 0].tolist() == [2, 3, 4]
+
+
+def test_a_system_that_runs_backwards_has_one_loop():
+    u, v, p = fd.TimeFunction("u", GRID, save=6), *(fd.TimeFunction(name, GRID) for name in "vp")
+    back = [fd.Eq(v.backward, p + u), fd.Eq(p.backward, p + v.backward)]
+    fd.Operator([fd.Eq(u.forward, u + 1), *back]).apply(time_m=1, time_M=4)
+    assert p.data[0, 0, 0] == 34

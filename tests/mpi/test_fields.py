@@ -188,3 +188,16 @@ def test_grids_that_cannot_be_divided():
     u = fd.TimeFunction(name="u", grid=fd.Grid((12,), topology=(4,)), space_order=8)
     with pytest.raises(ValueError, match="a halo of 4 points of u along x, but a rank has only 3"):
         fd.Operator(fd.Eq(u.forward, u.laplace))
+
+
+@on_ranks(4)
+def test_all_ranks_take_back_a_run_whose_field_fades():
+    def faded(**options):
+        u = fd.TimeFunction(name="u", grid=fd.Grid((16, 16), extent=(15, 15)), space_order=2)
+        u.data[0, 6, 6] = 1  # On one rank.
+        fd.Operator(fd.Eq(u.forward, (u + u.laplace / 8) / 4), **options).apply(time_M=59)
+        return np.array(u.data[0])
+
+    expected = faded(strict=True)
+    assert 0 < expected.max() < 1e-37
+    np.testing.assert_allclose(faded(), expected, rtol=0, atol=1e-4 * float(expected.max()))

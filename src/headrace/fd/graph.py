@@ -59,12 +59,13 @@ def lowered(
     if any(statement.is_timed for statement in statements):
         first, last = inputs.time_bounds
         time = Loop(TIME, first, last + 1, _step_counter(inputs), source=equations[0].source)
-    body = Scheduler(inputs.names, time).block(statements)
+    buffered = (x for x in inputs.owners.values() if isinstance(x, Function) and is_buffered(x))
+    rings = [inputs.container(field) for field in buffered]
+    body = Scheduler(inputs.names, time, {ring.name for ring in rings}).block(statements)
     for temporary in lowering.temporaries.values():
         body = _declared(temporary.container, body, temporary.is_timed)
-    for field in inputs.owners.values():
-        if isinstance(field, Function) and is_buffered(field):
-            body = _wrapped(body, inputs.container(field))
+    for ring in rings:
+        body = _wrapped(body, ring)
     body = partial_traces.around(body, inputs, equations[0].source) if equations else body
     places = {x.name: Place(argument) for argument, x in inputs.parameters.items()}
     return Graph(

@@ -5,7 +5,7 @@ one reads, on one side, what a later one writes; all others get their own, which
 in parallel. Fusing those again is the optimizer's work.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from functools import cache
 
@@ -28,8 +28,12 @@ UP, DOWN = 1, -1
 
 
 class Scheduler:
-    def __init__(self, names: Names, time: Loop | None) -> None:
-        """`time` gives the bounds of the time loop, and what each of its steps does first."""
+    def __init__(self, names: Names, time: Loop | None, rings: Set[str]) -> None:
+        """`time` gives the bounds of the time loop, and what each of its steps does first.
+
+        `rings` are the containers that keep only their last steps.
+        """
+        self._rings = rings
         self._names, self._time, self._dependences = names, time, Dependences(Facts(), {})
         self._wants = cache(self._directions)
 
@@ -41,8 +45,10 @@ class Scheduler:
             if statement is None or (
                 statement.is_timed and not self._joins(statement, steps, after)
             ):
-                nodes += (*self._nests(before), *self._time_loop(steps), *self._nests(after))
-                before, steps, after = [], [], []
+                end = len(steps) if after or statement is None else self._end(steps, statement)
+                loop = self._time_loop(steps[:end])
+                nodes += (*self._nests(before), *loop, *self._nests(after))
+                before, steps, after = [], steps[end:], []
             if statement is None:
                 break
             is_early = not any(self._conflict(statement, other) for other in steps + after)
@@ -53,7 +59,26 @@ class Scheduler:
 
     def _joins(self, new: Statement, steps: list[Statement], after: list[Statement]) -> bool:
         ways = {way for x in (*steps, new) if (way := self._own_way_in_time(x))}
-        return len(ways) < 2 and not any(self._conflict(new, other) for other in after)
+        if len(ways) > 1 or any(self._conflict(new, other) for other in after):
+            return False
+        # One that needs saved steps which the loop has yet to make waits for the loop's end.
+        settled = {way for x in steps if (way := self._own_way_in_time(x))}
+        pairs = ((x, y) for k, y in enumerate(steps) for x in (*steps[k + 1 :], new))
+        settled = settled or {way for x, y in pairs for way in self._wants(x, y, None)} or {UP}
+        return all(self._in_saved_steps(x, new) <= settled for x in steps)
+
+    def _end(self, steps: list[Statement], new: Statement) -> int:
+        """Where the loop that `new` cannot join ends. What is stepped along with `new` goes too."""
+        way, end = self._own_way_in_time(new), len(steps)
+        while end > 1 and not self._own_way_in_time(last := steps[end - 1]):
+            if not way or self._wants(new, last, None) != {way}:
+                break
+            end -= 1
+        return end
+
+    def _in_saved_steps(self, writer: Statement, reader: Statement) -> set[int]:
+        writes = (x for x in _accesses(writer, 0) if x.is_write and x.container not in self._rings)
+        return self._between(writes, _accesses(reader, 0), self._time)
 
     def _conflict(self, first: Statement, second: Statement) -> bool:
         return self._dependences.may_conflict(Region("", first.body), Region("", second.body))
@@ -133,7 +158,12 @@ class Scheduler:
         loop = self._time if depth is None else writer.loops[depth]
         inside = 0 if depth is None else depth + 1
         writes = (x for x in _accesses(writer, inside) if x.is_write)
-        reads = (x for x in _accesses(reader, inside) if not x.is_write)
+        return self._between(writes, _accesses(reader, inside), loop)
+
+    def _between(
+        self, writes: Iterable[Memlet], others: Iterable[Memlet], loop: Loop | None
+    ) -> set[int]:
+        reads = (x for x in others if not x.is_write)
         distances = (d.distance for d in self._dependences.between(writes, reads, loop))
         return {UP if low > 0 else DOWN for low, high in distances if low == high != 0}
 
