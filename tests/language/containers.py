@@ -228,3 +228,10 @@ def list_that_may_be_empty(x, k):
 @call(np.ones(1), raises=TypeError)
 def array_is_in_no_set(a):
     return a in {0, 1}
+
+
+@call({"a": 1, "b": 2.0}, {"b": 3, "a": 4})
+def keys_compare_as_sets(first, second):
+    keys = first.keys()
+    total = sum(first[key] for key in keys)
+    return keys == second.keys(), len(keys), "a" in keys, list(keys), sorted(keys), total

@@ -43,7 +43,8 @@ def _assigned(roots: tuple[FunctionType, ...], kind: type) -> str:
             continue
         codes: list[CodeType] = [*sources.codes_in(function.__code__)]
         steps = [step for code in codes for step in dis.get_instructions(code)]
-        if any(step.opname == "STORE_SUBSCR" for step in steps):  # Any of them may be the key.
+        if any(x.opname == "STORE_SUBSCR" or x.argrepr.endswith("setattr") for x in steps):
+            # Any of its strings may be the key.
             texts = (x for code in codes for x in code.co_consts if isinstance(x, str))
             assigned.update(filter(str.isidentifier, texts))
         assigned |= {step.argval for step in steps if step.opname in _STORES}
@@ -59,7 +60,7 @@ def _assigned(roots: tuple[FunctionType, ...], kind: type) -> str:
 def _callees(function: FunctionType, names: set[str], kind: type) -> Iterator[FunctionType]:
     """Methods are taken from every class in sight that has one of that name."""
     outer = [function.__globals__.get(name) for name in names]
-    outer += [x.cell_contents for x in function.__closure__ or () if "empty" not in repr(x)]
+    outer += [_now(x, Access.ATTRIBUTE, "cell_contents") for x in function.__closure__ or ()]
     classes = {kind, *map(type, outer)}
     classes |= {x for x in function.__globals__.values() if isinstance(x, type)}
     outer += [follow(x, Access.MEMBER, name) for x in classes for name in names]

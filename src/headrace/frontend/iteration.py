@@ -1,6 +1,6 @@
 """Iteration: as a loop where that is possible, and unrolled where a constant is needed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, KeysView
 from dataclasses import dataclass, field, replace
 
 from headrace.expr import ONE, ZERO, Expr, Symbol, at_most, floor_divide, index, value_of
@@ -73,6 +73,8 @@ def counted(b: Builder, value: Value) -> Counted:
             return Counted(value.numbers.shape[0], lambda k: tables.item(b, value, k))
         case Mutable():
             return _list_items(b, value)
+        case KeysView():
+            return counted(b, tuple(value))
         case tuple() | str():
             return Counted(index(len(value)), lambda k: value[value_of(k)], True)
     if isinstance(value, Array) or is_number(value) or value is None:

@@ -3,7 +3,7 @@
 A layout keeps the part that they share as it is, and sends the rest through storage.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, KeysView, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -96,7 +96,7 @@ def same(x: Value, y: Value) -> bool:
         return len(x) == len(y) and all(map(same, x, y))
     if isinstance(x, slice | Table):
         return same(parts_of(x, {}), parts_of(y, {}))
-    if isinstance(x, Enum):
+    if isinstance(x, Enum | KeysView):
         return False
     if isinstance(x, Array):
         return x.buffer is y.buffer and (x.window, x.is_writable) == (y.window, y.is_writable)
@@ -132,7 +132,7 @@ def category(value: Value) -> Any:
         return type(value), kind_of(value)
     if is_number(value) and not is_wide_integer(value):
         return kind_of(value)
-    return "fixed", type(value), id(value) if isinstance(value, Enum) else value
+    return "fixed", type(value), id(value) if isinstance(value, Enum | KeysView) else value
 
 
 def in_order(categories: Iterable[Hashable]) -> list[Hashable]:

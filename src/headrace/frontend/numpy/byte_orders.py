@@ -104,11 +104,12 @@ def _view(b: Builder, array: Array, dtype: Value) -> Value:
     if is_swapped == array.buffer.is_swapped and splits_alike:
         return view
     # Its elements are not those in memory, so it is a copy, and neither of the two may change.
+    is_held = any(x.is_named or not x.born for x in (array.buffer, *array.buffer.aliases))
     stored = b.call(_reversed_bytes, array) if array.buffer.is_swapped else arrays.copy(b, array)
     view = creation.view(b, stored, _native(dtype))
     view = b.call(_reversed_bytes, view) if is_swapped else view
     view.buffer.is_swapped = is_swapped
-    if any(x.is_named or not x.born for x in (array.buffer, *array.buffer.aliases)):
+    if is_held:
         for buffer in (*b.sharers(array.buffer), *b.sharers(view.buffer)):
             buffer.is_frozen = True
     return replace(view, is_writable=array.is_writable)

@@ -286,8 +286,10 @@ def dict_items(mapping: Any) -> Any:
 
 
 @registry.method(dict, "keys")
-def dict_keys(mapping: Any) -> Any:
-    return tuple(mapping)
+@registry.intrinsic
+def dict_keys(b: Builder, mapping: Mutable) -> Value:
+    """Keys are constants, so Python's own view serves, which compares as a set."""
+    return dict.fromkeys(iteration.unpack(b, mapping)).keys()
 
 
 @registry.method(dict, "values")
