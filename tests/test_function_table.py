@@ -9,7 +9,6 @@ from headrace.frontend import registry, translate
 from headrace.frontend.calls import Calls
 from headrace.frontend.expressions import Evaluator
 from headrace.frontend.values import is_number, is_static, kind_of, options_of
-from headrace.runtime import foreign
 from tests import families
 from tests.test_families import FUNCTIONS
 from tools import function_table
@@ -31,7 +30,7 @@ def test_each_entry_has_a_case(monkeypatch):
                 name = args[1] if callee is getattr else ITEM_ACCESS[callee]
                 for owner in options_of(args[0]):
                     called.add((np.generic if is_number(owner) else kind_of(owner), name))
-            elif id(callee) not in registry.PURE or not is_static((*args, *keywords.values())):
+            if id(callee) not in registry.PURE or not is_static((*args, *keywords.values())):
                 called.add(id(callee))
         return call(self, callee, *args, **keywords)
 
@@ -39,6 +38,6 @@ def test_each_entry_has_a_case(monkeypatch):
     assert FUNCTIONS  # Importing them has registered their cases.
     for case in families.CASES:
         if not case.raises:
-            translate(case.function, *foreign.as_native(case.args, {}))
+            translate(case.function, case.args, {})
     missing = [entry.name for entry in function_table.entries() if entry.key not in called]
     assert not missing, " ".join(missing)

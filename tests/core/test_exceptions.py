@@ -44,6 +44,11 @@ def update_then_gather(a, b, i):
     return b[i] + a
 
 
+def product_after_gather(a, b, i):
+    picked = b[i]
+    a[:16].reshape(4, 4)[:] = GRID[:4] @ np.outer(picked, b[:4])
+
+
 def gather_between_updates(a, b, i):
     a *= b
     picked = X[i]
@@ -149,6 +154,7 @@ CASES = [
         (f, (X, X + 1, ORDER), (X, X + 1, OUTSIDE))
         for f in (
             *(gather, scatter, put, add_at, update_then_gather, gather_between_updates, dead_store),
+            product_after_gather,
             *(gather_in_a_loop, histogram, invariant_check, sparse_product, time_steps),
         )
     ),

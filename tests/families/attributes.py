@@ -91,3 +91,9 @@ def a_scalar_has_an_arrays_attributes(x):
     shaped = x.T, x.transpose(), x.squeeze(), x.flatten(), x.repeat(2), x.conj()
     others = x.round(1), x.argmax(), x.argmin(), x.cumsum(), x.cumprod()
     return facts, reduced, shaped, others, x.astype(int).choose([5, 6])
+
+
+@case(sample(3, 2, dtype=np.int32))
+@case(sample(4, dtype=np.uint8))
+def byteswap(a):
+    return a.byteswap(), a.byteswap(inplace=True) is a

@@ -107,6 +107,7 @@ static bool gemm(hr_call *call, char prefix, int64_t m, int64_t n, int64_t k, co
     static cublas_gemm *routines[128];
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER; /* For each device's one handle. */
     session *s = call->device;
+    if (!settle(call)) return false; /* Unlike a kernel, cuBLAS would run after a failed check. */
     char name[] = "cublas?gemm_v2_64";
     name[6] = prefix;
     /* Finding a routine takes Python's lock, so it must not happen under this one. */

@@ -170,7 +170,8 @@ static bool to_host(hr_call *call, hr_buffer *buffer, enum hr_use use) {
     session *s = call->device;
     hr_twin *t = buffer ? buffer->twin : NULL;
     if (!t) return true;
-    if (t->is_written && !settle(call)) return false;
+    /* Kernels do nothing after a failed check. Nor may the host, to what the caller will see. */
+    if ((t->is_written || (use == HR_WRITE && buffer->object)) && !settle(call)) return false;
     if (use == HR_RETURN && buffer->object) return true;
     if (use == HR_RETURN && s->keeps_results && t->on_device) return keep(t, buffer), true;
     if (!bring_to_host(s, t)) return false;
@@ -184,7 +185,10 @@ static bool to_device(hr_call *call, hr_buffer *buffer, enum hr_use use, int64_t
     session *s = call->device;
     hr_twin *t = twin_of(s, buffer);
     if (!t) return false;
-    if (use == HR_OVERWRITE && bytes == t->bytes) t->on_host = false;
+    if (use == HR_OVERWRITE && bytes == t->bytes && !t->on_device) {
+        if (buffer->object && !settle(call)) return false; /* The kernel must be sure to run. */
+        t->on_host = false;
+    }
     if (!bring_to_device(s, t)) return false;
     if (use != HR_READ) t->on_host = false, t->is_written = true;
     return true;
