@@ -86,7 +86,7 @@ def _moved_derivative(x: Derivative, site: Site) -> Any:
     groups: dict[object, list[Any]] = {}
     for term in x.expr.args:
         own = _site_of(term)
-        groups.setdefault(own and (own.is_declared, own.staggering), []).append(term)
+        groups.setdefault(own and (own.is_declared and own.rank, own.staggering), []).append(term)
     if len(groups) == 1 or not all(map(is_movable, x.expr.args)):
         return x.changed(x.expr, site.position)
     return Add(*(_moved_derivative(x.func(Add(*terms)), site) for terms in groups.values()))
@@ -115,7 +115,7 @@ def _gathered(x: Any) -> Any:
         own = _site_of(factor)
         if own is None or isinstance(factor, Derivative):
             return True
-        return (own.position, own.rank) == (site.position, site.rank)
+        return bool(factor.is_Add) and (own.position, own.rank) == (site.position, site.rank)
 
     return with_args(x, [y if stays(y) else _averaged(_moved(y, site)) for y in x.args])
 

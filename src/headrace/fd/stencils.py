@@ -3,8 +3,10 @@
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+import sympy
+
 from headrace.fd.dimensions import Dimension, axis_of
-from headrace.fd.expressions import Derivative, Stencil, cached, fields_in
+from headrace.fd.expressions import Derivative, Stencil, cached, fields_in, with_args
 from headrace.fd.fields import Function
 from headrace.fd.placement import interpolated, leading_field
 
@@ -57,4 +59,7 @@ def written_out(x: Any, shift: Shift = HERE) -> Any:
     if isinstance(x, Function):
         moves = {d: d + shift.along(d) * d.spacing for d in x.atoms(Dimension)}
         return Stencil(*(w * y.xreplace(moves) for w, y in x.neighbours()))
-    return x.func(*(written_out(part, shift) for part in x.args)) if x.args else x
+    parts = [written_out(part, shift) for part in x.args]
+    if isinstance(x, sympy.Abs):  # SymPy's search for a sign may not end in a stencil.
+        return with_args(x, parts)
+    return x.func(*parts) if parts else x
