@@ -37,6 +37,21 @@ def _starred(node):
     return ast.Starred(node, ast.Load(), **_PLACE)
 
 
+def _loaded(target):
+    (node := copy.deepcopy(target)).ctx = ast.Load()
+    return node
+
+
+def _storable(value, target):
+    """Between vectors of two strides that overlap, NumPy may read what it has just written."""
+    are_vectors = all(isinstance(x, np.ndarray) and x.ndim == 1 for x in (value, target))
+    if are_vectors and np.shares_memory(value, target):
+        (source,), (own,) = value.strides, target.strides
+        if source != own and source * own > 0:
+            raise Unsuitable
+    return value
+
+
 class _Watch(ast.NodeTransformer):
     def watched(self, node):
         return ast.copy_location(_call("_exact", node), node)
@@ -49,6 +64,8 @@ class _Watch(ast.NodeTransformer):
     def visit_Assign(self, node):
         """A store may convert a large integer to a float."""
         target = node.target if isinstance(node, ast.AugAssign) else node.targets[0]
+        if isinstance(node, ast.Assign) and isinstance(target, ast.Subscript):
+            node.value = _call("_storable", node.value, _loaded(target))
         while isinstance(target, ast.Subscript | ast.Attribute):
             target = target.value
         if not isinstance(target, ast.Name):
@@ -91,9 +108,7 @@ class _WatchSums(ast.NodeTransformer):
     def visit_AugAssign(self, node):
         self.generic_visit(node)
         if self.repeats and isinstance(node.op, ast.Add | ast.Sub):
-            old = copy.deepcopy(node.target)
-            old.ctx = ast.Load()
-            node.value = _call("_last", self.shown("_terms", old, node.value))
+            node.value = _call("_last", self.shown("_terms", _loaded(node.target), node.value))
         return node
 
     def visit_Call(self, node):
@@ -174,7 +189,12 @@ def run_exactly(source, namespace, may_round=False):
 
     tree, sums = _Watch().visit(ast.parse(source)), _Sums()
     tree = _WatchSums().visit(tree) if may_round else tree
-    watchers = {"_exact": exact, "_terms": sums.terms, "_factors": sums.factors}
+    watchers = {
+        "_exact": exact,
+        "_storable": _storable,
+        "_terms": sums.terms,
+        "_factors": sums.factors,
+    }
     try:
         with np.errstate(all="ignore", invalid="warn"), warnings.catch_warnings(action="error"):
             warnings.filterwarnings("ignore", "invalid value encountered in (?!cast)")
