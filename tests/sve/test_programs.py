@@ -68,8 +68,10 @@ def test_a_sparse_row_is_loaded_whole_unless_it_counts_from_the_end():
     def product(starts, columns, weights, x):
         y = np.zeros(len(starts) - 1)
         for i in range(len(y)):
+            total = 0.0
             for j in range(starts[i], starts[i + 1]):
-                y[i] += weights[j] * x[columns[j]]
+                total += weights[j] * x[columns[j]]
+            y[i] = total
         return y
 
     starts, columns = np.array([-30, -11, 8, 8, 9, SIZE]), np.arange(SIZE) * 7 % 50
