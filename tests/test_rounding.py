@@ -422,3 +422,20 @@ def test_sve_makes_the_same_tests():
     )
     for args in others:
         same(sums_and_chains, *args, using=functools.partial(emulated, 256))
+
+
+def test_map_that_clears_its_own_sums_is_not_taken_for_one_sum():
+    """Its iterations do not meet, which only the user knows."""
+
+    @hr.program
+    def row_sums(a, places):
+        out = np.ones(len(a))
+        for i in hr.map[0 : len(a)]:
+            k = places[i] % len(a)
+            out[k] = 0
+            for j in range(a.shape[1]):
+                out[k] = out[k] + a[i, j]
+        return out
+
+    a = np.abs(sample(40, 300))
+    np.testing.assert_allclose(row_sums(a, np.arange(40)), a.sum(axis=1), rtol=1e-13)

@@ -301,9 +301,15 @@ def test_symbols_are_inferred_or_given_and_maps_stay_right():
         for m in hr.map[0:M]:
             inner(a[m], each[m % 2], M=0)
 
+    @hr.program
+    def first_alone(a: hr.float64[M, N], each: hr.float64[M, N - 2]):
+        for i in hr.map[0:M]:  # Above, it is fused with a sum that keeps its order.
+            inner(a[i], each[i], M=i)
+
     sdfg = outer.to_sdfg()
     assert [x.symbol.name for x in nodes(sdfg, Map)] == ["k"]
-    assert "i" in [x.symbol.name for x in nodes(sdfg.optimize(), Map)]
+    assert "i" in [x.symbol.name for x in nodes(first_alone.to_sdfg().optimize(), Map)]
+    sdfg.optimize()
     outer(a := sample(900, 302), each := np.zeros((900, 300)), total := np.zeros(300))
     np.testing.assert_allclose(each, a[:, 1:-1] * np.arange(900)[:, None])
     np.testing.assert_allclose(total, (604 * a[:, 1:-1] + a[:, 2:]).sum(0))

@@ -79,6 +79,8 @@ class Export:
                 return ["object", self.b.reference(value)]
             case _ if callable(value) and not isinstance(value, Abstract):
                 return ["object", self.b.reference(value)]
+            case _ if value is NotImplemented:
+                return ["object", "builtins:NotImplemented"]
             case None | str():
                 return self.template(value)
         raise Unsupported(

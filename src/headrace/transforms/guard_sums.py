@@ -176,6 +176,9 @@ class _Guard:
         self.loop, self.sums, self.context = loop, sums, context
         if effects(loop).calls_back or any(isinstance(x, View | Bind) for x in walk(loop.body)):
             raise Refusal("its terms cannot be computed a second time")
+        for memlet in memlets(loop):
+            if memlet.container in sums and getattr(memlet.wcr, "name", None) != _ADD.name:
+                raise Refusal(f"it does more to {memlet.container} than add to it")
         others = effects(loop).writes - {*sums}
         again = self._reading_back(loop, effects(loop).symbols)
         self.summing, self.rest = self._only(again, frozenset(sums)), self._only(loop, others)

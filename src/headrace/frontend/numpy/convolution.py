@@ -23,7 +23,7 @@ from headrace.frontend.control import branch
 from headrace.frontend.numbers import as_index
 from headrace.frontend.numpy.arrays import as_array
 from headrace.frontend.values import Array, Value
-from headrace.ir import Loop, Tasklet
+from headrace.ir import Tasklet
 
 
 @registry.intrinsic
@@ -42,11 +42,10 @@ def _convolved(b: Builder, a: Array, v: Array, skipped: Value, length: Value) ->
             start, stop = block * size, minimum((block + 1) * size, count)
             with b.each([stop - start]) as (i,):
                 b.emit(Tasklet(result.window.at(start + i), Const(0, type)))
-            with b.each([m], kind=Loop) as (tap,):
+            with b.each([m]) as (tap,):
                 low = maximum(start, tap - first)
                 with b.each([minimum(stop, n + tap - first) - low]) as (i,):
-                    total = result.window.at(low + i)
-                    b.emit(Tasklet(total, apply("add", total, term(low + i, tap))))
+                    b.emit(Tasklet(result.window.at(low + i), term(low + i, tap), OPS["add"]))
 
     def by_results() -> None:
         with b.each([count]) as (k,):

@@ -122,17 +122,19 @@ class Watch:
         return result
 
     def _assign(self, args: Sequence[Value], apply: Apply) -> Value:
-        """NumPy converts a number before it stores it, and an array while it does."""
-        target, _, value = args
-        is_array = isinstance(value, Array)
-        if is_array:
+        """NumPy reports after it has stored an array, or its own number in one element."""
+        target, key, value = args
+        is_array, parts = isinstance(value, Array), key if isinstance(key, tuple) else (key,)
+        is_element = all(map(is_number, parts)) and len(parts) == getattr(target, "ndim", None)
+        is_numpys = issubclass(kind_of(value), np.generic)
+        if stores_first := is_array or (is_numpys and is_element):
             apply(args, {})
         if isinstance(target, Array) and (
             is_array or (is_number(value) and target.type.is_inexact)
         ):
             watch = Watch(self.b, self.kinds, np.asarray, np.asarray)
             watch.call((value, target.dtype), {}, lambda x, _: self.b.call(np.asarray, *x))
-        return None if is_array else apply(args, {})
+        return None if stores_first else apply(args, {})
 
     def _look(self, result: Value, args: Sequence[Value], keywords: Keywords) -> None:
         if not (isinstance(result, Array) or issubclass(kind_of(result), np.generic)):
