@@ -92,3 +92,8 @@ def test_copies_take_volumes_and_resolutions():
 
     negatives(np.array([1.0, -2.0, -4.0]), kept := np.zeros(3), total := np.ones(1))
     assert (sorted(kept), total[0]) == ([-4, -2, 0], -5)
+
+
+def test_output_that_unpacking_would_lose_is_refused():
+    with pytest.raises(hr.CompileError, match="the output y"):
+        hr.program(lambda out: twice(*(1.0, out[0])))(np.zeros(1))

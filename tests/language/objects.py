@@ -365,3 +365,12 @@ class Declining:
 @call(Declining(), Vec(1.0, 2.0))
 def declined_operator_goes_to_the_other_operand(other, p):
     return p + other
+
+
+class Metres(float):
+    pass
+
+
+@call(Metres(2.0), Base())
+def numpy_takes_only_numbers_for_scalars(length, other):
+    return np.isscalar(length), np.isscalar(other), np.isscalar(Cell.WALL), np.isscalar(Mode.WRAP)

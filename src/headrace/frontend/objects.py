@@ -93,10 +93,11 @@ class Objects:
                 raise Unsupported(f"the class of this {describe(value).lower()} is not known")
             if not (isinstance(value, type) and is_users_class(type(value))):
                 return type(value)
-        for number in self.inputs.probes_of(value)[: isinstance(value, External | type | Array)]:
-            kind: type = self.inputs.found[self.inputs.class_of(number)]
-            return kind
-        return kind_of(value)
+        numbers = self.inputs.probes_of(value)
+        if not (numbers and isinstance(value, External | type | Array)):
+            return kind_of(value)
+        kind: type = self.inputs.found[self.inputs.class_of(numbers[0])]
+        return kind
 
     def member(self, kind: type, name: str) -> Member:
         if not is_users_class(kind):

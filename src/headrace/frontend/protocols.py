@@ -5,6 +5,7 @@ the plain value.
 """
 
 import math
+import numbers
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -250,6 +251,7 @@ def _in_place(function: Any, plain: Any, name: str, b: Builder, x: Value, y: Val
 _RULES: dict[int, tuple[Callable[..., Value] | None, int]] = {
     id(x): (partial(_unary, x), 1) for x in _UNARY
 }
+_RULES[id(np.isscalar)] = lambda b, x: b.objects.is_instance(b.definite(x), numbers.Number), 1
 _RULES[id(divmod)] = partial(_binary, divmod, "divmod"), 2
 for _name in (*_ARITHMETIC.split(), *_MIRRORS):
     _plain = getattr(operator, f"__{_name}__")

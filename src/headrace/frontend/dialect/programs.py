@@ -43,14 +43,14 @@ def assign_output(outer: Evaluator, variable: ast.expr, value: Value) -> None:
         outer.b.call(operator.setitem, home, (), value)
 
 
-def may_be_output(definition: ast.AST, parameter: str) -> bool:
-    """Whether a memlet writes to it, or it is handed on."""
+def may_be_output(definition: ast.AST, parameter: str, counts_calls: bool = True) -> bool:
+    """Whether a memlet writes to it, or if it `counts_calls`, whether it is handed on."""
     for node in ast.walk(definition):
         places: list[ast.AST] = []
         match node:
             case ast.Expr(ast.BinOp(op=ast.RShift(), right=target)):
                 places += ast.walk(target)
-            case ast.Call():
+            case ast.Call() if counts_calls:
                 places += (*node.args, *(x.value for x in node.keywords))
         if any(isinstance(x, ast.Name) and x.id == parameter for x in places):
             return True

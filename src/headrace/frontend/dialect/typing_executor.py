@@ -274,6 +274,11 @@ def _passed_by_place(call: ast.Call, callee: Value) -> Places:
     listed = takewhile(lambda x: not isinstance(x, ast.Starred), call.args)
     given = [*zip(names, listed, strict=False), *((x.arg, x.value) for x in call.keywords)]
     declared, definition = target.declarations, definition_of(target.__wrapped__)
+    if any(isinstance(x, ast.Starred) for x in call.args) or None in dict(given):
+        for name in declared.keys() - dict(given).keys():
+            is_scalar = isinstance(declared[name], data.Scalar)
+            if is_scalar and programs.may_be_output(definition, name, counts_calls=False):
+                raise Unsupported(f"the output {name} cannot be passed with * or **", "Name it.")
     return {
         x: declared[name]
         for name, x in given
