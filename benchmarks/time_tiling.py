@@ -18,7 +18,7 @@ _USUAL = "acoustic_wave_2d", "fdtd_lossy_2d"
 def untiled() -> AbstractContextManager[object]:
     """Leaves the pass out of the lowering. A cache must not be shared with the whole compiler."""
     cpu = importlib.import_module("headrace.targets.cpu")
-    tiling = importlib.import_module("headrace.targets.cpu.sweeps").TimeTiling
+    tiling = importlib.import_module("headrace.transforms.sweeps").TimeTiling
     return mock.patch.object(cpu, "LOWER", [x for x in cpu.LOWER if not isinstance(x, tiling)])
 
 

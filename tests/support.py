@@ -10,8 +10,8 @@ from headrace.frontend import translate
 from headrace.ir import Machine, validate
 from headrace.ir.interpreter import interpret
 from headrace.transforms import pipelines
-from headrace.transforms.base import Settings
-from headrace.transforms.expand_library import ExpandLibrary
+from headrace.transforms.cleanup.expand_library import ExpandLibrary
+from headrace.transforms.core.base import Settings
 from tests import machines
 from tests.comparing import arrays_in, assert_as_computed, duplicate
 from tests.comparing import assert_same as assert_same

@@ -8,7 +8,7 @@ import pytest
 
 import headrace as hr
 from headrace.ir import Loop, Map, While
-from headrace.transforms.loop_to_map import LoopToMap
+from headrace.transforms.loops.loop_to_map import LoopToMap
 from tests.transforms.support import interpreted, nodes
 
 SIZES = (0, 1, 4, 7)

@@ -10,8 +10,8 @@ from headrace.expr import index
 from headrace.ir import Graph, replace_symbols
 from headrace.runtime import toolchain
 from headrace.targets import cpu
-from headrace.targets.cpu import threads
 from headrace.transforms import pipelines
+from headrace.transforms.parallel import threads
 from tests.machines import thresholds_with
 from tests.support import agree, interpreted, sample
 

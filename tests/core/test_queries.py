@@ -12,7 +12,7 @@ from headrace.api import queries
 from headrace.expr import ZERO, Symbol, evaluate, floor_divide, minimum
 from headrace.ir import Axis, Container, Graph, State, Tasklet, to_text
 from headrace.ir.edit import renaming
-from headrace.transforms.base import Refusal
+from headrace.transforms.core.base import Refusal
 from tests.support import sample
 from tests.transforms.support import behaves, sdfg_of
 

@@ -15,9 +15,9 @@ from headrace.expr import index
 from headrace.ir import replace_symbols
 from headrace.runtime import toolchain
 from headrace.targets import cpu
-from headrace.targets.cpu import threads
-from headrace.targets.cpu.sweeps import time_tiling
 from headrace.transforms import pipelines
+from headrace.transforms.parallel import threads
+from headrace.transforms.sweeps import time_tiling
 from tests.core import time_loops
 from tests.machines import thresholds_with
 from tests.support import agree, interpreted, sample

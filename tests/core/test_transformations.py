@@ -19,7 +19,7 @@ from headrace.ir import (
     walk,
 )
 from headrace.transforms import pipelines
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
 from tests.support import agree, interpreted, sample
 
 

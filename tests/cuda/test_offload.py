@@ -13,7 +13,7 @@ from headrace.targets import choice, cuda
 from headrace.targets.cuda.nodes import Fetch
 from headrace.targets.cuda.reach import require_reachable
 from headrace.transforms import GPUOffload, Refusal, pipelines
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
 
 N = hr.symbol("N")
 

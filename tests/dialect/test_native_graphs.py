@@ -9,7 +9,7 @@ import headrace as hr
 from headrace.expr import FLOAT64, ZERO, Symbol, apply
 from headrace.ir import Container, Graph, Map, Native, Return, Source, Tasklet, Window
 from headrace.ir.interface import Interface
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
 
 N, i = Symbol("N"), Symbol("i")
 a, b = (Container(name, FLOAT64, (N,), (0,)) for name in "ab")

@@ -21,8 +21,8 @@ from headrace.runtime.errors import BadArgument
 from headrace.runtime.native_copies import Copies
 from headrace.runtime.probes import Test, replay
 from headrace.transforms import pipelines
-from headrace.transforms.base import Settings
-from headrace.transforms.expand_library import ExpandLibrary
+from headrace.transforms.cleanup.expand_library import ExpandLibrary
+from headrace.transforms.core.base import Settings
 from tests.differential.aftermath import assert_left_alike
 from tests.differential.exactness import Unsuitable, run_exactly
 from tests.differential.phrases import HELPERS

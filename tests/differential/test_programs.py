@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, given, note, settings
 
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Builder
 from tests.differential.aftermath import assert_left_alike
 from tests.differential.engines import judge
 from tests.differential.programs import numbered_recipe, recipes, write_program

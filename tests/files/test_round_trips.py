@@ -13,7 +13,7 @@ from benchmarks import suite
 from headrace.expr import FLOAT64, Const, Expr, Symbol, apply, type_of
 from headrace.ir import Graph, Let, Library, Return, Source, walk
 from headrace.transforms import MapTiling
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
 from tests.support import sample
 from tests.sweeps import sampled
 from tests.transforms.support import behaves, sdfg_of

@@ -7,8 +7,8 @@ from headrace.api.signature import Call
 from headrace.ir import walk
 from headrace.ir.interpreter import interpret
 from headrace.transforms import pipelines
-from headrace.transforms.base import Refusal, Settings
-from headrace.transforms.expand_library import ExpandLibrary
+from headrace.transforms.cleanup.expand_library import ExpandLibrary
+from headrace.transforms.core.base import Refusal, Settings
 from tests.support import agree
 
 

@@ -10,7 +10,7 @@ from headrace import transforms as T
 from headrace.analysis.operations import arithmetic
 from headrace.expr import FLOAT64, Const, Symbol, apply, evaluate
 from headrace.ir import Alloc, Loop, Map
-from headrace.transforms.factorization import factorized
+from headrace.transforms.arithmetic.factorization import factorized
 from tests.support import sample
 from tests.transforms.support import behaves, nodes, refuses, sdfg_of
 

@@ -6,12 +6,12 @@ import pytest
 import headrace as hr
 from headrace.analysis.conflicts import conflicted
 from headrace.ir import Alloc, Library, Map, Tasklet
-from headrace.transforms.aug_assign_to_wcr import AugAssignToWCR
-from headrace.transforms.base import Context
-from headrace.transforms.loop_to_map import LoopToMap
-from headrace.transforms.map_fusion import MapFusion
-from headrace.transforms.reduce_expansion import ReduceExpansion
-from headrace.transforms.wcr_tiling import WCRTiling
+from headrace.transforms.core.base import Context
+from headrace.transforms.loops.loop_to_map import LoopToMap
+from headrace.transforms.loops.map_fusion import MapFusion
+from headrace.transforms.reductions.aug_assign_to_wcr import AugAssignToWCR
+from headrace.transforms.reductions.reduce_expansion import ReduceExpansion
+from headrace.transforms.reductions.wcr_tiling import WCRTiling
 from tests.support import sample
 from tests.transforms.support import behaves, nodes, refuses, sdfg_of
 

@@ -5,15 +5,15 @@ import pytest
 
 import headrace as hr
 from headrace.ir import Alloc, Branch, For, Library, Loop, Map, State, Tasklet, View
-from headrace.transforms.contraction import Contraction
-from headrace.transforms.dead_code import DeadCodeElimination
-from headrace.transforms.expand_library import ExpandLibrary
-from headrace.transforms.loop_into_map import MoveLoopIntoMap
-from headrace.transforms.loop_peeling import LoopPeeling
-from headrace.transforms.loop_to_map import LoopToMap
-from headrace.transforms.producer_inlining import ProducerInlining
-from headrace.transforms.state_fusion import StateFusion
-from headrace.transforms.unroll import LoopUnroll
+from headrace.transforms.cleanup.dead_code import DeadCodeElimination
+from headrace.transforms.cleanup.expand_library import ExpandLibrary
+from headrace.transforms.cleanup.state_fusion import StateFusion
+from headrace.transforms.loops.loop_into_map import MoveLoopIntoMap
+from headrace.transforms.loops.loop_peeling import LoopPeeling
+from headrace.transforms.loops.loop_to_map import LoopToMap
+from headrace.transforms.loops.unroll import LoopUnroll
+from headrace.transforms.storage.contraction import Contraction
+from headrace.transforms.storage.producer_inlining import ProducerInlining
 from tests.support import sample
 from tests.transforms.support import behaves, nodes, refuses, sdfg_of
 

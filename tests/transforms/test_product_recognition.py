@@ -7,7 +7,7 @@ import headrace as hr
 from headrace.ir import Call, Machine
 from headrace.ir.thresholds import Thresholds
 from headrace.transforms import pipelines
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
 from tests.machines import thresholds_with
 from tests.support import agree, interpreted, sample
 from tests.sweeps import sampled

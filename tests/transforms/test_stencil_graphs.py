@@ -11,11 +11,11 @@ from headrace.expr import FLOAT64, ONE, ZERO, Const, apply, index
 from headrace.ir import Alloc, Container, Map, Source, Tasklet, Window, validate, walk
 from headrace.ir.interpreter import interpret
 from headrace.library.stencil import StencilDraft
-from headrace.transforms.base import Settings
-from headrace.transforms.expand_library import ExpandLibrary
-from headrace.transforms.matching import candidates
-from headrace.transforms.stencil_absorb_map import StencilAbsorbMap
-from headrace.transforms.stencil_fusion import StencilFusion
+from headrace.transforms.cleanup.expand_library import ExpandLibrary
+from headrace.transforms.core.base import Settings
+from headrace.transforms.core.matching import candidates
+from headrace.transforms.stencils.absorb_map import StencilAbsorbMap
+from headrace.transforms.stencils.fusion import StencilFusion
 from tests.core.graphs import a, b, graph, i, m, n
 from tests.support import sample
 

@@ -5,8 +5,8 @@ import pytest
 
 import headrace as hr
 from headrace.library.stencil import Stencil
-from headrace.transforms.stencil_absorb_map import StencilAbsorbMap
-from headrace.transforms.stencil_fusion import StencilFusion
+from headrace.transforms.stencils.absorb_map import StencilAbsorbMap
+from headrace.transforms.stencils.fusion import StencilFusion
 from tests.support import agree, sample
 from tests.transforms.support import behaves, nodes, refuses, sdfg_of
 

@@ -5,10 +5,10 @@ import pytest
 
 from headrace.expr import value_of
 from headrace.ir import Branch, Loop, Map
-from headrace.transforms.interchange import MapInterchange
-from headrace.transforms.loop_to_map import LoopToMap
-from headrace.transforms.map_to_loop import MapToForLoop
-from headrace.transforms.tiling import MapTiling, StripMining
+from headrace.transforms.loops.interchange import MapInterchange
+from headrace.transforms.loops.loop_to_map import LoopToMap
+from headrace.transforms.loops.map_to_loop import MapToForLoop
+from headrace.transforms.loops.tiling import MapTiling, StripMining
 from tests.transforms.support import behaves, nodes, refuses, sdfg_of
 
 

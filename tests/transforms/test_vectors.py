@@ -5,9 +5,9 @@ import pytest
 
 import headrace as hr
 from headrace.ir import Map
-from headrace.transforms.fused_multiply_add import FusedMultiplyAdd
-from headrace.transforms.map_to_loop import MapToForLoop
-from headrace.transforms.vectorization import Vectorization
+from headrace.transforms.arithmetic.fused_multiply_add import FusedMultiplyAdd
+from headrace.transforms.loops.map_to_loop import MapToForLoop
+from headrace.transforms.parallel.vectorization import Vectorization
 from tests.transforms.support import behaves, nodes, refuses, sdfg_of
 from tests.transforms.test_tiling import grid, interior, with_maps
 

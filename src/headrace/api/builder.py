@@ -6,7 +6,7 @@ from headrace.api.reporting import UserFramesOnly, compiling
 from headrace.api.sdfg import SDFG, from_translation
 from headrace.builder.program import Program
 from headrace.targets import choice
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
 
 
 class Builder(Program):

@@ -37,7 +37,7 @@ from headrace.runtime.native_copies import Copies
 from headrace.runtime.probes import Probe, Test, digest, overlaps_itself
 from headrace.targets import choice, cpu
 from headrace.transforms import pipelines
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
 
 _NO_FIT = object()
 

@@ -21,7 +21,7 @@ from headrace.runtime.probes import Access, Probe, Test, fingerprint, overlaps_i
 from headrace.runtime.templates import Template, placed, split_place
 from headrace.targets import choice, cpu
 from headrace.transforms import pipelines
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
 from headrace.viz.stages import Stages
 
 T = TypeVar("T")

@@ -23,7 +23,7 @@ from headrace.ir.files import MAX_BYTES, Document, from_bytes, to_bytes
 from headrace.runtime.errors import BadArgument
 from headrace.runtime.probes import qualified_name
 from headrace.targets import choice
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
 
 FileName = str | os.PathLike[str]
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from headrace import transforms
 from headrace.ir.files.records import subclasses, tag
-from headrace.transforms.base import Transformation, options_of
-from headrace.transforms.replace import Replace
+from headrace.transforms.cleanup.replace import Replace
+from headrace.transforms.core.base import Transformation, options_of
 
 
 class Step(NamedTuple):

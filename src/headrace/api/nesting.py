@@ -8,9 +8,9 @@ from typing import Any
 from headrace.api.signature import constant_text, require_names
 from headrace.expr import Const, Expr, Symbol, all_of, at_most, cast, substitute
 from headrace.frontend import lists
-from headrace.frontend.builder import Builder
 from headrace.frontend.dialect.conflicts import is_shared
 from headrace.frontend.dialect.nested import emit_nested
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.inputs import Inputs
 from headrace.frontend.signals import Unsupported
 from headrace.frontend.values import (
@@ -42,14 +42,14 @@ from headrace.runtime.probes import Access, Test
 
 
 def call_sdfg(
-    b: Builder,
+    e: Emitter,
     inputs: Inputs,
     callee: External,
     args: Sequence[Value],
     keywords: Mapping[str, Value],
 ) -> Value:
     inputs.probe(callee.probe, Access.ATTRIBUTE, "_digest", Test.EQUAL)
-    binding = _Binding(b, inputs, callee)
+    binding = _Binding(e, inputs, callee)
     graph = binding.with_callers_probes(callee.object._graph)
     try:
         given = binding.operands(graph, args, keywords)
@@ -65,26 +65,26 @@ def call_sdfg(
         array = given[parameter.name]
         assert isinstance(array, Array)
         for actual, declared in zip(array.shape, parameter.shape, strict=True):
-            b.are_equal(actual, substitute(declared, values))
+            e.are_equal(actual, substitute(declared, values))
     for guard in graph.guards:
-        b.oracle.holds(substitute(guard, values))
-    b.unresolved_updates += _updates_shared_array(b, graph, given)
-    return emit_nested(b, graph.name, {PORTABLE: graph}, given, inputs.found)
+        e.oracle.holds(substitute(guard, values))
+    e.unresolved_updates += _updates_shared_array(e, graph, given)
+    return emit_nested(e, graph.name, {PORTABLE: graph}, given, inputs.found)
 
 
-def _updates_shared_array(b: Builder, graph: Graph, given: Mapping[str, Array | Expr]) -> bool:
+def _updates_shared_array(e: Emitter, graph: Graph, given: Mapping[str, Array | Expr]) -> bool:
     """Whether iterations of a map around the call could read and write the same element.
 
     Retuning the graph may turn its conflict resolution into such an update.
     """
     seen = block_effects(graph.body)
     updated = (x for name, x in given.items() if name in seen.reads & seen.writes)
-    return any(isinstance(x, Array) and is_shared(b, x) for x in updated)
+    return any(isinstance(x, Array) and is_shared(e, x) for x in updated)
 
 
 class _Binding:
-    def __init__(self, b: Builder, inputs: Inputs, callee: External) -> None:
-        self.b, self.inputs, self.callee = b, inputs, callee
+    def __init__(self, e: Emitter, inputs: Inputs, callee: External) -> None:
+        self.e, self.inputs, self.callee = e, inputs, callee
 
     def held(self, part: str) -> int:
         held = self.inputs.probe(self.callee.probe, Access.ATTRIBUTE, "_held", Test.TYPE)
@@ -129,17 +129,17 @@ class _Binding:
             return self.inputs.read(self.held("defaults"), Access.ITEM, name, name, True)
         value = passed[name]
         for is_attribute, key in place.steps:
-            value = self.b.call(getattr if is_attribute else operator.getitem, value, key)
-        return self.b.definite(value)
+            value = self.e.call(getattr if is_attribute else operator.getitem, value, key)
+        return self.e.definite(value)
 
     def constant(self, value: Value) -> Any:
         """An object that is like `value` in all that a graph compiles in."""
         if isinstance(value, Scalar) and value.expr.type.is_integer:
             return value.kind(
-                self.b.constant(value.expr, "an argument that an SDFG has compiled in")
+                self.e.constant(value.expr, "an argument that an SDFG has compiled in")
             )
         if isinstance(value, Mutable):
-            return value.kind(lists.contents(self.b, value))
+            return value.kind(lists.contents(self.e, value))
         if isinstance(value, External) and hasattr(value.object, "__qualname__"):
             self.inputs.attribute(value, "__qualname__")
         return value.object if isinstance(value, External) else value
@@ -151,7 +151,7 @@ class _Binding:
         if x.type.is_integer and wanted.type.is_integer and not wanted.type.holds(x.type):
             low, high = zip(x.type.limits, wanted.type.limits, strict=True)
             fits = [at_most(Const(max(low), x.type), x), at_most(x, Const(min(high), x.type))]
-            self.b.check(all_of(fits), OverflowError, f"{name} does not fit in {wanted.type.dtype}")
+            self.e.check(all_of(fits), OverflowError, f"{name} does not fit in {wanted.type.dtype}")
         return cast(x, wanted.type)
 
     def with_callers_probes(self, graph: Graph) -> Graph:

@@ -15,7 +15,7 @@ from headrace.expr import Expr, Symbol, evaluate, substitute, substitution, valu
 from headrace.ir import states as ir_states
 from headrace.ir.edit import definitions
 from headrace.ir.text import describe
-from headrace.transforms.matching import labelled
+from headrace.transforms.core.matching import labelled
 
 
 @dataclass(frozen=True, eq=False, repr=False)

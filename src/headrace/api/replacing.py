@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from headrace.dialect.symbols import Size, symbol
-from headrace.transforms.replace import Formula, Replace
+from headrace.transforms.cleanup.replace import Formula, Replace
 
 
 def replacement(old: Any, new: Any, optional: Iterable[str]) -> Replace:

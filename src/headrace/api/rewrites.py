@@ -5,7 +5,7 @@ import reprlib
 
 from headrace.ir import Block, Graph, Node
 from headrace.ir.files import records
-from headrace.transforms.base import Transformation, options_of
+from headrace.transforms.core.base import Transformation, options_of
 
 Rewrite = Transformation | type[Transformation]
 

@@ -19,8 +19,8 @@ from headrace.ir import Graph, Names, block_effects, clone, to_text, validate
 from headrace.ir.digest import graph_digest
 from headrace.targets import choice
 from headrace.transforms import pipelines
-from headrace.transforms.base import Refusal, Settings
-from headrace.transforms.matching import Match, candidates, label_now
+from headrace.transforms.core.base import Refusal, Settings
+from headrace.transforms.core.matching import Match, candidates, label_now
 
 if TYPE_CHECKING:
     from headrace.viz.viewer import View

@@ -13,7 +13,7 @@ from headrace.runtime import cache
 from headrace.runtime.probes import digest
 from headrace.targets import choice, cpu
 from headrace.transforms import pipelines
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
 
 clock = time.perf_counter
 

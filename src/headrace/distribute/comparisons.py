@@ -11,7 +11,7 @@ from headrace.distribute.uses import Kind, Tracer, Use, flattened
 from headrace.expr import ZERO
 from headrace.ir import Block, Callback, Container, Graph, Node, Window, block_memlets, stem
 from headrace.runtime.probes import qualified_name
-from headrace.transforms.base import Context
+from headrace.transforms.core.base import Context
 
 # They bound the time to compile. Beyond them, the whole of an array counts as read.
 _MOST_MEMLETS, _MOST_USES = 8, 100

@@ -40,8 +40,8 @@ from headrace.ir import (
     renest,
     walk,
 )
-from headrace.transforms.base import Context, Refusal
-from headrace.transforms.multi_gpu import has_partials
+from headrace.transforms.core.base import Context, Refusal
+from headrace.transforms.devices.multi_gpu import has_partials
 
 _SMALL_EXTENT = 12  # An axis that is known to be no longer holds components, not points.
 

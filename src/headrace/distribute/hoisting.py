@@ -21,7 +21,7 @@ from headrace.ir import (
     walk,
     with_blocks,
 )
-from headrace.transforms.base import Context
+from headrace.transforms.core.base import Context
 
 _FURTHEST = 48  # In nodes. It keeps the work linear in the length of a program.
 

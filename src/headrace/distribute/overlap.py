@@ -30,7 +30,7 @@ from headrace.expr import (
     where,
 )
 from headrace.ir import Block, Let, Loop, Node, memlets, rectangle
-from headrace.transforms.base import Context
+from headrace.transforms.core.base import Context
 
 
 def reach(division: Division, symbol: Symbol) -> int:

@@ -21,7 +21,7 @@ from headrace.ir import (
     replace_elements,
 )
 from headrace.runtime.ranks.native import SUMMED
-from headrace.transforms.base import Context
+from headrace.transforms.core.base import Context
 
 
 @dataclass

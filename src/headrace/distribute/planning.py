@@ -57,7 +57,7 @@ from headrace.ir import (
     with_blocks,
 )
 from headrace.runtime.templates import only_wraps
-from headrace.transforms.base import Context, Note, Refusal, Settings, entered
+from headrace.transforms.core.base import Context, Note, Refusal, Settings, entered
 
 
 def distribute(graph: Graph, settings: Settings) -> Graph:

@@ -6,7 +6,7 @@ from headrace.analysis.footprints import fills_box, propagate
 from headrace.distribute.boxes import box
 from headrace.expr import FALSE, ONE, ZERO, Expr, Symbol, value_of
 from headrace.ir import Call, Home, Node, Operation, Window
-from headrace.transforms.base import Context, Refusal
+from headrace.transforms.core.base import Context, Refusal
 
 
 def is_product(node: Node) -> bool:

@@ -24,7 +24,7 @@ from headrace.ir import (
     effects,
     walk,
 )
-from headrace.transforms.base import Context
+from headrace.transforms.core.base import Context
 
 
 def on_demand(

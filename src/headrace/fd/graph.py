@@ -21,7 +21,7 @@ from headrace.expr import (
     remainder,
     substitute,
 )
-from headrace.fd import partial_traces
+from headrace.fd import partial_traces, pipeline
 from headrace.fd.fields import Function, is_buffered
 from headrace.fd.inputs import TIME, Inputs
 from headrace.fd.schedule import Scheduler
@@ -39,8 +39,8 @@ from headrace.ir import (
     effects,
     replace_elements,
 )
-from headrace.transforms import finite_differences, pipelines
-from headrace.transforms.base import Settings
+from headrace.transforms import pipelines
+from headrace.transforms.core.base import Settings
 
 STEPS_DONE = "steps done"  # The argument in which a run counts its steps, for a progress bar.
 
@@ -115,5 +115,5 @@ def _time_guards(inputs: Inputs) -> list[Expr]:
 
 def optimized(graph: Graph, settings: Settings) -> tuple[Graph, Operations]:
     graph = replace(graph, is_relaxed=not settings.strict)
-    graph = pipelines.run(finite_differences.LEAN, graph, settings)
+    graph = pipelines.run(pipeline.LEAN, graph, settings)
     return graph, count_operations(graph)

@@ -28,7 +28,7 @@ from headrace.fd.statements import Equation
 from headrace.ir import Loop, stem
 from headrace.targets import choice
 from headrace.transforms import pipelines
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
 from headrace.viz.explanation import explained
 from headrace.viz.profile import Profile
 from headrace.viz.stages import Stages

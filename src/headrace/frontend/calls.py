@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from headrace.frontend import lists, protocols, registry
-from headrace.frontend.builder import Builder
 from headrace.frontend.control import operate
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.functions import Function, library_function, user_function
 from headrace.frontend.inputs import Inputs, is_builtin_code
 from headrace.frontend.numpy import byte_orders, float_errors
@@ -42,33 +42,33 @@ _IMMUTABLE = (str, bytes, tuple, range, slice, int, float, complex, np.generic, 
 
 class Calls:
     def __init__(
-        self, b: Builder, inputs: Inputs, inline: Callable[[Function, dict[str, Value]], Value]
+        self, e: Emitter, inputs: Inputs, inline: Callable[[Function, dict[str, Value]], Value]
     ) -> None:
-        self.b, self.inputs, self._inline = b, inputs, inline
+        self.e, self.inputs, self._inline = e, inputs, inline
         self._is_in_numpy = False
 
     def call(self, callee: Value, /, *args: Value, **keywords: Value) -> Value:
-        return operate(self.b, lambda: self._call(self.b.definite(callee), args, keywords))
+        return operate(self.e, lambda: self._call(self.e.definite(callee), args, keywords))
 
     def _call(self, callee: Value, args: Sequence[Value], keywords: Keywords) -> Value:
-        b = self.b
+        e = self.e
         if isinstance(callee, Method):
             return self._call(callee.function, (callee.receiver, *args), keywords)
         if isinstance(callee, External):
             return self._call_external(callee, args, keywords)
         if isinstance(callee, Function):
             with self._in_numpy(self._is_in_numpy and callee.file is None):
-                return self._inline(callee, callee.bind(b, args, keywords))
+                return self._inline(callee, callee.bind(e, args, keywords))
         found, may_fold = registry.implementation_of(callee) or callee, True
         if protocols.holds_object((*args, *keywords.values())):
             if rule := protocols.rule_for(callee, args):
-                return rule(b, *args, *keywords.values())
+                return rule(e, *args, *keywords.values())
             if isinstance(callee, FunctionType) and callee.__module__ == "enum":
                 return self._fold(callee, [*map(self._constant, args)], keywords)[0]
             if _takes(found, "numpy") or _takes(found, "python.math"):
                 convert = protocols.for_numpy if _takes(found, "numpy") else protocols.for_math
-                args = [convert(b, x) for x in args]
-                keywords = {name: convert(b, x) for name, x in keywords.items()}
+                args = [convert(e, x) for x in args]
+                keywords = {name: convert(e, x) for name, x in keywords.items()}
             # Folding would run their special methods with no probe.
             may_fold = found is callee or not protocols.holds_object((*args, *keywords.values()))
         if may_fold and _is_pure(callee) and is_static((*args, *keywords.values())):
@@ -77,11 +77,11 @@ class Calls:
             outgrows = (
                 callee in _RING and is_wide_integer(result) and not any(map(is_wide_integer, args))
             )
-            is_reported = has_erred and not self._is_in_numpy and float_errors.watched(b)
-            if not (outgrows and b.loop_started) and not is_reported:
+            is_reported = has_erred and not self._is_in_numpy and float_errors.watched(e)
+            if not (outgrows and e.loop_started) and not is_reported:
                 return result
         if found is callee and _is_pure(callee) and any(isinstance(x, Choice) for x in args):
-            return self._call(callee, [*map(b.definite, args)], keywords)
+            return self._call(callee, [*map(e.definite, args)], keywords)
         is_composite = isinstance(found, FunctionType) and is_builtin_code(found)
         if not (is_composite or isinstance(found, registry.Primitive)):
             return self._construct(callee, args, keywords)
@@ -102,23 +102,23 @@ class Calls:
         self, callee: Any, found: Any, args: Sequence[Value], keywords: Keywords
     ) -> Value:
         """A call of NumPy by the user's code, and not by another of NumPy's functions."""
-        b, function = self.b, getattr(found, "function", found)
+        e, function = self.e, getattr(found, "function", found)
         apply: byte_orders.Apply = functools.partial(self._apply, found)
         if byte_orders.is_involved((*args, *keywords.values())):
-            apply = functools.partial(byte_orders.call, b, function, apply=apply)
-        if float_errors.can_report(callee, function) and (kinds := float_errors.watched(b)):
-            return float_errors.Watch(b, kinds, callee, function).call(args, keywords, apply)
+            apply = functools.partial(byte_orders.call, e, function, apply=apply)
+        if float_errors.can_report(callee, function) and (kinds := float_errors.watched(e)):
+            return float_errors.Watch(e, kinds, callee, function).call(args, keywords, apply)
         return apply(args, keywords)
 
     def _apply(self, found: Any, args: Sequence[Value], keywords: Keywords) -> Value:
         if isinstance(found, registry.Primitive):
             return self._call_primitive(found, args, keywords)
-        return self._call(_library_function(found), [*map(self.b.definite, args)], keywords)
+        return self._call(_library_function(found), [*map(self.e.definite, args)], keywords)
 
     def _constant(self, value: Value) -> Value:
         """An operand of a method of `enum`, which runs while compiling."""
-        if isinstance(value := self.b.definite(value), Scalar) and value.expr.type.is_integer:
-            return value.kind(self.b.constant(value.expr, "an integer that meets an enum's method"))
+        if isinstance(value := self.e.definite(value), Scalar) and value.expr.type.is_integer:
+            return value.kind(self.e.constant(value.expr, "an integer that meets an enum's method"))
         if not is_static(value):
             raise Unsupported(f"an enum's method cannot take {describe(value)} here", "Use .value.")
         return value
@@ -127,16 +127,16 @@ class Calls:
         self, found: registry.Primitive, args: Sequence[Value], keywords: Keywords
     ) -> Value:
         try:
-            found.signature.bind(self.b, *args, **keywords)
+            found.signature.bind(self.e, *args, **keywords)
         except TypeError as error:
             raise Unsupported(
                 f"this form of call is not supported: {error}",
                 "Leave that argument out, or do this outside the compiled function.",
             ) from None
         if not found.takes_choices:
-            args = [self.b.definite(x) for x in args]
-            keywords = {name: self.b.definite(x) for name, x in keywords.items()}
-        return found.function(self.b, *args, **keywords)
+            args = [self.e.definite(x) for x in args]
+            keywords = {name: self.e.definite(x) for name, x in keywords.items()}
+        return found.function(self.e, *args, **keywords)
 
     def _call_external(self, callee: External, args: Sequence[Value], keywords: Keywords) -> Value:
         target, read = callee.object, functools.partial(self.inputs.attribute, callee)
@@ -145,9 +145,9 @@ class Calls:
         if getattr(type(target), "is_headrace_function", False):
             return self._call(read("__wrapped__"), args, keywords)
         if isinstance(target, functools.partial):
-            preset = dict(lists.contents(self.b, read("keywords")))
+            preset = dict(lists.contents(self.e, read("keywords")))
             return self._call(read("func"), (*read("args"), *args), {**preset, **keywords})
-        if isinstance(call := self.b.objects.special(callee, "__call__"), Method):
+        if isinstance(call := self.e.objects.special(callee, "__call__"), Method):
             return self._call(call, args, keywords)
         raise _cannot_call(target)
 
@@ -157,14 +157,14 @@ class Calls:
         if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
             self._require_plain_record(callee)
             if len(args) + len(keywords) < len(callee._fields):
-                defaults = lists.contents(self.b, self.inputs.attribute(callee, "_field_defaults"))
+                defaults = lists.contents(self.e, self.inputs.attribute(callee, "_field_defaults"))
                 given = callee._fields[: len(args)]
                 keywords = {name: x for name, x in defaults if name not in given} | dict(keywords)
             try:
                 return callee(*args, **keywords)
             except TypeError as error:
                 raise Raises(error) from None
-        call = self.b.objects.special(callee, "__call__") if is_object(callee) else None
+        call = self.e.objects.special(callee, "__call__") if is_object(callee) else None
         if isinstance(call, Method) and isinstance(call.function, External):
             return self._call(call, args, keywords)
         if isinstance(callee, Scoped):
@@ -175,7 +175,7 @@ class Calls:
 
     def _require_plain_record(self, kind: type) -> None:
         """Building it while compiling must run only the code that `namedtuple` has generated."""
-        new, init = (self.b.objects.member(kind, x) for x in ("__new__", "__init__"))
+        new, init = (self.e.objects.member(kind, x) for x in ("__new__", "__init__"))
         if new.probe is None:
             return
         function = self.inputs.probe(new.probe, Access.ATTRIBUTE, "__func__", Test.TYPE)
@@ -203,7 +203,7 @@ class Calls:
             return self.call(np.reshape, self.call(np.array, nested, result.dtype), result.shape)
         if type(result) in (tuple, list):
             items = [self._from_python(item) for item in result]
-            return tuple(items) if type(result) is tuple else lists.new_list(self.b, items)
+            return tuple(items) if type(result) is tuple else lists.new_list(self.e, items)
         return result
 
 

@@ -11,7 +11,7 @@ from headrace.expr import (
     narrow,
     select,
 )
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.layouts import category, common_carrier, in_order, same
 from headrace.frontend.values import (
     Array,
@@ -71,31 +71,31 @@ def choose(condition: Expr, yes: Value, no: Value) -> Value:
     return Choice(tag, tuple(options))
 
 
-def named(b: Builder, value: Value, name: str) -> Value:
+def named(e: Emitter, value: Value, name: str) -> Value:
     """`value` as a variable holds it: computed once, here."""
     if isinstance(value, Array):
         value.buffer.is_named = True
     elif isinstance(value, Scalar):
         expr = value.expr
         is_plain_index = value.kind is int and len(expr.text) < 120 and not expr.may_overflow
-        return value if is_plain_index else Scalar(b.let(expr, name), value.kind)
+        return value if is_plain_index else Scalar(e.let(expr, name), value.kind)
     elif isinstance(value, tuple):
-        return rebuild(type(value), [named(b, item, name) for item in value])
+        return rebuild(type(value), [named(e, item, name) for item in value])
     elif isinstance(value, Choice):
-        return _named_choice(b, value, name)
+        return _named_choice(e, value, name)
     return value
 
 
-def _named_choice(b: Builder, choice: Choice, name: str) -> Choice:
-    tag, options = b.let(choice.tag, f"{name}_type"), list(choice.options)
+def _named_choice(e: Emitter, choice: Choice, name: str) -> Choice:
+    tag, options = e.let(choice.tag, f"{name}_type"), list(choice.options)
     numbers = {k: as_scalar(x) for k, x in enumerate(options) if isinstance(category(x), type)}
     if carrier := common_carrier(list(numbers.values())):
         cases = {k: cast(x.expr, carrier) for k, x in numbers.items()}
-        carried = b.let(by_tag(choice.tag, cases), name)
+        carried = e.let(by_tag(choice.tag, cases), name)
         for k, x in numbers.items():
             options[k] = number(narrow(carried, x.expr.type), x.kind)
     else:
         for k, x in numbers.items():  # The others must not be computed: they could overflow.
             held = select(equal(choice.tag, k), x.expr, Const(0, x.expr.type))
-            options[k] = number(b.let(held, name), x.kind)
+            options[k] = number(e.let(held, name), x.kind)
     return Choice(tag, tuple(options))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from headrace.expr import Expr, Symbol, less, negate
-from headrace.frontend.builder import Builder, Drafts, State
 from headrace.frontend.choices import choose
+from headrace.frontend.emitter import Drafts, Emitter, State
 from headrace.frontend.joins import Edge, Join, Variable
 from headrace.frontend.layouts import predates
 from headrace.frontend.signals import PathEnds, Raises, Split, Unsupported
@@ -25,78 +25,78 @@ class ListGrows(Exception):
         self.items, self.after = items, after
 
 
-def _take_result(b: Builder) -> Value:
-    state = dict(b.state)
+def _take_result(e: Emitter) -> Value:
+    state = dict(e.state)
     result = state.pop(_RESULT)
-    b.state = state
+    e.state = state
     return result
 
 
-def operate(b: Builder, operation: Callable[[], Value]) -> Value:
+def operate(e: Emitter, operation: Callable[[], Value]) -> Value:
     """Runs one operation on values in hand, once per case if it asks to be split."""
-    start = b.checkpoint()
+    start = e.checkpoint()
     try:
         return operation()
     except Raises as raised:
-        b.fail(raised.error)
+        e.fail(raised.error)
     except Split as split:
         condition = split.condition
-    if not predates(b, condition, start.time):
+    if not predates(e, condition, start.time):
         raise Unsupported(
             "the type or shape of this result depends on data that the same operation computes",
             "Compute its operands in a statement of their own.",
         )
-    b.rollback(start)
-    return branch(b, condition, lambda: operate(b, operation), lambda: operate(b, operation))
+    e.rollback(start)
+    return branch(e, condition, lambda: operate(e, operation), lambda: operate(e, operation))
 
 
 def branch(
-    b: Builder, condition: Expr, then: Callable[[], Value], otherwise: Callable[[], Value]
+    e: Emitter, condition: Expr, then: Callable[[], Value], otherwise: Callable[[], Value]
 ) -> Value:
-    if (known := b.oracle.decide(condition)) is not None:
+    if (known := e.oracle.decide(condition)) is not None:
         return then() if known else otherwise()
-    start, source = b.checkpoint(), b.source
+    start, source = e.checkpoint(), e.source
     blocks: list[Drafts] = [[], []]
     ends = []
     for block, case, run in zip(
         blocks, (condition, negate(condition)), (then, otherwise), strict=True
     ):
-        b.state = start.state
-        with b.inside(block, case), suppress(PathEnds):
-            b.assign(_RESULT, run())
-            ends.append((Edge(block, b.state), case, b.views))
-    b.source = source
+        e.state = start.state
+        with e.inside(block, case), suppress(PathEnds):
+            e.assign(_RESULT, run())
+            ends.append((Edge(block, e.state), case, e.views))
+    e.source = source
     if len(ends) < 2:  # What follows belongs to the side that goes on, so that needs no block.
         open_blocks = [edge.block for edge, _, _ in ends]
         closed = [[] if any(x is y for y in open_blocks) else x for x in blocks]
-        b.emit(Branch(condition, ()), *closed)
+        e.emit(Branch(condition, ()), *closed)
         if not ends:
             raise PathEnds
-        edge, case, b.views = ends[0]
-        b.block += edge.block
-        b.oracle.assume(case)
-        b.state = edge.state
-        return _take_result(b)
-    edges = _without_storage(b, condition, ends[0][0], ends[1][0], start.time)
-    join = Join(b, [edge.state for edge in edges], start)
+        edge, case, e.views = ends[0]
+        e.block += edge.block
+        e.oracle.assume(case)
+        e.state = edge.state
+        return _take_result(e)
+    edges = _without_storage(e, condition, ends[0][0], ends[1][0], start.time)
+    join = Join(e, [edge.state for edge in edges], start)
     if join.layouts:  # There is a branch anyway, and it is cheaper than testing again.
         edges = [edge for edge, _, _ in ends]
-        join = Join(b, [edge.state for edge in edges], start)
+        join = Join(e, [edge.state for edge in edges], start)
     for edge in edges:
         join.arrive(edge)
-    b.block.append(join.declarations)
+    e.block.append(join.declarations)
     if any(blocks):
-        b.emit(Branch(condition, ()), *blocks)
+        e.emit(Branch(condition, ()), *blocks)
     join.resume()
-    return _take_result(b)
+    return _take_result(e)
 
 
-def _without_storage(b: Builder, condition: Expr, yes: Edge, no: Edge, time: int) -> list[Edge]:
+def _without_storage(e: Emitter, condition: Expr, yes: Edge, no: Edge, time: int) -> list[Edge]:
     """The edges, agreeing on each variable that an expression can select."""
     chosen = {}
     for key in {**yes.state, **no.state}:
         pair = yes.state.get(key, UNBOUND), no.state.get(key, UNBOUND)
-        is_open = pair[0] is not pair[1] and isinstance(key, Variable) and predates(b, pair, time)
+        is_open = pair[0] is not pair[1] and isinstance(key, Variable) and predates(e, pair, time)
         if is_open and (value := choose(condition, *pair)) is not NotImplemented:
             chosen[key] = value
     return [Edge(edge.block, {**edge.state, **chosen}) for edge in (yes, no)]
@@ -106,51 +106,51 @@ def _without_storage(b: Builder, condition: Expr, yes: Edge, no: Edge, time: int
 class Exit:
     """The end of a region, to which code inside it can jump."""
 
-    b: Builder
+    e: Emitter
     label: str
 
     def jump(self, result: Value = None) -> NoReturn:
-        b = self.b
-        edge = Edge(b.placeholder(), {**b.state, _RESULT: result})
-        b.jumps.append((self, edge))
-        b.emit(Leave(self.label))
+        e = self.e
+        edge = Edge(e.placeholder(), {**e.state, _RESULT: result})
+        e.jumps.append((self, edge))
+        e.emit(Leave(self.label))
         raise PathEnds
 
 
-def region(b: Builder, name: str, body: Callable[[Exit], Value]) -> Value:
+def region(e: Emitter, name: str, body: Callable[[Exit], Value]) -> Value:
     """Runs `body`, and gives the value with which it ends or jumps to its exit."""
-    start, source = b.checkpoint(), b.source
-    exit = Exit(b, b.names.fresh(name))
+    start, source = e.checkpoint(), e.source
+    exit = Exit(e, e.names.fresh(name))
     block: Drafts = []
-    b.block = block
+    e.block = block
     try:
         exit.jump(body(exit))
     except PathEnds:
         pass
     finally:
-        b.block = start.block
-    inner, b.source = b.jumps[start.jumps :], source
+        e.block = start.block
+    inner, e.source = e.jumps[start.jumps :], source
     edges = [edge for target, edge in inner if target is exit]
-    b.jumps[start.jumps :] = [pair for pair in inner if pair[0] is not exit]
+    e.jumps[start.jumps :] = [pair for pair in inner if pair[0] is not exit]
     if not edges or (len(edges) == 1 and block[-2:][0] is edges[0].block):
-        b.block += block[: -2 if edges else None]
+        e.block += block[: -2 if edges else None]
         if not edges:
             raise PathEnds
-        b.state = edges[0].state
-        return _take_result(b)
-    b.oracle.forget(start.facts)
-    b.views = start.views
-    join = Join(b, [edge.state for edge in edges], start)
+        e.state = edges[0].state
+        return _take_result(e)
+    e.oracle.forget(start.facts)
+    e.views = start.views
+    join = Join(e, [edge.state for edge in edges], start)
     for edge in edges:
         join.arrive(edge)
-    b.block.append(join.declarations)
-    b.emit(Region(exit.label, ()), block)
+    e.block.append(join.declarations)
+    e.emit(Region(exit.label, ()), block)
     join.resume()
-    return _take_result(b)
+    return _take_result(e)
 
 
 def loop(
-    b: Builder,
+    e: Emitter,
     name: str,
     bounds: tuple[Expr, Expr] | None,
     body: Callable[[Symbol], object],
@@ -163,55 +163,55 @@ def loop(
     The body is interpreted again until what it leaves for the next iteration is no more general
     than what it assumed.
     """
-    start, source = b.checkpoint(), b.source
+    start, source = e.checkpoint(), e.source
     states = [start.state]
-    join = Join(b, states, start)
+    join = Join(e, states, start)
     for _ in range(_MAX_PASSES):
-        b.block.append(join.declarations)
-        join.arrive(Edge(b.placeholder(), start.state))
+        e.block.append(join.declarations)
+        join.arrive(Edge(e.placeholder(), start.state))
         block: Drafts = []
-        symbol, last = b.names.symbol(name), None
+        symbol, last = e.names.symbol(name), None
         if bounds is not None:
-            b.oracle.declare(symbol, bounds[0], bounds[1] - 1)
-        with b.inside(block), _iterating(b, join), suppress(PathEnds):
+            e.oracle.declare(symbol, bounds[0], bounds[1] - 1)
+        with e.inside(block), _iterating(e, join), suppress(PathEnds):
             join.resume()
             body(symbol)
-            last = b.state
-        b.source = source
+            last = e.state
+        e.source = source
         if last is None:
             break
         _refuse_growth(start.state, last, start.time)
         states.append(last)
-        if Join(b, states, start).agrees_with(join):
+        if Join(e, states, start).agrees_with(join):
             join.arrive(Edge(block, last))
             break
-        b.rollback(start)
-        join = Join(b, states, start)
+        e.rollback(start)
+        join = Join(e, states, start)
     else:
         raise Unsupported(
             "the variables of this loop take a new type or rank in every iteration",
             "Keep each variable to one type, and each tuple to one length.",
         )
     if bounds is None:
-        b.emit(While(()), block)
+        e.emit(While(()), block)
         raise PathEnds
-    b.emit(make(Loop(symbol, *bounds, ()), bool(join.layouts)), block)
+    e.emit(make(Loop(symbol, *bounds, ()), bool(join.layouts)), block)
     is_mixed = any(len(layout) > 1 for layout in join.layouts.values())
     # A graph for no call in particular must also serve an empty loop.
-    is_certain = b.oracle.proves if b.oracle.invented else b.oracle.holds
+    is_certain = e.oracle.proves if e.oracle.invented else e.oracle.holds
     join.resume(last if is_mixed and is_certain(less(*bounds)) else None)
 
 
 @contextmanager
-def _iterating(b: Builder, join: Join) -> Iterator[None]:
-    outer = b.loop_variables, b.loop_started, b.nest_started
-    b.loop_variables, b.loop_started = join.variables, b.oracle.tick()
-    b.nest_started = b.nest_started or b.loop_started
-    b.epoch += 1
+def _iterating(e: Emitter, join: Join) -> Iterator[None]:
+    outer = e.loop_variables, e.loop_started, e.nest_started
+    e.loop_variables, e.loop_started = join.variables, e.oracle.tick()
+    e.nest_started = e.nest_started or e.loop_started
+    e.epoch += 1
     try:
         yield
     finally:
-        b.loop_variables, b.loop_started, b.nest_started = outer
+        e.loop_variables, e.loop_started, e.nest_started = outer
 
 
 def _refuse_growth(before: State, after: State, time: int) -> None:

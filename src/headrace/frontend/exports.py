@@ -8,7 +8,7 @@ import numpy as np
 
 from headrace.expr import INDEX, Expr, Type
 from headrace.frontend import lists
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.joins import Path
 from headrace.frontend.layouts import Fixed, Layout, Number, Option, Strided
 from headrace.frontend.signals import Unsupported
@@ -34,8 +34,8 @@ _TEMPLATES = "headrace.runtime.templates"
 
 
 class Export:
-    def __init__(self, b: Builder, written: Sequence[Array] = ()) -> None:
-        self.b, self.written = b, written
+    def __init__(self, e: Emitter, written: Sequence[Array] = ()) -> None:
+        self.e, self.written = e, written
         self.operands: dict[tuple[Window | Expr, str], int] = {}
 
     def _leaf(self, operand: Window | Expr, kind: str) -> Template:
@@ -46,7 +46,7 @@ class Export:
             return ["literal", value]
         if isinstance(value, Choice) and all(map(is_number, value.options)):
             return ["pick", self._leaf(value.tag, "i"), *map(self.template, value.options)]
-        match value := self.b.definite(value):
+        match value := self.e.definite(value):
             case Array():
                 leaf = self._leaf(value.window, "a" if value.is_writable else "r")
                 return _in_byte_order(leaf, value.buffer.is_swapped and value not in self.written)
@@ -59,16 +59,16 @@ class Export:
             case slice():
                 parts = value.start, value.stop, value.step
                 return self._record(slice, [self.template(part) for part in parts])
-            case Table() if given := self.b.objects.inputs.probes_of(value):
+            case Table() if given := self.e.objects.inputs.probes_of(value):
                 return ["object", given[0]]
             case Table():
                 return self._record(Table, [self.template(part) for part in value.parts])
             case Mutable(probe=int() as probe):
                 return ["object", probe]
             case Mutable():
-                return self._record(value.kind, [self._contents(lists.contents(self.b, value))])
+                return self._record(value.kind, [self._contents(lists.contents(self.e, value))])
             case Hosted():
-                return ["call", self.b.reference(value.function), *map(self.template, value.args)]
+                return ["call", self.e.reference(value.function), *map(self.template, value.args)]
             case np.dtype():
                 return ["call", "numpy:dtype", ["literal", value.str]]
             case enum.Flag():
@@ -76,9 +76,9 @@ class Export:
             case enum.Enum():
                 return self.template(Hosted(getattr, (type(value), value._name_)))
             case External() | type():
-                return ["object", self.b.reference(value)]
+                return ["object", self.e.reference(value)]
             case _ if callable(value) and not isinstance(value, Abstract):
-                return ["object", self.b.reference(value)]
+                return ["object", self.e.reference(value)]
             case _ if value is NotImplemented:
                 return ["object", "builtins:NotImplemented"]
             case None | str():
@@ -96,7 +96,7 @@ class Export:
         if issubclass(kind, tuple) and not kind.__new__.__module__.startswith("namedtuple_"):
             # Its own `__new__` has run once already.
             return ["call", "builtins:tuple.__new__", self.template(kind), ["tuple", *fields]]
-        return ["call", self.b.reference(kind), *fields]
+        return ["call", self.e.reference(kind), *fields]
 
     def _contents(self, held: Value) -> Template:
         if not isinstance(held, lists.Growing):
@@ -154,14 +154,14 @@ def _is_argument_view(value: Value) -> bool:
     )
 
 
-def emit_return(b: Builder, value: Value) -> None:
-    export = Export(b)
+def emit_return(e: Emitter, value: Value) -> None:
+    export = Export(e)
     template = export.template(value)
-    b.emit(Return(template, tuple(operand for operand, _ in export.operands)))
+    e.emit(Return(template, tuple(operand for operand, _ in export.operands)))
 
 
 def call_python(
-    b: Builder, function: Any, *args: Value, writes: Sequence[Array] = (), **keywords: Value
+    e: Emitter, function: Any, *args: Value, writes: Sequence[Array] = (), **keywords: Value
 ) -> None:
     """Emits a call of `function` in the Python interpreter, whose result is dropped.
 
@@ -171,11 +171,11 @@ def call_python(
     call = Hosted(function, args)
     if keywords:
         call = Hosted(call_with_keywords, (function, args, tuple(keywords.items())))
-    export = Export(b, writes)
+    export = Export(e, writes)
     for array in writes:
-        b.will_write(array)
+        e.will_write(array)
         export.template(array)
     outputs = tuple(x for x, _ in export.operands if isinstance(x, Window))
     template = export.template(call)
     inputs = tuple(operand for operand, _ in export.operands)[len(outputs) :]
-    b.emit(Callback(inputs, outputs, template))
+    e.emit(Callback(inputs, outputs, template))

@@ -12,9 +12,9 @@ from typing import Any
 
 from headrace.expr import FALSE, Expr, equal, index, negate
 from headrace.frontend import iteration, lists
-from headrace.frontend.builder import Builder
 from headrace.frontend.choices import by_tag, named
 from headrace.frontend.control import ListGrows, branch, operate
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.functions import Frame, Function, positional_names
 from headrace.frontend.joins import Variable
 from headrace.frontend.liveness import assigned_by
@@ -59,10 +59,10 @@ _FEATURES = {
 
 
 class Evaluator:
-    def __init__(self, b: Builder, function: Function, frame: Frame) -> None:
-        self.b, self.function, self.frame = b, function, frame
+    def __init__(self, e: Emitter, function: Function, frame: Frame) -> None:
+        self.e, self.function, self.frame = e, function, frame
         self._blamed: Unsupported | None = None
-        self._callers = b.source.frames
+        self._callers = e.source.frames
 
     @contextmanager
     def at(self, node: ast.expr | ast.stmt) -> Iterator[None]:
@@ -88,12 +88,12 @@ class Evaluator:
 
     def note_line(self, node: ast.expr | ast.stmt) -> None:
         if self.function.file is not None:
-            self.b.source = Source(self.function.file, node.lineno, self._frames(node))
+            self.e.source = Source(self.function.file, node.lineno, self._frames(node))
 
     def _note_part(self, node: ast.expr) -> None:
         """Reports go by statements and calls, but a traceback names the very line of a part."""
-        if self.function.file is not None and self.b.source.frames != self._frames(node):
-            self.b.source = replace(self.b.source, frames=self._frames(node))
+        if self.function.file is not None and self.e.source.frames != self._frames(node):
+            self.e.source = replace(self.e.source, frames=self._frames(node))
 
     def _frames(self, node: ast.expr | ast.stmt) -> tuple[tracebacks.Frame, ...]:
         assert self.function.file is not None
@@ -125,7 +125,7 @@ class Evaluator:
         return number(self.condition(node), bool)
 
     def truth(self, value: Value) -> Expr:
-        return as_scalar(self.b.call(operator.truth, value)).expr
+        return as_scalar(self.e.call(operator.truth, value)).expr
 
     def _short_circuit(self, parts: Sequence[Callable[[], Value]], is_and: bool) -> Value:
         first = parts[0]()
@@ -135,7 +135,7 @@ class Evaluator:
         rest = partial(self._short_circuit, parts[1:], is_and)
         decided = not is_and if getattr(first, "kind", None) is bool else first
         sides = (rest, lambda: decided) if is_and else (lambda: decided, rest)
-        return branch(self.b, test, *sides)
+        return branch(self.e, test, *sides)
 
     # Names
 
@@ -143,8 +143,8 @@ class Evaluator:
         variable = self.frame.variable(node.id)
         if variable is None:
             return self.function.outer_name(node.id)
-        value = self.b.state.get(variable, UNBOUND)
-        return operate(self.b, lambda: self._without_missing(value, node.id))
+        value = self.e.state.get(variable, UNBOUND)
+        return operate(self.e, lambda: self._without_missing(value, node.id))
 
     def _without_missing(self, value: Value, name: str) -> Value:
         kept = {}
@@ -156,28 +156,28 @@ class Evaluator:
             else:
                 is_bound = negate(equal(value.tag, k)) if isinstance(value, Choice) else FALSE
                 message = f"cannot access local variable '{name}' where it has no value"
-                self.b.check(is_bound, UnboundLocalError, message)
+                self.e.check(is_bound, UnboundLocalError, message)
         if len(kept) == len(options_of(value)):
             return value
         tag = by_tag(value.tag, {k: index(place) for place, k in enumerate(kept)})
         return Choice(tag, tuple(kept.values())) if len(kept) > 1 else next(iter(kept.values()))
 
     def assign(self, target: ast.expr, value: Value) -> None:
-        b = self.b
+        e = self.e
         with self.at(target):
             if isinstance(target, ast.Name):
                 self.bind(target.id, value)
             elif isinstance(target, ast.Subscript):
                 owner, key = self.evaluate(target.value), self.evaluate(target.slice)
                 self._note_part(target)
-                b.call(operator.setitem, owner, key, value)
+                e.call(operator.setitem, owner, key, value)
             elif isinstance(target, ast.Tuple | ast.List):
-                items = operate(b, partial(self._unpacked, target.elts, value))
+                items = operate(e, partial(self._unpacked, target.elts, value))
                 for part, item in zip(target.elts, items, strict=True):
                     self.assign(part.value if isinstance(part, ast.Starred) else part, item)
             else:
                 assert isinstance(target, ast.Attribute)
-                b.call(setattr, self.evaluate(target.value), target.attr, value)
+                e.call(setattr, self.evaluate(target.value), target.attr, value)
 
     def bind(self, name: str, value: Value) -> None:
         if (variable := self.frame.variable(name)) is None:
@@ -185,26 +185,26 @@ class Evaluator:
                 f"compiled code cannot assign to {name}, which belongs to the code around it",
                 "Return the new value, or keep it in an array.",
             )
-        self.b.assign(variable, named(self.b, value, name))
+        self.e.assign(variable, named(self.e, value, name))
 
     def _unpacked(self, targets: Sequence[ast.expr], value: Value) -> tuple[Value, ...]:
-        b = self.b
+        e = self.e
         star = next((k for k, x in enumerate(targets) if isinstance(x, ast.Starred)), None)
         if star is None:
-            sequence = iteration.counted(b, value)
+            sequence = iteration.counted(e, value)
             message = f"wrong number of values to unpack (expected {len(targets)}, got {{}})"
-            b.check(equal(sequence.count, len(targets)), ValueError, message, sequence.count)
+            e.check(equal(sequence.count, len(targets)), ValueError, message, sequence.count)
             return tuple(sequence.at(index(k)) for k in range(len(targets)))
-        items = iteration.unpack(b, value)
+        items = iteration.unpack(e, value)
         if (end := len(items) - len(targets) + star + 1) < star:
             raise Raises(ValueError("not enough values to unpack"))
-        return (*items[:star], lists.new_list(b, items[star:end]), *items[end:])
+        return (*items[:star], lists.new_list(e, items[star:end]), *items[end:])
 
     def forget(self, frame: Frame, is_dead: Callable[[str], bool]) -> None:
         """Drops variables that nothing will read, so that they are not carried any further."""
-        self.b.state = {
+        self.e.state = {
             key: value
-            for key, value in self.b.state.items()
+            for key, value in self.e.state.items()
             if not (isinstance(key, Variable) and key.scope is frame and is_dead(key.name))
         }
 
@@ -219,9 +219,9 @@ class Evaluator:
 
     def _operate(self, op: ast.AST, *operands: Value) -> Value:
         if isinstance(op, ast.In | ast.NotIn):
-            found = self.b.call(operator.contains, *reversed(operands))
+            found = self.e.call(operator.contains, *reversed(operands))
             return found if isinstance(op, ast.In) else number(negate(self.truth(found)), bool)
-        return self.b.call(getattr(operator, OPERATORS[type(op)]), *operands)
+        return self.e.call(getattr(operator, OPERATORS[type(op)]), *operands)
 
     def _eval_binop(self, node: ast.BinOp) -> Value:
         operands = self.evaluate(node.left), self.evaluate(node.right)
@@ -244,7 +244,7 @@ class Evaluator:
             right = node.comparators[k]
             if isinstance(right, ast.Set) and isinstance(node.ops[k], ast.In | ast.NotIn):
                 right = ast.copy_location(ast.Tuple(right.elts, ast.Load()), right)
-                operate(self.b, partial(_require_hashable, self.b, operands[k]))
+                operate(self.e, partial(_require_hashable, self.e, operands[k]))
             operands[k + 1 :] = [self.evaluate(right)]
             return self._operate(node.ops[k], *operands[k:])
 
@@ -252,15 +252,15 @@ class Evaluator:
 
     def _eval_ifexp(self, node: ast.IfExp) -> Value:
         sides = (partial(self.evaluate, side) for side in (node.body, node.orelse))
-        return branch(self.b, self.condition(node.test), *sides)
+        return branch(self.e, self.condition(node.test), *sides)
 
     def _eval_attribute(self, node: ast.Attribute) -> Value:
-        return self.b.call(getattr, self.evaluate(node.value), node.attr)
+        return self.e.call(getattr, self.evaluate(node.value), node.attr)
 
     def _eval_subscript(self, node: ast.Subscript) -> Value:
         operands = self.evaluate(node.value), self.evaluate(node.slice)
         self._note_part(node)
-        return self.b.call(operator.getitem, *operands)
+        return self.e.call(operator.getitem, *operands)
 
     def _eval_slice(self, node: ast.Slice) -> Value:
         return slice(*(x and self.evaluate(x) for x in (node.lower, node.upper, node.step)))
@@ -268,7 +268,7 @@ class Evaluator:
     def _eval_call(self, node: ast.Call) -> Value:
         callee = self.evaluate(node.func)
         args, keywords = self._call_arguments(node, self.evaluate)
-        return self.b.call(callee, *args, **keywords)
+        return self.e.call(callee, *args, **keywords)
 
     def _call_arguments(
         self, node: ast.Call, evaluate: Callable[[ast.expr], Value]
@@ -293,9 +293,9 @@ class Evaluator:
                 items.append(self.evaluate(node))
         return items
 
-    def _spread(self, node: ast.expr, spread: Callable[[Builder, Value], Sequence[Value]]) -> Any:
+    def _spread(self, node: ast.expr, spread: Callable[[Emitter, Value], Sequence[Value]]) -> Any:
         value = self.evaluate(node)
-        items = operate(self.b, lambda: tuple(spread(self.b, value)))
+        items = operate(self.e, lambda: tuple(spread(self.e, value)))
         if isinstance(items, Choice):
             raise NeedsConstant("the number of items", items.tag)
         return items
@@ -306,7 +306,7 @@ class Evaluator:
             if key is None:
                 pairs.update(self._spread(value, lists.contents))
             else:
-                constant = lists.as_key(self.b, self.evaluate(key))
+                constant = lists.as_key(self.e, self.evaluate(key))
                 pairs[constant] = self.evaluate(value)
         return pairs
 
@@ -314,11 +314,11 @@ class Evaluator:
         return tuple(self._items(node.elts))
 
     def _eval_list(self, node: ast.List) -> Value:
-        return lists.new_list(self.b, self._items(node.elts))
+        return lists.new_list(self.e, self._items(node.elts))
 
     def _eval_dict(self, node: ast.Dict) -> Value:
         pairs = self._pairs(list(zip(node.keys, node.values, strict=True)))
-        return lists.new_list(self.b, list(pairs.items()), dict)
+        return lists.new_list(self.e, list(pairs.items()), dict)
 
     def _eval_joinedstr(self, node: ast.JoinedStr) -> Value:
         pattern, values = "", []
@@ -330,7 +330,7 @@ class Evaluator:
                 values += [self.evaluate(part.value), *([] if isinstance(spec, str) else [spec])]
             else:
                 pattern += self.evaluate(part).replace("{", "{{").replace("}", "}}")
-        return self.b.call(str.format, pattern, *values)
+        return self.e.call(str.format, pattern, *values)
 
     # Inner scopes
 
@@ -338,13 +338,13 @@ class Evaluator:
         spec, names = node.args, positional_names(node)
         given = [*zip(names[len(names) - len(spec.defaults) :], spec.defaults, strict=True)]
         given += [(x.arg, y) for x, y in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if y]
-        values = {name: named(self.b, self.evaluate(default), name) for name, default in given}
+        values = {name: named(self.e, self.evaluate(default), name) for name, default in given}
         defaults = {name: partial(values.__getitem__, name) for name in values}
-        outer, born = self.function, self.b.oracle.tick()
+        outer, born = self.function, self.e.oracle.tick()
         return replace(outer, definition=node, defaults=defaults, parent=self.frame, born=born)
 
     def _eval_generatorexp(self, node: ast.GeneratorExp | ast.ListComp | ast.DictComp) -> Value:
-        b, first = self.b, self.evaluate(node.generators[0].iter)
+        e, first = self.e, self.evaluate(node.generators[0].iter)
         names = frozenset().union(*(assigned_by(clause.target) for clause in node.generators))
         is_captured = any(isinstance(x, ast.Lambda) for x in ast.walk(node))
         parts = [node.key, node.value] if isinstance(node, ast.DictComp) else None
@@ -352,7 +352,7 @@ class Evaluator:
 
         def run(body: iteration.Body) -> None:
             inner = copy.copy(self)
-            inner.frame = Frame(b.oracle.tick(), names, self.frame)
+            inner.frame = Frame(e.oracle.tick(), names, self.frame)
             with self.at(node):
                 try:
                     inner._clauses(node.generators, first, element, body, is_captured)
@@ -360,7 +360,7 @@ class Evaluator:
                     self._blamed = inner._blamed if inner._blamed is error else self._blamed
                     raise
 
-        return iteration.Iterator(run=run, born=b.oracle.tick())
+        return iteration.Iterator(run=run, born=e.oracle.tick())
 
     def _clauses(
         self,
@@ -374,7 +374,7 @@ class Evaluator:
 
         def filtered(tests: Sequence[ast.expr]) -> None:
             if tests:
-                branch(self.b, self.condition(tests[0]), partial(filtered, tests[1:]), lambda: None)
+                branch(self.e, self.condition(tests[0]), partial(filtered, tests[1:]), lambda: None)
             elif rest:
                 self._clauses(rest, self.evaluate(rest[0].iter), element, body, is_captured)
             else:
@@ -387,18 +387,18 @@ class Evaluator:
                 self.forget(self.frame, assigned_by(clause.target).__contains__)
 
         operate(
-            self.b, lambda: iteration.for_each(self.b, iterable, each, loop_name(clause.target))
+            self.e, lambda: iteration.for_each(self.e, iterable, each, loop_name(clause.target))
         )
 
     def _eval_listcomp(self, node: ast.ListComp) -> Mutable:
-        return iteration.collect(self.b, self._eval_generatorexp(node))
+        return iteration.collect(self.e, self._eval_generatorexp(node))
 
     def _eval_dictcomp(self, node: ast.DictComp) -> Value:
-        return self.b.call(dict, self._eval_generatorexp(node))
+        return self.e.call(dict, self._eval_generatorexp(node))
 
 
-def _require_hashable(b: Builder, value: Value) -> None:
-    if not is_number(value) and isinstance(value := b.definite(value), Array | Mutable):
+def _require_hashable(e: Emitter, value: Value) -> None:
+    if not is_number(value) and isinstance(value := e.definite(value), Array | Mutable):
         raise Raises(TypeError(f"unhashable type: '{describe(value)}'"))
 
 

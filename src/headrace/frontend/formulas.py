@@ -12,27 +12,27 @@ from headrace.expr import (
     negate,
     select,
 )
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.signals import PathEnds, Unsupported
 from headrace.ir import Alloc, Block, Branch, Check, Leave, Let, Region, State, Tasklet, effects
 
 
-def formula_of(b: Builder, what: str, compute: Callable[[], Expr]) -> Expr:
+def formula_of(e: Emitter, what: str, compute: Callable[[], Expr]) -> Expr:
     """What `compute` gives, in the symbols outside it. `what` names that code for the user.
 
     Its checks are dropped: an operation that Python would refuse gives what NumPy's does.
     """
-    start, evaluation = b.checkpoint(), _Evaluation(what)
+    start, evaluation = e.checkpoint(), _Evaluation(what)
     try:
-        with b.inside([]) as drafts, b.with_error_modes(None):
+        with e.inside([]) as drafts, e.with_error_modes(None):
             result = compute()
-        if b.has_changed(start):
+        if e.has_changed(start):
             raise evaluation.refusal("changes a variable or a list outside it")
     except PathEnds:
         raise evaluation.refusal("always raises an exception") from None
     finally:
-        b.state = start.state
-    evaluation.run(b.finish(drafts), TRUE)
+        e.state = start.state
+    evaluation.run(e.finish(drafts), TRUE)
     return evaluation.value(result)
 
 

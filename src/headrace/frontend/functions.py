@@ -7,7 +7,7 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.inputs import Inputs, Path
 from headrace.frontend.joins import Variable
 from headrace.frontend.lists import new_list
@@ -20,7 +20,7 @@ from headrace.runtime.probes import Access, Test
 
 @dataclass(eq=False)
 class Frame:
-    """The local variables of one call or comprehension. Their values are in the builder's state."""
+    """The local variables of one call or comprehension. Their values are in the emitter's state."""
 
     born: int
     locals: frozenset[str]
@@ -59,13 +59,13 @@ class Function(Scoped):
             raise Raises(TypeError(f"{self.name}() {error}")) from None
 
     def bind(
-        self, b: Builder, args: Sequence[Value], keywords: Mapping[str, Value]
+        self, e: Emitter, args: Sequence[Value], keywords: Mapping[str, Value]
     ) -> dict[str, Value]:
         given = self.matched(args, keywords)
         values = {name: get() for name, get in self.defaults.items() if name not in given.arguments}
         given.apply_defaults()
         if rest := self.definition.args.kwarg:
-            values[rest.arg] = new_list(b, [*given.arguments[rest.arg].items()], dict)
+            values[rest.arg] = new_list(e, [*given.arguments[rest.arg].items()], dict)
         return given.arguments | values
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from headrace.expr import Expr, Symbol, all_of, apply, at_most, is_supported, less
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.signals import NeedsDialect, Unsupported
 from headrace.frontend.values import (
     PYTHON_TYPES,
@@ -116,8 +116,8 @@ def is_builtin_code(function: FunctionType) -> bool:
 class Inputs:
     code_test = Test.EQUAL
 
-    def __init__(self, b: Builder, roots: Sequence[Any], specialization: Specialization) -> None:
-        self.b, self.roots, self.specialization = b, roots, specialization
+    def __init__(self, e: Emitter, roots: Sequence[Any], specialization: Specialization) -> None:
+        self.e, self.roots, self.specialization = e, roots, specialization
         self.probes: list[Probe] = []
         self.found: list[Any] = []
         self.parameters: list[Container | Symbol] = []
@@ -131,7 +131,7 @@ class Inputs:
         given = (*roots[0], *roots[1].values())
         arrays = (x for x in given if isinstance(x, np.ndarray) and x.ndim)
         self._is_large = any(
-            x.size >= b.thresholds.large_array or len(x) >= b.thresholds.long_axis for x in arrays
+            x.size >= e.thresholds.large_array or len(x) >= e.thresholds.long_axis for x in arrays
         )
 
     def follow(self, parent: int, access: Access, key: Any) -> Any:
@@ -337,11 +337,11 @@ class Inputs:
             )
         if is_wide_integer(found):
             raise BadArgument(OverflowError(f"{name} does not fit in 64 bits: {found}"))
-        symbol = self.b.names.symbol(name, scalar_type(type(found)))
-        self.b.oracle.example[symbol] = found if symbol.type.is_inexact else int(found)
+        symbol = self.e.names.symbol(name, scalar_type(type(found)))
+        self.e.oracle.example[symbol] = found if symbol.type.is_inexact else int(found)
         self._add(path, Test.SCALAR, symbol)
         if type(found) is int and abs(found) < MODEST and self._may_bound_integers():
-            self.b.oracle.guard_on_entry(all_of([less(-MODEST, symbol), less(symbol, MODEST)]))
+            self.e.oracle.guard_on_entry(all_of([less(-MODEST, symbol), less(symbol, MODEST)]))
         return Scalar(symbol, type(found))
 
     def _may_bound_integers(self) -> bool:
@@ -379,13 +379,13 @@ class Inputs:
 
     def _container(self, path: Path, found: Any, name: str, is_variable: bool) -> Container:
         sizes = [self._size(f"{name}_n{axis}", n) for axis, n in enumerate(found.shape)]
-        is_table = not is_variable and found.size <= self.b.thresholds.small_table
+        is_table = not is_variable and found.size <= self.e.thresholds.small_table
         shape = tuple(self._extent(size, is_table) for size in sizes)
-        container = Container(self.b.names.fresh(name), element_type(found.dtype), shape)
+        container = Container(self.e.names.fresh(name), element_type(found.dtype), shape)
         return self._laid_out(container, found)
 
     def _laid_out(self, container: Container, found: Any) -> Container:
-        oracle, flags, order = self.b.oracle, probes.array_flags(found), range(found.ndim)
+        oracle, flags, order = self.e.oracle, probes.array_flags(found), range(found.ndim)
         if flags & (probes.C_ORDER | probes.F_ORDER):
             return replace(container, order=tuple(order[:: -1 if flags & probes.F_ORDER else 1]))
         name, steps = stem(container.name), [stride // found.itemsize for stride in found.strides]
@@ -400,15 +400,15 @@ class Inputs:
         return replace(container, order=tuple(axes), given_strides=strides)
 
     def _size(self, name: str, value: int) -> Symbol:
-        symbol = self.b.names.symbol(name)
-        self.b.oracle.example[symbol] = value
+        symbol = self.e.names.symbol(name)
+        self.e.oracle.example[symbol] = value
         self.symbols.append(symbol)
         return symbol
 
     def _extent(self, size: Symbol, is_table: bool) -> Expr:
-        oracle = self.b.oracle
+        oracle = self.e.oracle
         is_structural = (
-            self._is_large and 0 < oracle.example[size] <= self.b.thresholds.small_extent
+            self._is_large and 0 < oracle.example[size] <= self.e.thresholds.small_extent
         )
         if self.specialization.small_extents and (is_table or is_structural):
             return oracle.fix_on_entry(size)
@@ -422,12 +422,12 @@ class Inputs:
         for k, other in self._buffers.items():
             if np.may_share_memory(found, self.arguments[k]):
                 self.overlapping.append((len(self.parameters), k))
-                aliases |= self.b.sharers(other)
+                aliases |= self.e.sharers(other)
         names = frozenset(alias.container.name for alias in aliases)
         buffer = Buffer(replace(container, aliases=names), 0, frozenset(aliases))
         self._buffers[len(self.parameters)] = buffer
         if aliases:
-            self.b.overlapping += (buffer,)
+            self.e.overlapping += (buffer,)
         return buffer
 
 

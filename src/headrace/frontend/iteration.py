@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from headrace.expr import ONE, ZERO, Expr, Symbol, at_most, floor_divide, index, value_of
 from headrace.frontend import lists, tables
-from headrace.frontend.builder import Builder
 from headrace.frontend.control import ListGrows, loop
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.signals import NeedsConstant, Raises, Unsupported
 from headrace.frontend.values import (
     Array,
@@ -51,30 +51,30 @@ class Iterator(Scoped):
     run: Callable[[Body], None] | None = None
 
 
-def counted(b: Builder, value: Value) -> Counted:
+def counted(e: Emitter, value: Value) -> Counted:
     """`value` as a sequence. This uses up an iterator."""
-    value = b.definite(value)
+    value = e.definite(value)
     match value:
         case Iterator(items=Counted() as items):
-            _use_up(b, value)
+            _use_up(e, value)
             return items
         case Iterator():
-            return replace(counted(b, collect(b, value)), is_read_ahead=True)
+            return replace(counted(e, collect(e, value)), is_read_ahead=True)
         case range():
-            return counted(b, Range(index(value.start), index(value.step), index(len(value))))
+            return counted(e, Range(index(value.start), index(value.step), index(len(value))))
         case Range() if value.step is ONE:
             return Counted(value.count, number, first=value.start)
         case Range():
             return Counted(value.count, lambda k: number(value.start + value.step * k))
         case Array() if value.ndim:
             value.buffer.is_named = True
-            return Counted(value.shape[0], lambda k: _row(b, value, k))
+            return Counted(value.shape[0], lambda k: _row(e, value, k))
         case Table():
-            return Counted(value.numbers.shape[0], lambda k: tables.item(b, value, k))
+            return Counted(value.numbers.shape[0], lambda k: tables.item(e, value, k))
         case Mutable():
-            return _list_items(b, value)
+            return _list_items(e, value)
         case KeysView():
-            return counted(b, tuple(value))
+            return counted(e, tuple(value))
         case tuple() | str():
             return Counted(index(len(value)), lambda k: value[value_of(k)], True)
     if isinstance(value, Array) or is_number(value) or value is None:
@@ -82,82 +82,82 @@ def counted(b: Builder, value: Value) -> Counted:
     raise Unsupported(f"iteration over {describe(value)} is not supported", "Use a tuple.")
 
 
-def _row(b: Builder, array: Array, k: Expr) -> Value:
+def _row(e: Emitter, array: Array, k: Expr) -> Value:
     if array.ndim == 1:
-        return b.load(array.window.at(k))
+        return e.load(array.window.at(k))
     return array.viewed(array.shape[1:], lambda *rest: (k, *rest))
 
 
-def _list_items(b: Builder, items: Mutable) -> Counted:
-    held = lists.contents(b, items)
+def _list_items(e: Emitter, items: Mutable) -> Counted:
+    held = lists.contents(e, items)
 
     def item(k: Expr) -> Value:
-        now = b.state.get(items, items.initial)
+        now = e.state.get(items, items.initial)
         now = held if now is before else now
         if isinstance(held, lists.Growing) and now is held:
-            return lists.item_at(b, held, k)
+            return lists.item_at(e, held, k)
         if {type(now), type(held)} != {tuple} or len(now) != len(held):
             raise Unsupported("a list may not change its length while a loop runs over it")
         return now[value_of(k)][0] if items.kind is dict else now[value_of(k)]
 
-    before = b.state.get(items, items.initial)
+    before = e.state.get(items, items.initial)
     if isinstance(held, lists.Growing):
         return Counted(as_scalar(held.length).expr, item)
     return Counted(index(len(held)), item, True)
 
 
-def _use_up(b: Builder, iterator: Iterator) -> None:
-    if iterator in b.state or iterator.born < b.loop_started:
+def _use_up(e: Emitter, iterator: Iterator) -> None:
+    if iterator in e.state or iterator.born < e.loop_started:
         raise Unsupported("an iterator may be used only once", "Make a list or a tuple of it.")
-    b.assign(iterator, True)
+    e.assign(iterator, True)
 
 
-def unpack(b: Builder, value: Value, what: str = "the length of this sequence") -> list[Value]:
+def unpack(e: Emitter, value: Value, what: str = "the length of this sequence") -> list[Value]:
     """The items of a sequence whose length is known while compiling."""
     if type(value) is tuple:
         return list(value)
-    items = counted(b, value)
-    count = b.constant(items.count, what)
-    _count_unrolled(b, count, 0)
+    items = counted(e, value)
+    count = e.constant(items.count, what)
+    _count_unrolled(e, count, 0)
     return [items.at(index(k)) for k in range(count)]
 
 
-def collect(b: Builder, iterable: Value) -> Mutable:
+def collect(e: Emitter, iterable: Value) -> Mutable:
     """What `list(iterable)` gives."""
-    result = lists.new_list(b, ())
-    for_each(b, iterable, lambda item: lists.append(b, result, item))
+    result = lists.new_list(e, ())
+    for_each(e, iterable, lambda item: lists.append(e, result, item))
     return result
 
 
-def for_each(b: Builder, iterable: Value, body: Body, name: str = "i") -> None:
-    iterable = b.definite(iterable)
+def for_each(e: Emitter, iterable: Value, body: Body, name: str = "i") -> None:
+    iterable = e.definite(iterable)
     if isinstance(iterable, Iterator) and iterable.run is not None:
-        _use_up(b, iterable)
+        _use_up(e, iterable)
         iterable.run(body)
         return
-    items = counted(b, iterable)
+    items = counted(e, iterable)
 
     def unroll() -> None:
-        count = b.constant(items.count, "the length of a loop that must be unrolled")
-        _count_unrolled(b, count, count)
+        count = e.constant(items.count, "the length of a loop that must be unrolled")
+        _count_unrolled(e, count, count)
         for k in range(count):
             body(items.at(index(k)))
 
     def iterate(symbol: Symbol) -> None:
-        outer = b.unrollable
-        b.unrollable |= {symbol} if _is_short(b, items.count, False) else set()
+        outer = e.unrollable
+        e.unrollable |= {symbol} if _is_short(e, items.count, False) else set()
         try:
             body(items.item(symbol))
         finally:
-            b.unrollable = outer
+            e.unrollable = outer
 
-    now, writes = b.oracle.tick(), len(b.written)
+    now, writes = e.oracle.tick(), len(e.written)
     if items.is_static or (value_of(items.count) is not None and value_of(items.count) <= 0):
         unroll()
     else:
         bounds = items.first, items.first + items.count
-        loop_or_unroll(b, items.count, lambda: loop(b, name, bounds, iterate), unroll)
-    if items.is_read_ahead and any(buffer.born < now for buffer in b.written[writes:]):
+        loop_or_unroll(e, items.count, lambda: loop(e, name, bounds, iterate), unroll)
+    if items.is_read_ahead and any(buffer.born < now for buffer in e.written[writes:]):
         raise Unsupported(
             "a loop over zip of a generator may not write to arrays that it could read",
             "Make a list of the generator first.",
@@ -165,29 +165,29 @@ def for_each(b: Builder, iterable: Value, body: Body, name: str = "i") -> None:
 
 
 def loop_or_unroll(
-    b: Builder, count: Expr | None, emit_loop: Callable[[], None], unroll: Callable[[], None]
+    e: Emitter, count: Expr | None, emit_loop: Callable[[], None], unroll: Callable[[], None]
 ) -> None:
     """Emits a loop of `count` iterations, unless its body needs their numbers while compiling."""
     while True:
-        start = b.checkpoint()
+        start = e.checkpoint()
         try:
             return emit_loop()
         except NeedsConstant as need:
-            b.rollback(start)
-            is_countable = count is None or b.oracle.constant(count) is not None
-            if b.oracle.age(need.value) < start.time or not is_countable:
+            e.rollback(start)
+            is_countable = count is None or e.oracle.constant(count) is not None
+            if e.oracle.age(need.value) < start.time or not is_countable:
                 raise
             try:
                 return unroll()
             except NeedsConstant:
                 raise need from None
         except ListGrows as growth:
-            b.rollback(start)
+            e.rollback(start)
             later = [(held, growth.after) for held in options_of(growth.after[growth.items])]
             holds_arrays = any(_holds_arrays(held) for held, _ in later)
-            if count is not None and _is_short(b, count, holds_arrays):
+            if count is not None and _is_short(e, count, holds_arrays):
                 return unroll()
-            lists.start_growing(b, growth.items, later)
+            lists.start_growing(e, growth.items, later)
 
 
 def _holds_arrays(value: Value) -> bool:
@@ -195,15 +195,15 @@ def _holds_arrays(value: Value) -> bool:
     return any(map(_holds_arrays, inner)) if type(inner) is tuple else isinstance(value, Array)
 
 
-def _is_short(b: Builder, count: Expr, may_guard: bool) -> bool:
-    known = b.oracle.value_in_example(count) if may_guard and b.oracle.may_guard else None
-    known = value_of(b.oracle.normal(count)) if known is None else known
+def _is_short(e: Emitter, count: Expr, may_guard: bool) -> bool:
+    known = e.oracle.value_in_example(count) if may_guard and e.oracle.may_guard else None
+    known = value_of(e.oracle.normal(count)) if known is None else known
     return known is not None and known <= _SHORT_LOOP
 
 
-def _count_unrolled(b: Builder, in_loop: int, new: int) -> None:
-    b.unrolled += max(new, 0)
-    if in_loop > MAX_UNROLLED_PER_LOOP or b.unrolled > MAX_UNROLLED:
+def _count_unrolled(e: Emitter, in_loop: int, new: int) -> None:
+    e.unrolled += max(new, 0)
+    if in_loop > MAX_UNROLLED_PER_LOOP or e.unrolled > MAX_UNROLLED:
         raise Unsupported(
             f"this must be unrolled, and the limit is {MAX_UNROLLED_PER_LOOP} iterations per loop "
             f"and {MAX_UNROLLED} per function",
@@ -211,15 +211,15 @@ def _count_unrolled(b: Builder, in_loop: int, new: int) -> None:
         )
 
 
-def unroll_while(b: Builder, iteration: Callable[[], None]) -> None:
+def unroll_while(e: Emitter, iteration: Callable[[], None]) -> None:
     """Repeats `iteration` until it ends the path."""
     for count in range(1, MAX_UNROLLED_PER_LOOP + 2):
-        _count_unrolled(b, count, 1)
+        _count_unrolled(e, count, 1)
         iteration()
 
 
-def range_count(b: Builder, start: Expr, stop: Expr, step: Expr) -> Expr:
+def range_count(e: Emitter, start: Expr, stop: Expr, step: Expr) -> Expr:
     """The length of `range(start, stop, step)`, or some number below zero if it is empty."""
-    if b.fork(at_most(1, step)):
+    if e.fork(at_most(1, step)):
         return floor_divide(stop - start - 1, step) + 1
     return floor_divide(start - stop - 1, -step) + 1

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from headrace.expr import INDEX, ZERO, Expr, Type, cast, equal, narrow
-from headrace.frontend.builder import Builder, Checkpoint, Drafts, State
 from headrace.frontend.choices import by_tag, retagged
+from headrace.frontend.emitter import Checkpoint, Drafts, Emitter, State
 from headrace.frontend.layouts import (
     Fixed,
     Layout,
@@ -57,8 +57,8 @@ class Edge:
 class Transfer:
     """Takes values apart into scalars and arrays by their layout, and puts them together again."""
 
-    def __init__(self, b: Builder) -> None:
-        self.b = b
+    def __init__(self, e: Emitter) -> None:
+        self.e = e
 
     def put_scalar(self, path: Path, value: Expr) -> None:
         raise NotImplementedError
@@ -81,12 +81,12 @@ class Transfer:
             if isinstance(plan, Number):
                 carried.setdefault(plan.carrier, {})[k] = cast(as_scalar(option).expr, plan.carrier)
             elif isinstance(plan, Strided | Record):
-                with self.b.inside([]) as stores:
+                with self.e.inside([]) as stores:
                     self._put_option((*path, key), plan, option, state)
                 if isinstance(value, Choice):
-                    self.b.emit(Branch(equal(tag, k), ()), stores, [])
+                    self.e.emit(Branch(equal(tag, k), ()), stores, [])
                 else:
-                    self.b.block.append(stores)
+                    self.e.block.append(stores)
         for cases in carried.values():
             self.put_scalar((*path, ""), by_tag(tag, cases))
         if len(layout) > 1:
@@ -133,12 +133,12 @@ class Transfer:
             return Range(*(as_scalar(part).expr for part in parts))
         if plan.kind in (list, dict):
             reason = "it may be one of several, depending on the path taken" * plan.is_shared
-            return Mutable(plan.kind, self.b.oracle.tick(), parts[0], reason)
+            return Mutable(plan.kind, self.e.oracle.tick(), parts[0], reason)
         return rebuild(plan.kind, parts)
 
     def get_size(self, path: Path) -> Expr:
         size = self.get_scalar(path, INDEX)
-        self.b.oracle.limit(size, (0, 2**48))
+        self.e.oracle.limit(size, (0, 2**48))
         return size
 
 
@@ -150,12 +150,12 @@ def name_of(path: Path) -> str:
 class Join(Transfer):
     """The meeting of paths with `states`, which parted at `start`."""
 
-    def __init__(self, b: Builder, states: Sequence[State], start: Checkpoint) -> None:
-        super().__init__(b)
+    def __init__(self, e: Emitter, states: Sequence[State], start: Checkpoint) -> None:
+        super().__init__(e)
         time = start.time
         self.common: dict[Hashable, Value] = {}
         self.layouts: dict[Hashable, Layout] = {}
-        self.variables = dict(b.loop_variables)
+        self.variables = dict(e.loop_variables)
         self.declarations: Drafts = []
         for key in dict.fromkeys(key for state in states for key in state):
             if getattr(key.scope if isinstance(key, Variable) else key, "born", 0) >= time:
@@ -164,10 +164,10 @@ class Join(Transfer):
             if all(value is before for value in values):
                 self.common[key] = before
                 continue
-            if all(same(value, values[0]) for value in values) and predates(b, values[0], time):
+            if all(same(value, values[0]) for value in values) and predates(e, values[0], time):
                 self.common[key] = values[0]
                 continue
-            layout = layout_of(b, list(zip(values, states, strict=True)), time)
+            layout = layout_of(e, list(zip(values, states, strict=True)), time)
             if len(layout) == 1 and isinstance(only := next(iter(layout.values())), Fixed):
                 self.common[key] = only.value
             else:
@@ -186,7 +186,7 @@ class Join(Transfer):
                 for pair in self._arrays((key,), layout, self._value(key, state), state)
             ]
             for path, buffer in arrays:
-                sharers = self.b.sharers(buffer)
+                sharers = self.e.sharers(buffer)
                 shared = self.aliases.setdefault(path, set())
                 shared |= {other for other in sharers if other.born < time}
                 shared |= {p for p, other in arrays if p != path and buffer.may_alias(other)}
@@ -221,7 +221,7 @@ class Join(Transfer):
         )
 
     def arrive(self, edge: Edge) -> None:
-        with self.b.inside(edge.block):
+        with self.e.inside(edge.block):
             for key, layout in self.layouts.items():
                 self.put((key,), layout, self._value(key, edge.state), edge.state)
 
@@ -233,29 +233,29 @@ class Join(Transfer):
             if last is not None:
                 possible = ["lost", *map(category, options_of(self._value(key, last)))]
             state[key] = self.get((key,), layout, possible)
-        self.b.state = state
+        self.e.state = state
 
     def _variable(self, path: Path, type: Type, storage: Storage = Storage.REGISTER) -> Container:
         """An enclosing loop's container for the same variable serves, so nests need no copies."""
         if (key := (path, type, storage)) not in self.variables:
             suffix = "_ref" if storage is Storage.REFERENCE else ""
-            name = self.b.names.fresh(name_of(path) + suffix)
+            name = self.e.names.fresh(name_of(path) + suffix)
             self.variables[key] = Container(name, type, storage=storage)
-            self.declarations.append(Alloc(self.variables[key], source=self.b.source))
+            self.declarations.append(Alloc(self.variables[key], source=self.e.source))
         return self.variables[key]
 
     def put_scalar(self, path: Path, value: Expr) -> None:
-        self.b.emit(Tasklet(self._variable(path, value.type).at(), value))
+        self.e.emit(Tasklet(self._variable(path, value.type).at(), value))
 
     def get_scalar(self, path: Path, type: Type) -> Expr:
-        return self.b.let(self._variable(path, type).at(), name_of(path))
+        return self.e.let(self._variable(path, type).at(), name_of(path))
 
     def put_array(self, path: Path, layout: Strided, array: Array) -> None:
         for axis, stride in enumerate(layout.strides or ()):
             if stride is None:
                 self.put_scalar((*path, f"_s{axis}"), array.strides[axis])
         reference = self._variable(path, layout.type, Storage.REFERENCE)
-        self.b.emit(Bind(reference.at(), array.window.first))
+        self.e.emit(Bind(reference.at(), array.window.first))
 
     def get_array(self, path: Path, layout: Strided) -> Array:
         strides = tuple(
@@ -263,11 +263,11 @@ class Join(Transfer):
             for axis, stride in enumerate(layout.strides or ())
         )
         shape = tuple(extent for extent in layout.shape if extent is not None)
-        name = self.b.names.fresh(name_of(path))
+        name = self.e.names.fresh(name_of(path))
         container = Container(name, layout.type, shape, layout.order, strides or None)
         aliases = (x if isinstance(x, Buffer) else self._buffers.get(x) for x in self.aliases[path])
         reference = self._variable(path, layout.type, Storage.REFERENCE)
-        buffer = self.b.declare_view(container, reference.at(), filter(None, aliases))
+        buffer = self.e.declare_view(container, reference.at(), filter(None, aliases))
         buffer.is_joined, buffer.is_frozen = True, path in self._frozen
         buffer.is_swapped = layout.is_swapped
         self._buffers[path] = buffer

@@ -17,7 +17,7 @@ from headrace.expr import (
     is_op,
     value_of,
 )
-from headrace.frontend.builder import Builder, State
+from headrace.frontend.emitter import Emitter, State
 from headrace.frontend.signals import Unsupported
 from headrace.frontend.values import (
     Abstract,
@@ -142,17 +142,17 @@ def in_order(categories: Iterable[Hashable]) -> list[Hashable]:
     )
 
 
-def predates(b: Builder, value: Value, time: int) -> bool:
+def predates(e: Emitter, value: Value, time: int) -> bool:
     """Whether `value` means the same outside the code that was emitted since `time`."""
 
     def all_predate(values: Iterable[Value]) -> bool:
-        return all(predates(b, inner, time) for inner in values)
+        return all(predates(e, inner, time) for inner in values)
 
     match value:
         case Expr():
-            return b.oracle.age(value) < time
+            return e.oracle.age(value) < time
         case Scalar():
-            return predates(b, value.expr, time)
+            return predates(e, value.expr, time)
         case Array(window=window):
             geometry = (window.first, *window.shape, *window.steps)
             return value.buffer.born < time and all_predate(geometry)
@@ -169,7 +169,7 @@ def predates(b: Builder, value: Value, time: int) -> bool:
     return all_predate(parts_of(value, {}) or ())
 
 
-def layout_of(b: Builder, samples: Sequence[Sample], time: int) -> Layout:
+def layout_of(e: Emitter, samples: Sequence[Sample], time: int) -> Layout:
     groups: dict[Hashable, list[Sample]] = {}
     for value, state in samples:
         for option in options_of(value):
@@ -187,26 +187,26 @@ def layout_of(b: Builder, samples: Sequence[Sample], time: int) -> Layout:
     for key in in_order(groups):
         group = groups[key]
         first = group[0][0]
-        is_fixed = all(same(first, x) for x, _ in group) and predates(b, first, time)
+        is_fixed = all(same(first, x) for x, _ in group) and predates(e, first, time)
         if isinstance(key, type) and not (is_fixed and len(groups) == 1):
             layout[key] = Number(key, shared or scalar_type(key))
         elif is_fixed:
             layout[key] = Fixed(first)
         elif isinstance(first, Array):
-            layout[key] = _strided(b, [x for x, _ in group], time)
+            layout[key] = _strided(e, [x for x, _ in group], time)
         elif parts_of(first, {}) is not None:
-            layout[key] = _record(b, group, time)
+            layout[key] = _record(e, group, time)
         else:
             reason = f"its value, of type {describe(first)}, was made inside a loop or a branch"
             layout["lost"] = Fixed(Missing(reason))
     return layout
 
 
-def _record(b: Builder, group: Sequence[Sample], time: int) -> Record:
+def _record(e: Emitter, group: Sequence[Sample], time: int) -> Record:
     columns = zip(
         *([(x, state) for x in parts_of(v, state) or ()] for v, state in group), strict=True
     )
-    fields = tuple(layout_of(b, column, time) for column in columns)
+    fields = tuple(layout_of(e, column, time) for column in columns)
     first = group[0][0]
     if not isinstance(first, Mutable):
         return Record(type(first), fields)
@@ -222,22 +222,22 @@ def _holders(mutable: Mutable, state: State) -> int:
     return sum(map(count, state.values()))
 
 
-def _strided(b: Builder, arrays: Sequence[Array], time: int) -> Strided:
+def _strided(e: Emitter, arrays: Sequence[Array], time: int) -> Strided:
     def common(values: Sequence[Expr]) -> Expr | None:
-        known = next((x for x in values if predates(b, x, time)), None)
-        return known if known is not None and all(b.are_equal(known, x) for x in values) else None
+        known = next((x for x in values if predates(e, x, time)), None)
+        return known if known is not None and all(e.are_equal(known, x) for x in values) else None
 
     shape = tuple(map(common, zip(*(array.shape for array in arrays), strict=True)))
     order, strides = memory_order(*arrays), None
-    if not all(is_dense(b, array, order) for array in arrays):
+    if not all(is_dense(e, array, order) for array in arrays):
         strides = tuple(map(common, zip(*(array.strides for array in arrays), strict=True)))
     first = arrays[0]
     return Strided(first.type, shape, order, strides, first.is_writable, first.buffer.is_swapped)
 
 
-def is_dense(b: Builder, array: Array, order: Sequence[int]) -> bool:
+def is_dense(e: Emitter, array: Array, order: Sequence[int]) -> bool:
     """Whether `array` is known to fill its memory without gaps, with its axes in `order`."""
-    normal = b.oracle.normal
+    normal = e.oracle.normal
     return all(
         normal(stride) is normal(dense) or normal(extent) is index(1)
         for stride, dense, extent in zip(

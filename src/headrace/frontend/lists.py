@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from headrace.expr import INDEX, ZERO, Const, Expr, Type, at_most
-from headrace.frontend.builder import Builder, State
 from headrace.frontend.choices import named
 from headrace.frontend.control import branch, loop
+from headrace.frontend.emitter import Emitter, State
 from headrace.frontend.joins import Path, Transfer
 from headrace.frontend.layouts import Fixed, Layout, Record, Sample, Strided, layout_of
 from headrace.frontend.signals import Unsupported
@@ -48,75 +48,75 @@ class Growing(NamedTuple):
     used: tuple[Value, ...]  # How much of each pool.
 
 
-def new_list(b: Builder, items: Sequence[Value], kind: type = list) -> Mutable:
-    return Mutable(kind, b.oracle.tick(), named(b, tuple(items), b.hint))
+def new_list(e: Emitter, items: Sequence[Value], kind: type = list) -> Mutable:
+    return Mutable(kind, e.oracle.tick(), named(e, tuple(items), e.hint))
 
 
-def contents(b: Builder, items: Mutable) -> Value:
+def contents(e: Emitter, items: Mutable) -> Value:
     """A tuple of values, or `Growing`."""
     if not isinstance(items, Mutable):  # A table.
         raise Unsupported(
             "this list cannot be changed, because it belongs to the caller", "Copy it."
         )
     if items.probe is not None:
-        b.objects.inputs.note_items_used(items.probe)
-    return b.definite(b.state.get(items, items.initial))
+        e.objects.inputs.note_items_used(items.probe)
+    return e.definite(e.state.get(items, items.initial))
 
 
-def change(b: Builder, items: Mutable, new: Value) -> None:
+def change(e: Emitter, items: Mutable, new: Value) -> None:
     if items.frozen_because:
         raise Unsupported(
             f"this {items.kind.__name__} cannot be changed, because {items.frozen_because}",
             "Change a copy of it.",
         )
-    b.assign(items, new if isinstance(new, Growing) else named(b, tuple(new), b.hint))
+    e.assign(items, new if isinstance(new, Growing) else named(e, tuple(new), e.hint))
 
 
-def append(b: Builder, items: Mutable, item: Value) -> None:
-    old = contents(b, items)
+def append(e: Emitter, items: Mutable, item: Value) -> None:
+    old = contents(e, items)
     if not isinstance(old, Growing):
-        change(b, items, (*old, item))
+        change(e, items, (*old, item))
         return
-    change(b, items, _Table(b, _widened(b, old, item)).append(item))
+    change(e, items, _Table(e, _widened(e, old, item)).append(item))
 
 
-def overwrite(b: Builder, items: Mutable, row: Expr, item: Value) -> None:
+def overwrite(e: Emitter, items: Mutable, row: Expr, item: Value) -> None:
     """Replaces an item of a growing list by a number."""
-    table = _widened(b, contents(b, items), item)
-    change(b, items, table)
-    _Table(b, table, row).put((), table.schema.layout, item, b.state)
+    table = _widened(e, contents(e, items), item)
+    change(e, items, table)
+    _Table(e, table, row).put((), table.schema.layout, item, e.state)
 
 
-def _widened(b: Builder, old: Growing, item: Value) -> Growing:
-    schema = _schema(b, (*old.schema.samples, (item, b.state)))
-    return old if schema.layout == old.schema.layout else _convert(b, old, schema)
+def _widened(e: Emitter, old: Growing, item: Value) -> Growing:
+    schema = _schema(e, (*old.schema.samples, (item, e.state)))
+    return old if schema.layout == old.schema.layout else _convert(e, old, schema)
 
 
-def item_at(b: Builder, table: Growing, row: Expr) -> Value:
-    return _Table(b, table, row).get((), table.schema.layout)
+def item_at(e: Emitter, table: Growing, row: Expr) -> Value:
+    return _Table(e, table, row).get((), table.schema.layout)
 
 
-def start_growing(b: Builder, items: Mutable, later: Sequence[Sample]) -> None:
+def start_growing(e: Emitter, items: Mutable, later: Sequence[Sample]) -> None:
     """Makes `items` a table that can also hold the `later` contents of the list."""
-    old = contents(b, items)
+    old = contents(e, items)
     samples: list[Sample] = []
     schema = None
-    for held, state in ((old, b.state), *later):
+    for held, state in ((old, e.state), *later):
         if isinstance(held, Growing):
             samples, schema = samples + list(held.schema.samples), held.schema
         else:
             samples += ((item, state) for item in held)
-    wider = _schema(b, tuple(samples))
+    wider = _schema(e, tuple(samples))
     change(
-        b, items, _convert(b, old, schema if schema and schema.layout == wider.layout else wider)
+        e, items, _convert(e, old, schema if schema and schema.layout == wider.layout else wider)
     )
 
 
-def _schema(b: Builder, samples: tuple[Sample, ...]) -> Schema:
-    layout = _as_copies(layout_of(b, samples, _ONLY_ARGUMENTS))
-    start, survey = b.checkpoint(), _Survey(b)
+def _schema(e: Emitter, samples: tuple[Sample, ...]) -> Schema:
+    layout = _as_copies(layout_of(e, samples, _ONLY_ARGUMENTS))
+    start, survey = e.checkpoint(), _Survey(e)
     survey.get((), layout)
-    b.rollback(start)
+    e.rollback(start)
     return Schema(samples, layout, tuple(survey.columns), tuple(survey.pools))
 
 
@@ -137,49 +137,49 @@ def _as_copies(layout: Layout) -> Layout:
     return copied
 
 
-def _convert(b: Builder, old: Value, schema: Schema) -> Growing:
+def _convert(e: Emitter, old: Value, schema: Schema) -> Growing:
     def empty(columns: tuple[Column, ...]) -> tuple[Array, ...]:
-        return tuple(b.allocate((ZERO,), type) for _, type in columns)
+        return tuple(e.allocate((ZERO,), type) for _, type in columns)
 
     table = Growing(schema, 0, empty(schema.columns), empty(schema.pools), (0,) * len(schema.pools))
     if not isinstance(old, Growing):
         for item in old:
-            table = _Table(b, table).append(item)
+            table = _Table(e, table).append(item)
         return table
-    new = Mutable(list, b.oracle.tick(), table)
+    new = Mutable(list, e.oracle.tick(), table)
     rows = ZERO, as_scalar(old.length).expr
-    loop(b, "row", rows, lambda row: append(b, new, item_at(b, old, row)))
-    converted: Growing = contents(b, new)
+    loop(e, "row", rows, lambda row: append(e, new, item_at(e, old, row)))
+    converted: Growing = contents(e, new)
     return converted
 
 
 class _Survey(Transfer):
     """Finds the columns that a layout needs."""
 
-    def __init__(self, b: Builder) -> None:
-        super().__init__(b)
+    def __init__(self, e: Emitter) -> None:
+        super().__init__(e)
         self.columns: list[Column] = []
         self.pools: list[Column] = []
 
     def get_scalar(self, path: Path, type: Type) -> Expr:
         self.columns.append((path, type))
-        return self.b.names.symbol("item", type)
+        return self.e.names.symbol("item", type)
 
     def get_array(self, path: Path, layout: Strided) -> Array:
         self.columns.append(((*path, "_offset"), INDEX))
         self.pools.append((path, layout.type))
-        return self.b.allocate((), layout.type)
+        return self.e.allocate((), layout.type)
 
 
 class _Table(Transfer):
-    def __init__(self, b: Builder, table: Growing, row: Expr | None = None) -> None:
-        super().__init__(b)
+    def __init__(self, e: Emitter, table: Growing, row: Expr | None = None) -> None:
+        super().__init__(e)
         self.table = table
         self.row = as_scalar(table.length).expr if row is None else row
 
     def append(self, item: Value) -> Growing:
-        b, table = self.b, self.table
-        sizes = _Sizes(b)
+        e, table = self.e, self.table
+        sizes = _Sizes(e)
         sizes.measure(table.schema.layout, item)
         needed = [
             as_scalar(used).expr + sizes.of.get(pool, ZERO)
@@ -193,19 +193,19 @@ class _Table(Transfer):
         self.table = table._replace(columns=columns, pools=pools)
         for path, type in table.schema.columns:  # The options that it does not take are read too.
             self.put_scalar(path, Const(0, type))
-        self.put((), table.schema.layout, item, b.state)
+        self.put((), table.schema.layout, item, e.state)
         return self.table._replace(length=number(self.row + 1), used=tuple(map(number, needed)))
 
     def _reserve(self, array: Array, used: Expr, needed: Expr) -> Array:
-        b = self.b
+        e = self.e
 
         def larger() -> Array:
-            new = b.allocate((2 * needed + 14,), array.type)
-            with b.each((used,)) as (i,):
-                b.emit(Tasklet(new.window.at(i), array.window.at(i)))
+            new = e.allocate((2 * needed + 14,), array.type)
+            with e.each((used,)) as (i,):
+                e.emit(Tasklet(new.window.at(i), array.window.at(i)))
             return new
 
-        reserved: Array = branch(b, at_most(needed, array.shape[0]), lambda: array, larger)
+        reserved: Array = branch(e, at_most(needed, array.shape[0]), lambda: array, larger)
         return reserved
 
     def _put_option(self, path: Path, plan: Strided | Record, value: Value, state: State) -> None:
@@ -217,20 +217,20 @@ class _Table(Transfer):
         return self.table.columns[self.table.schema.columns.index((path, type))]
 
     def put_scalar(self, path: Path, value: Expr) -> None:
-        self.b.emit(Tasklet(self._cell(path, value.type).window.at(self.row), value))
+        self.e.emit(Tasklet(self._cell(path, value.type).window.at(self.row), value))
 
     def get_scalar(self, path: Path, type: Type) -> Expr:
-        return self.b.let(self._cell(path, type).window.at(self.row), "item")
+        return self.e.let(self._cell(path, type).window.at(self.row), "item")
 
     def put_array(self, path: Path, layout: Strided, array: Array) -> None:
-        b, k = self.b, self.table.schema.pools.index((path, layout.type))
+        e, k = self.e, self.table.schema.pools.index((path, layout.type))
         offset = as_scalar(self.table.used[k]).expr
         self.put_scalar((*path, "_offset"), offset)
         dense = Container("", array.type, array.shape, layout.order)
-        with b.each(array.shape) as indices:
+        with e.each(array.shape) as indices:
             target = self.table.pools[k].window.at(offset + dense.offset(indices))
-            b.emit(Tasklet(target, b.read(array, *indices)))
-        for buffer in b.sharers(array.buffer):
+            e.emit(Tasklet(target, e.read(array, *indices)))
+        for buffer in e.sharers(array.buffer):
             buffer.is_frozen = True
 
     def get_array(self, path: Path, layout: Strided) -> Array:
@@ -238,7 +238,7 @@ class _Table(Transfer):
         offset = self.get_scalar((*path, "_offset"), INDEX)
         shape = [extent for extent in layout.shape if extent is not None]
         start = pool.viewed((), lambda: [offset])
-        item = self.b.reinterpret(start, self.b.container(shape, layout.type))
+        item = self.e.reinterpret(start, self.e.container(shape, layout.type))
         item.buffer.is_frozen, item.buffer.is_swapped = True, layout.is_swapped
         return item
 
@@ -246,14 +246,14 @@ class _Table(Transfer):
 class _Sizes(Transfer):
     """Finds how many elements an item adds to each pool."""
 
-    def __init__(self, b: Builder) -> None:
-        super().__init__(b)
+    def __init__(self, e: Emitter) -> None:
+        super().__init__(e)
         self.of: dict[Column, Expr] = {}
 
     def measure(self, layout: Layout, item: Value) -> None:
-        start = self.b.checkpoint()
-        self.put((), layout, item, self.b.state)
-        self.b.rollback(start)
+        start = self.e.checkpoint()
+        self.put((), layout, item, self.e.state)
+        self.e.rollback(start)
 
     def put_scalar(self, path: Path, value: Expr) -> None:
         pass
@@ -262,22 +262,22 @@ class _Sizes(Transfer):
         self.of[path, layout.type] = array.size
 
 
-def as_key(b: Builder, key: Value) -> Hashable:
+def as_key(e: Emitter, key: Value) -> Hashable:
     """The constant that a dictionary's key must be."""
-    key = b.definite(key)
+    key = e.definite(key)
     if isinstance(key, Scalar) and not key.expr.type.is_inexact:
-        key = b.constant(key.expr, "the key of a dictionary")
+        key = e.constant(key.expr, "the key of a dictionary")
     if not is_static(key):
         raise Unsupported("the keys of a dictionary must be constants", "Use an array.")
-    _require_plain_hash(b, key)
+    _require_plain_hash(e, key)
     constant: Hashable = key
     return constant
 
 
-def _require_plain_hash(b: Builder, key: Value) -> None:
+def _require_plain_hash(e: Emitter, key: Value) -> None:
     """A dictionary is searched while compiling, which must run none of the user's code."""
     for name in ("__eq__", "__hash__"):
-        if isinstance(getattr(b.objects.special(key, name), "function", None), External):
+        if isinstance(getattr(e.objects.special(key, name), "function", None), External):
             raise Unsupported(f"a key of a dictionary cannot have its own {name}", "Use a tuple.")
     for item in key if isinstance(key, tuple) else ():
-        _require_plain_hash(b, item)
+        _require_plain_hash(e, item)

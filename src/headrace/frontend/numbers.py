@@ -24,8 +24,8 @@ from headrace.expr import (
     equal,
     negate,
 )
-from headrace.frontend.builder import Builder
 from headrace.frontend.choices import by_tag
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.signals import Raises, Unsupported
 from headrace.frontend.values import (
     Array,
@@ -51,22 +51,22 @@ def for_options(value: Value, convert: Callable[[Value, Expr], Expr]) -> Expr:
     return by_tag(value.tag, cases)
 
 
-def convert(b: Builder, value: Value, type: Type, checks_numpy: bool = False) -> Expr:
+def convert(e: Emitter, value: Value, type: Type, checks_numpy: bool = False) -> Expr:
     """A number as `type`. A Python number must fit; a NumPy one only if `checks_numpy`."""
 
     def one(option: Value, excused: Expr) -> Expr:
         if not is_number(option):
             raise Unsupported(f"a number is needed here, not {describe(option)}")
         if kind_of(option) is complex and type.kind not in "bc":
-            b.check(excused, TypeError, "a complex number cannot be converted to a real one")
+            e.check(excused, TypeError, "a complex number cannot be converted to a real one")
         if kind_of(option) is int and is_static(option) and not type.is_integer:
             return Const(option, type)
         if type is UINT64 and kind_of(option) is int and is_static(option) and option >= 2**63:
-            b.check(excused if option >= 2**64 else TRUE, OverflowError, "integer too large")
+            e.check(excused if option >= 2**64 else TRUE, OverflowError, "integer too large")
             return Const(option % 2**64, type)
         scalar = as_scalar(option)
         if type.is_integer and (scalar.is_weak or checks_numpy):
-            check_fits(b, scalar.expr, type, excused)
+            check_fits(e, scalar.expr, type, excused)
         is_python_int = scalar.kind is int and type.is_inexact and type.size < 8
         return cast(cast(scalar.expr, FLOAT64) if is_python_int else scalar.expr, type)
 
@@ -77,7 +77,7 @@ def convert(b: Builder, value: Value, type: Type, checks_numpy: bool = False) ->
     ):
         options = map(as_scalar, value.options)
         if all(x.is_weak or checks_numpy or type.holds(x.expr.type) for x in options):
-            check_fits(b, whole, type)
+            check_fits(e, whole, type)
             return cast(whole, type)
     return for_options(value, one)
 
@@ -94,51 +94,51 @@ def as_one_integer(value: Value) -> Expr | None:
     return for_options(value, lambda x, _: cast(as_scalar(x).expr, INDEX))
 
 
-def check_fits(b: Builder, x: Expr, type: Type, excused: Expr = FALSE) -> None:
+def check_fits(e: Emitter, x: Expr, type: Type, excused: Expr = FALSE) -> None:
     low, high = type.limits
     if x.type.kind == "f":
         x = x if x.type.size >= 8 else cast(x, FLOAT64)
-        b.check(any_of([excused, equal(x, x)]), ValueError, "cannot convert float NaN to integer")
+        e.check(any_of([excused, equal(x, x)]), ValueError, "cannot convert float NaN to integer")
         whole = apply("trunc", x)
         inside = [
             apply("less_equal", Const(low, x.type), whole),
             apply("less", whole, Const(high + 1, x.type)),
         ]
     elif x.type.is_integer:
-        least, most = b.oracle.interval(x)
+        least, most = e.oracle.interval(x)
         least, most = max(least, x.type.limits[0]), min(most, x.type.limits[1])
         inside = [apply("less_equal", Const(low, x.type), x)] * (least < low)
         inside += [apply("less_equal", x, Const(high, x.type))] * (most > high)
     else:
         return
     message = f"Python integer {{}} out of bounds for {type.dtype}"
-    b.check(any_of([excused, all_of(inside)]), OverflowError, message, x)
+    e.check(any_of([excused, all_of(inside)]), OverflowError, message, x)
 
 
-def as_index(b: Builder, value: Value, error: type[Exception] = TypeError) -> Expr:
+def as_index(e: Emitter, value: Value, error: type[Exception] = TypeError) -> Expr:
     """What `operator.index` gives."""
     if isinstance(value, Choice) and not all(map(_is_integer, value.options)):
-        value = b.definite(value)
+        value = e.definite(value)
     if isinstance(value, Array) and not value.ndim:
-        value = b.load(b.read(value))
+        value = e.load(e.read(value))
     if not is_number(value) and isinstance(value, External | int):  # By its `__index__`.
-        value = b.call(operator.index, value)
+        value = e.call(operator.index, value)
     if not all(map(_is_integer, options_of(value))):
         raise Raises(error(f"'{describe(value)}' object cannot be interpreted as an integer"))
-    return convert(b, value, INDEX, checks_numpy=True)
+    return convert(e, value, INDEX, checks_numpy=True)
 
 
 def _is_integer(value: Value) -> bool:
     return is_number(value) and issubclass(kind_of(value), int | np.integer)
 
 
-def constant_index(b: Builder, value: Value, what: str) -> int:
+def constant_index(e: Emitter, value: Value, what: str) -> int:
     """An integer that `what` needs while compiling. An argument serves, under a guard."""
-    return int(b.constant(as_index(b, value), what))
+    return int(e.constant(as_index(e, value), what))
 
 
-def constant_flag(b: Builder, value: Value, what: str) -> bool:
-    return bool(value if is_static(value) else b.constant(is_nonzero(as_scalar(value).expr), what))
+def constant_flag(e: Emitter, value: Value, what: str) -> bool:
+    return bool(value if is_static(value) else e.constant(is_nonzero(as_scalar(value).expr), what))
 
 
 def is_nonzero(x: Expr) -> Expr:
@@ -174,10 +174,10 @@ def compare_integers(name: str, x: Value, y: Value, read: Callable[[Value], Expr
     return all_of([negate(is_negative), unsigned])
 
 
-def scalar_of(b: Builder, value: Value) -> Scalar:
+def scalar_of(e: Emitter, value: Value) -> Scalar:
     """A number, or the only element of an array with no dimensions."""
     if isinstance(value, Array):
         if value.ndim:
             raise Raises(TypeError("only 0-dimensional arrays can be converted to Python scalars"))
-        value = b.load(b.read(value))
+        value = e.load(e.read(value))
     return as_scalar(value)

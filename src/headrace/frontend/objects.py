@@ -18,7 +18,7 @@ import numpy as np
 
 from headrace.expr import FALSE, TRUE, Expr, equal
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.exports import call_python
 from headrace.frontend.functions import Function
 from headrace.frontend.inputs import IDENTITY, Inputs, is_trusted, is_users_class
@@ -77,8 +77,8 @@ def is_foreign(function: Any) -> bool:
 
 
 class Objects:
-    def __init__(self, b: Builder, inputs: Inputs) -> None:
-        self.b, self.inputs = b, inputs
+    def __init__(self, e: Emitter, inputs: Inputs) -> None:
+        self.e, self.inputs = e, inputs
         self._owners: dict[str, list[int]] = {}  # For each cached property, the probes of those.
 
     # Classes
@@ -119,7 +119,7 @@ class Objects:
         return member.object
 
     def is_instance(self, value: Value, classes: Value) -> bool:
-        classes = self.b.definite(classes)
+        classes = self.e.definite(classes)
         if isinstance(classes, tuple | UnionType):
             options = classes if isinstance(classes, tuple) else get_args(classes)
             return any(self.is_instance(value, x) for x in options)
@@ -132,7 +132,7 @@ class Objects:
         )
 
     def is_subclass(self, kind: Value, classes: Value) -> bool:
-        classes = self.b.definite(classes)
+        classes = self.e.definite(classes)
         if isinstance(classes, tuple):
             return any(self.is_subclass(kind, x) for x in classes)
         if not isinstance(classes, type | UnionType | External) or not isinstance(kind, type):
@@ -171,14 +171,14 @@ class Objects:
         kind = self.class_of(owner)
         search = partial(self._search, owner, kind, name, is_wanted)
         if isinstance(whole := self.special(owner, "__getattribute__"), Method):
-            search = partial(self.b.call, whole, name)
+            search = partial(self.e.call, whole, name)
         has_fallback = self.defines(kind, "__getattr__")
         value = search() if is_required and not has_fallback else self._unless_missing(search)
         if value is not ABSENT or not has_fallback:
             return value
         if not isinstance(fallback := self.special(owner, "__getattr__"), Method):
             return self._stored(owner, name, is_wanted)
-        compute = partial(self._computed, owner, name, lambda: self.b.call(fallback, name))
+        compute = partial(self._computed, owner, name, lambda: self.e.call(fallback, name))
         return compute() if is_required else self._unless_missing(compute)
 
     def _of_builtin(self, owner: Value, name: str, is_wanted: bool = True) -> Value:
@@ -186,7 +186,7 @@ class Objects:
         for served in (kind, np.generic) if is_number(owner) else (kind,):
             entry = registry.ATTRIBUTES.get((served, name))
             if entry and is_wanted and (hasattr(kind, name) or not issubclass(kind, _DATA)):
-                return Method(entry[0], owner) if entry[1] else self.b.call(entry[0], owner)
+                return Method(entry[0], owner) if entry[1] else self.e.call(entry[0], owner)
         if not isinstance(owner, Abstract):
             return getattr(owner, name, ABSENT)
         if hasattr(self.class_of(owner), name):
@@ -239,7 +239,7 @@ class Objects:
         is_of_class: bool = False,
     ) -> Value:
         """What an entry of a class gives for an instance, or for that class itself."""
-        b, entry, kind = self.b, member.object, owner if is_of_class else self.class_of(owner)
+        e, entry, kind = self.e, member.object, owner if is_of_class else self.class_of(owner)
         if member.probe is None:
             return self._of_library(member, owner, name, is_wanted)
         part = partial(self.inputs.read, member.probe, Access.ATTRIBUTE, name=name)
@@ -256,14 +256,14 @@ class Objects:
         if descriptor in (property, cached_property) and is_of_class:
             return itself
         if descriptor is property:
-            return b.call(part("fget"), owner)
+            return e.call(part("fget"), owner)
         if descriptor is cached_property:
-            return self._cached(owner, name, lambda: b.call(part("func"), owner))
+            return self._cached(owner, name, lambda: e.call(part("func"), owner))
         if is_users_class(descriptor) and not is_foreign(descriptor):
             getter = self.special(itself, "__get__")
             if getter is not ABSENT:
                 instance = None if is_of_class else owner
-                return self._computed(owner, name, lambda: b.call(getter, instance, kind))
+                return self._computed(owner, name, lambda: e.call(getter, instance, kind))
         return self._of_library(member, owner, name, is_wanted)
 
     def _of_library(self, member: Member, owner: Value, name: str, is_wanted: bool) -> Value:
@@ -284,45 +284,45 @@ class Objects:
         if (first := next((k for k in known if self._are_same((k,), (number,))), None)) is None:
             owners.append(first := number)
         key = Variable(None, f"{name}.{first}")
-        if not isinstance(value := self.b.definite(self.b.state.get(key, UNBOUND)), Missing):
+        if not isinstance(value := self.e.definite(self.e.state.get(key, UNBOUND)), Missing):
             return value
 
         def remembered() -> Value:
             value = compute()
-            call_python(self.b, hosted.remember, owner, name, value)
+            call_python(self.e, hosted.remember, owner, name, value)
             return value
 
-        self.b.assign(key, value := self._computed(owner, name, remembered))
+        self.e.assign(key, value := self._computed(owner, name, remembered))
         return value
 
     def _computed(self, owner: Value, name: str, compute: Callable[[], Value]) -> Value:
         """Code that gives an attribute. What does not compile may run as the call starts."""
-        b, start = self.b, self.b.checkpoint()
-        is_first = not b.loop_started and all(x.born for x in b.written)
+        e, start = self.e, self.e.checkpoint()
+        is_first = not e.loop_started and all(x.born for x in e.written)
         try:
             return compute()
         except Unsupported as error:
             if not (isinstance(owner, External) and (is_first or _is_listed(owner.object, name))):
                 error.remedy += f" Or read {name} before any loop or write to an argument."
                 raise
-        b.rollback(start)
+        e.rollback(start)
         return self._stored(owner, name)
 
     def _unless_missing(self, read: Callable[[], Value]) -> Value:
         """`ABSENT` in place of an AttributeError, which must be certain or impossible."""
-        b, start, writes = self.b, self.b.checkpoint(), len(self.b.written)
+        e, start, writes = self.e, self.e.checkpoint(), len(self.e.written)
         value = ABSENT
         with suppress(PathEnds):
             value = read()
-        seen = block_effects(b.finish(start.block[start.length :]))
+        seen = block_effects(e.finish(start.block[start.length :]))
         ends = value is ABSENT and bool(seen.errors)
         if "builtins:AttributeError" not in seen.errors:
             if ends:
                 raise PathEnds
             return value
-        if not ends or len(seen.errors) > 1 or seen.calls_back or len(b.written) > writes:
+        if not ends or len(seen.errors) > 1 or seen.calls_back or len(e.written) > writes:
             raise Unsupported("whether this attribute exists depends on what is computed")
-        b.rollback(start)
+        e.rollback(start)
         return ABSENT
 
     # Identity
@@ -366,7 +366,7 @@ class Objects:
         given = self.inputs.probes_of
         if given(x) and given(y):
             return TRUE if self._are_same(given(x), given(y)) else FALSE
-        origins = [{k for z in self.b.sharers(a.buffer) for k in given(z)} for a in (x, y)]
+        origins = [{k for z in self.e.sharers(a.buffer) for k in given(z)} for a in (x, y)]
         may_be_one = any(self._are_same((j,), (k,)) for j, k in product(*origins))
         if may_be_one or x.buffer.may_alias(y.buffer):
             raise Unsupported("`is` cannot tell arrays apart that may share memory")
@@ -421,7 +421,7 @@ def _as_dict(record: Any) -> Any:
 
 
 @registry.primitive(takes_choices=True)
-def _like(b: Builder, record: Value, items: Value) -> Value:
+def _like(e: Emitter, record: Value, items: Value) -> Value:
     return rebuild(type(record), items)
 
 

@@ -9,10 +9,10 @@ from itertools import zip_longest
 from typing import Any, NoReturn
 
 from headrace.expr import TRUE, Symbol, substitution
-from headrace.frontend.builder import Builder
 from headrace.frontend.calls import Calls
 from headrace.frontend.choices import named
 from headrace.frontend.control import operate, region
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.exports import emit_return
 from headrace.frontend.functions import Function, positional_names, user_function
 from headrace.frontend.inputs import Inputs, Path, Specialization
@@ -77,22 +77,22 @@ def reporting(name: str, place: str) -> Generator[None, None, None]:
 
 class Translator:
     def __init__(self, roots: Sequence[Any], strict: bool, specialization: Specialization) -> None:
-        self.b = b = Builder(Oracle(specialization.guards), strict, specialization.thresholds)
+        self.e = e = Emitter(Oracle(specialization.guards), strict, specialization.thresholds)
         self.inputs = self._inputs(roots, specialization)
-        b.call, b.reference = self._calls().call, self.inputs.reference
-        b.objects = Objects(b, self.inputs)
+        e.call, e.reference = self._calls().call, self.inputs.reference
+        e.objects = Objects(e, self.inputs)
         self._stack: list[Function] = []
 
     def _inputs(self, roots: Sequence[Any], specialization: Specialization) -> Inputs:
-        return Inputs(self.b, roots, specialization)
+        return Inputs(self.e, roots, specialization)
 
     def _calls(self) -> Calls:
-        return Calls(self.b, self.inputs, self._inline)
+        return Calls(self.e, self.inputs, self._inline)
 
     def _executor(
         self, function: Function, finish: Callable[[Value], NoReturn], consume: Body | None = None
     ) -> Executor:
-        return Executor(self.b, function, finish, consume)
+        return Executor(self.e, function, finish, consume)
 
     def run(self) -> Translation:
         inputs = self.inputs
@@ -119,30 +119,30 @@ class Translator:
         self, function: Function, args: Sequence[tuple[str | None, Path]], keywords: dict[str, Path]
     ) -> dict[str, Value]:
         given = [self._argument(name or "arg", path) for name, path in args]
-        return function.bind(self.b, given, {x: self._argument(x, y) for x, y in keywords.items()})
+        return function.bind(self.e, given, {x: self._argument(x, y) for x, y in keywords.items()})
 
     def _argument(self, name: str, path: Path) -> Value:
         return self.inputs.read(*path, name, True)
 
     def _return(self, value: Value) -> NoReturn:
         def emit() -> NoReturn:
-            emit_return(self.b, value)
+            emit_return(self.e, value)
             raise PathEnds
 
-        operate(self.b, emit)
+        operate(self.e, emit)
         raise PathEnds
 
     def _inline(self, function: Function, arguments: dict[str, Value]) -> Value:
         if not liveness_of(function.definition).is_generator:
             return self._run(function, arguments)
-        named_arguments = {name: named(self.b, x, name) for name, x in arguments.items()}
+        named_arguments = {name: named(self.e, x, name) for name, x in arguments.items()}
         run = functools.partial(self._run, function, named_arguments)
-        return Iterator(run=run, born=self.b.oracle.tick())
+        return Iterator(run=run, born=self.e.oracle.tick())
 
     def _run(
         self, function: Function, arguments: dict[str, Value], body: Body | None = None
     ) -> Value:
-        b, source, callers = self.b, self.b.source, self._stack
+        e, source, callers = self.e, self.e.source, self._stack
 
         def consume(item: Value) -> None:
             """The loop over a generator is its caller's code, and may call it again."""
@@ -167,7 +167,7 @@ class Translator:
         try:
             label = function.name.strip("<>") + "_end"
             return region(
-                b,
+                e,
                 label,
                 lambda exit: self._executor(function, exit.jump, consume if body else None).run(
                     arguments
@@ -175,10 +175,10 @@ class Translator:
             )
         finally:
             self._stack = callers
-            b.source = source
+            e.source = source
 
     def _graph(self, name: str) -> Graph:
-        oracle, inputs = self.b.oracle, self.inputs
+        oracle, inputs = self.e.oracle, self.inputs
         known = oracle.equalities
         # The shapes then say what these sizes are, which is checked like any other shape.
         sizes = substitution({x: known[x] for x in inputs.symbols if x in known})
@@ -190,7 +190,7 @@ class Translator:
                 for p in inputs.parameters
             ),
             tuple(guard for guard in guards if guard is not TRUE),
-            replace_symbols(self.b.finish(), known),
+            replace_symbols(self.e.finish(), known),
             tuple(x for x in inputs.symbols if x not in known),
-            rewrite_field(tuple(self.b.persistent.values()), substitution(known)),
+            rewrite_field(tuple(self.e.persistent.values()), substitution(known)),
         )

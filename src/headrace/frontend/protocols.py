@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from headrace.expr import negate
-from headrace.frontend.builder import Builder
 from headrace.frontend.control import operate
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.objects import is_object
 from headrace.frontend.signals import Raises, Unsupported
 from headrace.frontend.values import (
@@ -62,26 +62,26 @@ def rule_for(function: Any, args: Sequence[Value]) -> Callable[..., Value] | Non
     return rule if any(map(is_object, args[:count])) else None
 
 
-def _unary(function: Any, b: Builder, value: Value, *others: Value) -> Value:
-    value = b.definite(value)
+def _unary(function: Any, e: Emitter, value: Value, *others: Value) -> Value:
+    value = e.definite(value)
     if not is_object(value):
-        return b.call(function, value, *others)
+        return e.call(function, value, *others)
     for name in _UNARY[function]:
-        method = b.objects.special(value, name)
+        method = e.objects.special(value, name)
         if isinstance(method, Method):
-            result = b.call(method, *others)
+            result = e.call(method, *others)
             if function is operator.contains:
-                return b.call(bool, result)
+                return e.call(bool, result)
             is_converted = function in _CONVERSIONS or name != _UNARY[function][0]
-            return b.call(function, result) if is_converted else result
+            return e.call(function, result) if is_converted else result
         if method is None:
             raise Raises(TypeError(f"'{describe(value)}' object does not support {name}"))
         if method is not ABSENT:
-            return b.call(function, _inherited(value), *others)
+            return e.call(function, _inherited(value), *others)
     if function in (bool, operator.truth):
         return True
     if function in (operator.contains, reversed) or isinstance(value, str):
-        return b.call(function, _inherited(value), *others)
+        return e.call(function, _inherited(value), *others)
     raise Raises(TypeError(f"'{describe(value)}' object has no method {_UNARY[function][0]}"))
 
 
@@ -91,67 +91,67 @@ def _inherited(value: Value) -> Value:
     return plain
 
 
-def _binary(function: Any, name: str, b: Builder, x: Value, y: Value) -> Value:
-    x, y = (z if is_number(z) else b.definite(z) for z in (x, y))
+def _binary(function: Any, name: str, e: Emitter, x: Value, y: Value) -> Value:
+    x, y = (z if is_number(z) else e.definite(z) for z in (x, y))
     if not (is_object(x) or is_object(y)):
-        return b.call(function, x, y)
-    if any(isinstance(z, Choice) for z in (x, y)) and _has_method_in_python(b, name, x, y):
-        x, y = b.definite(x), b.definite(y)
+        return e.call(function, x, y)
+    if any(isinstance(z, Choice) for z in (x, y)) and _has_method_in_python(e, name, x, y):
+        x, y = e.definite(x), e.definite(y)
     mirror = _MIRRORS.get(name, f"r{name}")
     turns = [(x, name, y), (y, mirror, x)]
-    left, right = (b.objects.class_of(options_of(z)[0]) for z in (x, y))
+    left, right = (e.objects.class_of(options_of(z)[0]) for z in (x, y))
     if left is right and name not in _MIRRORS:
         del turns[1]
-    elif left is not right and b.objects.is_subclass(right, left):
-        methods = [b.objects.member(kind, f"__{mirror}__").object for kind in (left, right)]
+    elif left is not right and e.objects.is_subclass(right, left):
+        methods = [e.objects.member(kind, f"__{mirror}__").object for kind in (left, right)]
         if name in _MIRRORS or methods[0] is not methods[1]:
             turns.reverse()
 
     def attempt(turns: list[tuple[Value, str, Value]]) -> Value:
         if not turns:
-            return _last_resort(b, function, name, x, y)
+            return _last_resort(e, function, name, x, y)
         own, method, other = turns[0]
         if _is_numpy(own):
-            result = NotImplemented if _defers(b, other) else _in_numpy(b, function, name, x, y)
+            result = NotImplemented if _defers(e, other) else _in_numpy(e, function, name, x, y)
         else:
-            result = _by_method(b, own, method, other, lambda: _on_builtins(b, function, x, y))
-        return _unless_declined(b, result, lambda: attempt(turns[1:]))
+            result = _by_method(e, own, method, other, lambda: _on_builtins(e, function, x, y))
+        return _unless_declined(e, result, lambda: attempt(turns[1:]))
 
     return attempt(turns)
 
 
-def _has_method_in_python(b: Builder, name: str, *operands: Value) -> bool:
+def _has_method_in_python(e: Emitter, name: str, *operands: Value) -> bool:
     names = name, _MIRRORS.get(name, f"r{name}"), *["eq"] * (name == "ne")
-    methods = (b.objects.special(x, f"__{y}__") for x in operands if is_object(x) for y in names)
+    methods = (e.objects.special(x, f"__{y}__") for x in operands if is_object(x) for y in names)
     return any(isinstance(x, Method) for x in methods) or not all(
         is_number(builtin_value(x)) for x in operands
     )
 
 
-def _unless_declined(b: Builder, result: Value, otherwise: Callable[[], Value]) -> Value:
+def _unless_declined(e: Emitter, result: Value, otherwise: Callable[[], Value]) -> Value:
     if not any(x is NotImplemented for x in options_of(result)):
         return result
-    return operate(b, lambda: otherwise() if (x := b.definite(result)) is NotImplemented else x)
+    return operate(e, lambda: otherwise() if (x := e.definite(result)) is NotImplemented else x)
 
 
 def _by_method(
-    b: Builder, own: Value, name: str, other: Value, on_builtins: Callable[[], Value]
+    e: Emitter, own: Value, name: str, other: Value, on_builtins: Callable[[], Value]
 ) -> Value:
     """What `own.__name__(other)` gives."""
     if isinstance(own, Choice):  # Of numbers, as is the other operand: one of the two accepts.
         return on_builtins()
-    method = b.objects.special(own, f"__{name}__")
+    method = e.objects.special(own, f"__{name}__")
     if isinstance(method, Method):
-        return b.call(method, other)
+        return e.call(method, other)
     if method is object.__ne__:
-        same = _by_method(b, own, "eq", other, on_builtins)
-        return operate(b, lambda: same if b.definite(same) is NotImplemented else _negated(b, same))
+        same = _by_method(e, own, "eq", other, on_builtins)
+        return operate(e, lambda: same if e.definite(same) is NotImplemented else _negated(e, same))
     if method is ABSENT or (owner := getattr(method, "__objclass__", None)) is object:
         return NotImplemented  # `object.__eq__` goes by identity, as the last resort does.
     if owner is None or (owner not in _ACCEPTED and is_object(own)):
         raise Unsupported(f"this operator is not supported for {describe(own)}")
     if owner is str and name == "mod":
-        return b.call(str.__mod__, builtin_value(own), other)
+        return e.call(str.__mod__, builtin_value(own), other)
     is_sequence_slot = owner not in (int, float, complex) and name not in _MIRRORS
     kinds = map(kind_of, options_of(other))
     if is_sequence_slot or not all(issubclass(x, _ACCEPTED.get(owner, ())) for x in kinds):
@@ -159,21 +159,21 @@ def _by_method(
     return on_builtins()
 
 
-def _negated(b: Builder, value: Value) -> Value:
-    return number(negate(as_scalar(b.call(bool, value)).expr), bool)
+def _negated(e: Emitter, value: Value) -> Value:
+    return number(negate(as_scalar(e.call(bool, value)).expr), bool)
 
 
-def _on_builtins(b: Builder, function: Any, *operands: Value) -> Value:
+def _on_builtins(e: Emitter, function: Any, *operands: Value) -> Value:
     # A float's method takes np.float64 for the float that it is.
-    plain = (b.call(float, x) if kind_of(x) is np.float64 else _inherited(x) for x in operands)
-    return b.call(function, *plain)
+    plain = (e.call(float, x) if kind_of(x) is np.float64 else _inherited(x) for x in operands)
+    return e.call(function, *plain)
 
 
-def _last_resort(b: Builder, function: Any, name: str, x: Value, y: Value) -> Value:
+def _last_resort(e: Emitter, function: Any, name: str, x: Value, y: Value) -> Value:
     if name in ("eq", "ne"):
-        return b.call(operator.is_ if name == "eq" else operator.is_not, x, y)
+        return e.call(operator.is_ if name == "eq" else operator.is_not, x, y)
     if name in ("add", "mul") and any(issubclass(kind_of(z), tuple | list | str) for z in (x, y)):
-        return b.call(function, *map(_inherited, (x, y)))
+        return e.call(function, *map(_inherited, (x, y)))
     raise Raises(TypeError(f"unsupported operand types for {name}: {describe(x)}, {describe(y)}"))
 
 
@@ -181,50 +181,50 @@ def _is_numpy(value: Value) -> bool:
     return all(issubclass(kind_of(x), np.ndarray | np.generic) for x in options_of(value))
 
 
-def _defers(b: Builder, value: Value) -> bool:
-    return b.objects.special(value, "__array_ufunc__") is None
+def _defers(e: Emitter, value: Value) -> bool:
+    return e.objects.special(value, "__array_ufunc__") is None
 
 
-def _in_numpy(b: Builder, function: Any, name: str, x: Value, y: Value) -> Value:
+def _in_numpy(e: Emitter, function: Any, name: str, x: Value, y: Value) -> Value:
     other = y if _is_numpy(x) else x
-    if is_object(for_numpy(b, other)):  # NumPy would apply the operator to each element in turn.
-        is_sequence = b.objects.defines(b.objects.class_of(other), "__getitem__")
+    if is_object(for_numpy(e, other)):  # NumPy would apply the operator to each element in turn.
+        is_sequence = e.objects.defines(e.objects.class_of(other), "__getitem__")
         if is_sequence or any(isinstance(z, Array) for z in (x, y)):
             raise Unsupported(f"this operator is not supported for NumPy and {describe(other)}")
-        items = (z if z is other else b.call(b.call(getattr, z, "item")) for z in (x, y))
-        return b.call(function, *items)
+        items = (z if z is other else e.call(e.call(getattr, z, "item")) for z in (x, y))
+        return e.call(function, *items)
     # NumPy leaves a product to a sequence only if that has no method of its own for it.
-    products = (b.objects.special(other, z) for z in ("__mul__", "__rmul__"))
+    products = (e.objects.special(other, z) for z in ("__mul__", "__rmul__"))
     if isinstance(other, tuple) and name == "mul" and any(isinstance(z, Method) for z in products):
-        return b.call(function, *(b.call(np.asarray, z) if z is other else z for z in (x, y)))
-    return b.call(function, for_numpy(b, x), for_numpy(b, y))
+        return e.call(function, *(e.call(np.asarray, z) if z is other else z for z in (x, y)))
+    return e.call(function, for_numpy(e, x), for_numpy(e, y))
 
 
-def for_numpy(b: Builder, value: Value) -> Value:
+def for_numpy(e: Emitter, value: Value) -> Value:
     """`value` as NumPy sees it: only the numbers of Python's very own classes are weak."""
     if isinstance(value, Choice) or not is_object(value):
-        return _inside(b, value, for_numpy)
-    if b.objects.defines(b.objects.class_of(value), *_NUMPY_HOOKS):
+        return _inside(e, value, for_numpy)
+    if e.objects.defines(e.objects.class_of(value), *_NUMPY_HOOKS):
         raise Unsupported(
             f"{describe(value)} tells NumPy how to treat it, which compiled code cannot follow",
             "Pass np.asarray of it.",
         )
     plain = builtin_value(value)
-    return np.asarray(plain)[()] if is_number(plain) else _inside(b, plain, for_numpy)
+    return np.asarray(plain)[()] if is_number(plain) else _inside(e, plain, for_numpy)
 
 
-def for_math(b: Builder, value: Value) -> Value:
+def for_math(e: Emitter, value: Value) -> Value:
     """`value` as a function sees it that asks for numbers."""
     if isinstance(value, External):
-        return b.call(float, value)
-    return _inside(b, builtin_value(value), for_math)
+        return e.call(float, value)
+    return _inside(e, builtin_value(value), for_math)
 
 
-def _inside(b: Builder, value: Value, convert: Callable[[Builder, Value], Value]) -> Value:
+def _inside(e: Emitter, value: Value, convert: Callable[[Emitter, Value], Value]) -> Value:
     if type(value) is tuple and holds_object(value):
-        return tuple(convert(b, x) for x in value)
+        return tuple(convert(e, x) for x in value)
     return (
-        convert(b, b.definite(value)) if isinstance(value, Choice) and is_object(value) else value
+        convert(e, e.definite(value)) if isinstance(value, Choice) and is_object(value) else value
     )
 
 
@@ -232,26 +232,26 @@ def holds_object(value: Value) -> bool:
     return is_object(value) or (type(value) is tuple and any(map(holds_object, value)))
 
 
-def _in_place(function: Any, plain: Any, name: str, b: Builder, x: Value, y: Value) -> Value:
-    x = x if is_number(x) else b.definite(x)
+def _in_place(function: Any, plain: Any, name: str, e: Emitter, x: Value, y: Value) -> Value:
+    x = x if is_number(x) else e.definite(x)
     if isinstance(x, Array):
-        if is_object(y := for_numpy(b, y)):
+        if is_object(y := for_numpy(e, y)):
             raise Unsupported(f"this operator is not supported for an array and {describe(y)}")
-        return b.call(function, x, y)
+        return e.call(function, x, y)
     if kind_of(x) is list:
-        return b.call(function, x, _inherited(b.definite(y)))
-    method = b.objects.special(x, f"__i{name}__") if is_object(x) else ABSENT
+        return e.call(function, x, _inherited(e.definite(y)))
+    method = e.objects.special(x, f"__i{name}__") if is_object(x) else ABSENT
     if method is not ABSENT and not isinstance(method, Method):
         raise Unsupported(f"this operator is not supported for {describe(x)}")
-    result = NotImplemented if method is ABSENT else b.call(method, y)
-    return _unless_declined(b, result, lambda: b.call(plain, x, y))
+    result = NotImplemented if method is ABSENT else e.call(method, y)
+    return _unless_declined(e, result, lambda: e.call(plain, x, y))
 
 
 # By the function's id: its rule, and how many of its first arguments have a say.
 _RULES: dict[int, tuple[Callable[..., Value] | None, int]] = {
     id(x): (partial(_unary, x), 1) for x in _UNARY
 }
-_RULES[id(np.isscalar)] = lambda b, x: b.objects.is_instance(b.definite(x), numbers.Number), 1
+_RULES[id(np.isscalar)] = lambda e, x: e.objects.is_instance(e.definite(x), numbers.Number), 1
 _RULES[id(divmod)] = partial(_binary, divmod, "divmod"), 2
 for _name in (*_ARITHMETIC.split(), *_MIRRORS):
     _plain = getattr(operator, f"__{_name}__")

@@ -1,6 +1,6 @@
 """The functions that compiled code may call, found by object and never by name.
 
-- A **primitive** runs while compiling. It takes the builder and values, and emits nodes.
+- A **primitive** runs while compiling. It takes the emitter and values, and emits nodes.
 - A **composite** is plain Python over other supported functions, compiled like the user's code.
 - A **pure** function is simply called, when all its arguments are constants.
 """
@@ -30,7 +30,7 @@ ATTRIBUTES: dict[tuple[type, str], tuple[Any, bool]] = {}  # The function, and i
 
 
 def primitive(*targets: Any, takes_choices: bool = False) -> Callable[[F], F]:
-    """Implements `targets`. Composites may also call the function itself, without the builder.
+    """Implements `targets`. Composites may also call the function itself, without the emitter.
 
     Unless it `takes_choices`, it is compiled once per option of each argument.
     """

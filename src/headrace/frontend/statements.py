@@ -11,8 +11,8 @@ import numpy as np
 
 from headrace.expr import FALSE, TRUE, Expr
 from headrace.frontend import iteration
-from headrace.frontend.builder import Builder
 from headrace.frontend.control import Exit, branch, loop, operate, region
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.exports import call_python
 from headrace.frontend.expressions import OPERATORS, Evaluator, loop_name
 from headrace.frontend.functions import Frame, Function
@@ -41,14 +41,14 @@ class Executor(Evaluator):
 
     def __init__(
         self,
-        b: Builder,
+        e: Emitter,
         function: Function,
         finish: Callable[[Value], NoReturn],
         consume: iteration.Body | None = None,
     ) -> None:
         self._liveness = liveness_of(function.definition)
-        frame = Frame(b.oracle.tick(), frozenset(self._liveness.locals), function.parent)
-        super().__init__(b, function, frame)
+        frame = Frame(e.oracle.tick(), frozenset(self._liveness.locals), function.parent)
+        super().__init__(e, function, frame)
         self._finish, self._consume = finish, consume
         self.marks_states = function.file is not None
         self._loops: list[tuple[ast.stmt, Exit, Exit]] = []
@@ -71,7 +71,7 @@ class Executor(Evaluator):
         for statement in statements:
             self.note_line(statement)
             if self.marks_states and not isinstance(statement, ast.Pass):
-                self.b.emit(State(f"line {statement.lineno}"))
+                self.e.emit(State(f"line {statement.lineno}"))
             with self.at(statement):
                 self.handler("_run", statement)(statement)
 
@@ -91,7 +91,7 @@ class Executor(Evaluator):
     def _eval_yieldfrom(self, node: ast.YieldFrom) -> None:
         consume, items = self._consume, self.evaluate(node.value)
         assert consume is not None
-        operate(self.b, lambda: iteration.for_each(self.b, items, consume))
+        operate(self.e, lambda: iteration.for_each(self.e, items, consume))
 
     # Simple statements
 
@@ -107,13 +107,13 @@ class Executor(Evaluator):
         self._return(node.value and self.evaluate(node.value))
 
     def _value_for(self, target: ast.expr, node: ast.expr) -> Value:
-        outer = self.b.hint
+        outer = self.e.hint
         if isinstance(target, ast.Name) and self.function.file is not None:
-            self.b.hint = target.id
+            self.e.hint = target.id
         try:
             return self.evaluate(node)
         finally:
-            self.b.hint = outer
+            self.e.hint = outer
 
     def _run_assign(self, node: ast.Assign) -> None:
         value = self._value_for(node.targets[0], node.value)
@@ -125,7 +125,7 @@ class Executor(Evaluator):
             self.assign(node.target, self._value_for(node.target, node.value))
 
     def _run_augassign(self, node: ast.AugAssign) -> None:
-        b, target = self.b, node.target
+        e, target = self.e, node.target
         update = getattr(operator, "i" + OPERATORS[type(node.op)].rstrip("_"))
         if isinstance(target, ast.Subscript):
             owner, key = self.evaluate(target.value), self.evaluate(target.slice)
@@ -133,14 +133,14 @@ class Executor(Evaluator):
             owner, key = self.evaluate(target), ...
 
         def update_item() -> None:
-            old = b.call(operator.getitem, owner, key)
-            new = b.call(update, old, self.evaluate(node.value))
+            old = e.call(operator.getitem, owner, key)
+            new = e.call(update, old, self.evaluate(node.value))
             is_in_place = isinstance(owner, Mutable) and isinstance(old, Array) and same(old, new)
-            if not (is_in_place and same(b.call(operator.getitem, owner, key), new)):
-                b.call(operator.setitem, owner, key, new)
+            if not (is_in_place and same(e.call(operator.getitem, owner, key), new)):
+                e.call(operator.setitem, owner, key, new)
 
         def update_whole() -> None:
-            new = b.call(update, owner, self.evaluate(node.value))
+            new = e.call(update, owner, self.evaluate(node.value))
             if isinstance(target, ast.Name) or not same(owner, new):
                 self.assign(target, new)
 
@@ -156,7 +156,7 @@ class Executor(Evaluator):
     def _run_delete(self, node: ast.Delete) -> None:
         for target in node.targets:
             if isinstance(target, ast.Subscript):
-                self.b.call(operator.delitem, *map(self.evaluate, (target.value, target.slice)))
+                self.e.call(operator.delitem, *map(self.evaluate, (target.value, target.slice)))
             else:
                 self.evaluate(target)
                 self.assign(target, UNBOUND)
@@ -165,7 +165,7 @@ class Executor(Evaluator):
         decorators = [self.evaluate(decorator) for decorator in node.decorator_list]
         function = self._eval_lambda(node)
         for decorator in reversed(decorators):
-            function = self.b.call(decorator, function)
+            function = self.e.call(decorator, function)
         self.bind(node.name, function)
 
     def _run_import(self, node: ast.Import | ast.ImportFrom) -> None:
@@ -175,7 +175,7 @@ class Executor(Evaluator):
                 raise Unsupported(f"{path} cannot be imported here", "Import it in the module.")
             module = importlib.import_module(path)
             if isinstance(node, ast.ImportFrom):
-                self.bind(alias.asname or alias.name, self.b.call(getattr, module, alias.name))
+                self.bind(alias.asname or alias.name, self.e.call(getattr, module, alias.name))
             else:
                 top = path.partition(".")[0]
                 self.bind(alias.asname or top, module if alias.asname else __import__(top))
@@ -191,7 +191,7 @@ class Executor(Evaluator):
             modes |= modes_set_by(*self._call_arguments(call, self.evaluate))
             if item.optional_vars:
                 self.assign(item.optional_vars, None)
-        with self.b.with_error_modes(modes):
+        with self.e.with_error_modes(modes):
             self._block(node.body)
 
     # Exceptions
@@ -208,10 +208,10 @@ class Executor(Evaluator):
             self._raise(Hosted(AssertionError, (self.evaluate(node.msg),) if node.msg else ()))
 
         if __debug__:
-            branch(self.b, self.condition(node.test), lambda: None, fail)
+            branch(self.e, self.condition(node.test), lambda: None, fail)
 
     def _raise(self, error: Value) -> None:
-        operate(self.b, lambda: _raise(self.b, self.b.definite(error)))
+        operate(self.e, lambda: _raise(self.e, self.e.definite(error)))
 
     # Control flow
 
@@ -221,7 +221,7 @@ class Executor(Evaluator):
             self._keep(self._liveness.after[node])
 
         branch(
-            self.b, self.condition(node.test), partial(side, node.body), partial(side, node.orelse)
+            self.e, self.condition(node.test), partial(side, node.body), partial(side, node.orelse)
         )
 
     def _run_break(self, _: ast.Break) -> None:
@@ -243,7 +243,7 @@ class Executor(Evaluator):
                 self._loops.pop()
             self._keep(self._liveness.at_head[node])
 
-        region(self.b, "next", body)
+        region(self.e, "next", body)
 
     def _exhausted(self, node: ast.For | ast.While, done: Exit) -> NoReturn:
         self._block(node.orelse)
@@ -262,13 +262,13 @@ class Executor(Evaluator):
             self._for_each(iterable, each, node.target)
             self._exhausted(node, done)
 
-        operate(self.b, lambda: region(self.b, "done", whole))
+        operate(self.e, lambda: region(self.e, "done", whole))
 
     def _for_each(self, iterable: Value, body: iteration.Body, target: ast.expr) -> None:
-        iteration.for_each(self.b, iterable, body, loop_name(target))
+        iteration.for_each(self.e, iterable, body, loop_name(target))
 
     def _run_while(self, node: ast.While) -> None:
-        b = self.b
+        e = self.e
         self._keep(self._liveness.at_head[node])
 
         def whole(done: Exit) -> None:
@@ -276,34 +276,34 @@ class Executor(Evaluator):
                 self.note_line(node)
                 test = self.condition(node.test)
                 if is_unrolled:
-                    test = _as_constant(b, test)
-                branch(b, test, lambda: None, partial(self._exhausted, node, done))
+                    test = _as_constant(e, test)
+                branch(e, test, lambda: None, partial(self._exhausted, node, done))
                 self._iteration(node, done)
 
             iteration.loop_or_unroll(
-                b,
+                e,
                 None,
-                lambda: loop(b, "step", None, lambda _: once(False)),
-                lambda: iteration.unroll_while(b, partial(once, True)),
+                lambda: loop(e, "step", None, lambda _: once(False)),
+                lambda: iteration.unroll_while(e, partial(once, True)),
             )
 
-        operate(b, lambda: region(b, "done", whole))
+        operate(e, lambda: region(e, "done", whole))
 
 
-def _as_constant(b: Builder, test: Expr) -> Expr:
-    return TRUE if b.constant(test, "the condition of a loop that must be unrolled") else FALSE
+def _as_constant(e: Emitter, test: Expr) -> Expr:
+    return TRUE if e.constant(test, "the condition of a loop that must be unrolled") else FALSE
 
 
-def _raise(b: Builder, error: Value) -> NoReturn:
+def _raise(e: Emitter, error: Value) -> NoReturn:
     if isinstance(error, type) and issubclass(error, BaseException):
         error = Hosted(error, ())
     if not issubclass(kind_of(error), BaseException):
         raise Raises(TypeError("exceptions must derive from BaseException"))
     # A check can stand in a parallel loop, and a call into Python cannot.
     if isinstance(error, Hosted) and len(error.args) < 2 and (text := _message(*error.args)):
-        b.check(FALSE, b.reference(error.function), *text)
-    call_python(b, throw, error)
-    b.check(FALSE, AssertionError, "the exception was not raised")
+        e.check(FALSE, e.reference(error.function), *text)
+    call_python(e, throw, error)
+    e.check(FALSE, AssertionError, "the exception was not raised")
     raise PathEnds
 
 

@@ -142,7 +142,7 @@ class Choice(Abstract):
 
 @dataclass(eq=False)
 class Mutable(Abstract):
-    """A list, or a dictionary as a list of pairs. Its items are part of the builder's state."""
+    """A list, or a dictionary as a list of pairs. Its items are part of the emitter's state."""
 
     kind: type
     born: int

@@ -6,8 +6,8 @@ from typing import Protocol, cast
 
 from headrace.ir import Graph, Machine
 from headrace.targets import cpu
-from headrace.transforms.base import Settings
-from headrace.transforms.message_places import require_places_for_messages
+from headrace.transforms.core.base import Settings
+from headrace.transforms.devices.message_places import require_places_for_messages
 from headrace.transforms.pipelines import Pass
 
 

@@ -24,7 +24,7 @@ from headrace.ir import (
 )
 from headrace.runtime import definitions
 from headrace.runtime.limits import thread_count
-from headrace.transforms.base import Note
+from headrace.transforms.core.base import Note
 from headrace.viz import wording
 from headrace.viz.listing import listing
 from headrace.viz.stages import Stages

@@ -9,8 +9,8 @@ from headrace.analysis.traffic import Traffic
 from headrace.ir import Graph, fitting
 from headrace.runtime.limits import thread_count
 from headrace.targets import cpu
-from headrace.targets.cpu.threads import THREAD_COUNT
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
+from headrace.transforms.parallel.threads import THREAD_COUNT
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from headrace.dialect import callbacks, changes
 from headrace.expr import Expr
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
 from headrace.frontend.dialect.declared import Typed, typed
 from headrace.frontend.dialect.scope import scope_of
 from headrace.frontend.dialect.surroundings import Surroundings
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.exports import Export
 from headrace.frontend.numpy.arrays import as_shape
 from headrace.frontend.signals import Unsupported
@@ -48,18 +48,18 @@ class Wanted:
 
 
 @registry.primitive(callbacks.callback)
-def mark(b: Builder, function: Value, /, *, returns: Value = None) -> Marked:
+def mark(e: Emitter, function: Value, /, *, returns: Value = None) -> Marked:
     return Marked(function, returns)
 
 
-def as_marked(b: Builder, callee: Value) -> Marked | None:
+def as_marked(e: Emitter, callee: Value) -> Marked | None:
     if isinstance(callee, External) and isinstance(callee.object, callbacks.Callback):
-        return Marked(callee, scope_of(b).inputs.attribute(callee, "returns"))
+        return Marked(callee, scope_of(e).inputs.attribute(callee, "returns"))
     return callee if isinstance(callee, Marked) else None
 
 
-def wanted_by(b: Builder, annotation: Value) -> Wanted | None:
-    lookup = scope_of(b).index_of
+def wanted_by(e: Emitter, annotation: Value) -> Wanted | None:
+    lookup = scope_of(e).index_of
     if not isinstance(annotation, tuple):
         return None if (single := typed(annotation, lookup)) is None else Wanted(single)
     types = [typed(item, lookup) for item in annotation]
@@ -67,7 +67,7 @@ def wanted_by(b: Builder, annotation: Value) -> Wanted | None:
 
 
 def call_back(
-    b: Builder,
+    e: Emitter,
     name: str,
     callee: Marked,
     args: Sequence[Value],
@@ -76,59 +76,59 @@ def call_back(
 ) -> Value:
     is_dropped = wanted is not None and wanted.types is None
     if not is_dropped and callee.returns is not None:
-        wanted = wanted_by(b, callee.returns) or wanted
+        wanted = wanted_by(e, callee.returns) or wanted
     if wanted is None:
         raise Unsupported(
             f"the type of what the callback {name} returns is not known",
             "Assign it to an annotated name, as in `y: hr.float64[N] = f(x)`, or mark the function "
             "with hr.callback(f, returns=...).",
         )
-    modes = tuple((b.error_modes or {}).items())
+    modes = tuple((e.error_modes or {}).items())
     function = Hosted(error_state.under, (modes, callee.function)) if modes else callee.function
     call = Hosted(call_with_keywords, (function, tuple(args), tuple(keywords.items())))
-    if lent := tuple(k for k, x in (*enumerate(args), *keywords.items()) if _is_own_list(b, x)):
+    if lent := tuple(k for k, x in (*enumerate(args), *keywords.items()) if _is_own_list(e, x)):
         call = Hosted(changes.lending, (lent, *call.args))
-    targets = None if wanted.types is None else _targets(b, wanted.types)
+    targets = None if wanted.types is None else _targets(e, wanted.types)
     if targets is not None:
         call = Hosted(callbacks.store_results, (name, targets, wanted.is_declared, call))
-    given = _arrays(b, (targets, callee.function, *args, *keywords.values()))
-    export = Export(b, [array for array in given if array.is_writable])
+    given = _arrays(e, (targets, callee.function, *args, *keywords.values()))
+    export = Export(e, [array for array in given if array.is_writable])
     for array in export.written:
-        b.will_write(array)
+        e.will_write(array)
         export.template(array)
     outputs = tuple(x for x, _ in export.operands if isinstance(x, Window))
     template = ["call", _IGNORE, export.template(call)]
-    b.emit(Callback(tuple(x for x, _ in export.operands)[len(outputs) :], outputs, template))
-    scope_of(b).inputs.surroundings.note_callback(callee.function, template)
-    b.may_have_written(scope_of(b).inputs.buffers)
-    return None if wanted.types is None else _results(b, wanted.types, targets)
+    e.emit(Callback(tuple(x for x, _ in export.operands)[len(outputs) :], outputs, template))
+    scope_of(e).inputs.surroundings.note_callback(callee.function, template)
+    e.may_have_written(scope_of(e).inputs.buffers)
+    return None if wanted.types is None else _results(e, wanted.types, targets)
 
 
-def _is_own_list(b: Builder, value: Value) -> bool:
+def _is_own_list(e: Emitter, value: Value) -> bool:
     """Whether compiled code has made it, and a variable still holds it."""
     is_own = isinstance(value, Mutable) and value.probe is None
-    return is_own and any(x is value for x in b.state.values())
+    return is_own and any(x is value for x in e.state.values())
 
 
-def _targets(b: Builder, types: Typed | tuple[Typed, ...]) -> Value:
+def _targets(e: Emitter, types: Typed | tuple[Typed, ...]) -> Value:
     if isinstance(types, tuple):
-        return tuple(_targets(b, item) for item in types)
-    return b.allocate(as_shape(b, tuple(map(number, types.shape or ()))), types.type)
+        return tuple(_targets(e, item) for item in types)
+    return e.allocate(as_shape(e, tuple(map(number, types.shape or ()))), types.type)
 
 
-def _results(b: Builder, types: Typed | tuple[Typed, ...], targets: Value) -> Value:
+def _results(e: Emitter, types: Typed | tuple[Typed, ...], targets: Value) -> Value:
     if isinstance(types, tuple):
-        return tuple(_results(b, *pair) for pair in zip(types, targets, strict=True))
-    return b.load(targets.window.at()) if types.shape is None else targets
+        return tuple(_results(e, *pair) for pair in zip(types, targets, strict=True))
+    return e.load(targets.window.at()) if types.shape is None else targets
 
 
-def _arrays(b: Builder, value: Value) -> list[Array]:
-    value = value if is_number(value) else b.definite(value)
+def _arrays(e: Emitter, value: Value) -> list[Array]:
+    value = value if is_number(value) else e.definite(value)
     if isinstance(value, Mutable):
-        value = b.state.get(value, value.initial)
+        value = e.state.get(value, value.initial)
     if isinstance(value, tuple | Hosted):
         parts = value.args if isinstance(value, Hosted) else value
-        return [array for part in parts for array in _arrays(b, part)]
+        return [array for part in parts for array in _arrays(e, part)]
     return [value] if isinstance(value, Array) else []
 
 

@@ -27,8 +27,8 @@ from headrace.expr import (
 )
 from headrace.expr.updates import placeholders, resolver
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
 from headrace.frontend.dialect.scope import scope_of
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.formulas import formula_of
 from headrace.frontend.numbers import convert
 from headrace.frontend.numpy.arrays import as_array, as_axes, copy
@@ -65,27 +65,27 @@ class Update:
     resolution: Resolution
     term: Callable[[Expr], Expr] = lambda new: new
 
-    def apply(self, b: Builder, target: Array, value: Value) -> None:
-        new = assigned(b, value, target, target.shape)
-        b.store(target, lambda *at: self.term(new(*at)), self.resolution)
+    def apply(self, e: Emitter, target: Array, value: Value) -> None:
+        new = assigned(e, value, target, target.shape)
+        e.store(target, lambda *at: self.term(new(*at)), self.resolution)
 
 
-def update_by(b: Builder, function: Value, type: Type) -> Update:
+def update_by(e: Emitter, function: Value, type: Type) -> Update:
     """A standard operation wherever `function` amounts to one, since those can be regrouped."""
     if isinstance(function, str):
         raise Unsupported("a conflict resolution must be a function, not text", "Drop the quotes.")
-    x, y = (b.names.symbol(name, type) for name in ("old", "new"))
-    b.oracle.declare(x)
-    b.oracle.declare(y)
+    x, y = (e.names.symbol(name, type) for name in ("old", "new"))
+    e.oracle.declare(x)
+    e.oracle.declare(y)
 
     def compute() -> Expr:
-        result = b.call(function, *(Scalar(z, type.dtype.type) for z in (x, y)))
+        result = e.call(function, *(Scalar(z, type.dtype.type) for z in (x, y)))
         if not is_number(result):
             raise Unsupported(f"a conflict resolution must give a number, not {describe(result)}")
-        return convert(b, result, type)
+        return convert(e, result, type)
 
     old, new = placeholders(type, type)
-    formula = substitute(formula_of(b, "a conflict resolution", compute), {x: old, y: new})
+    formula = substitute(formula_of(e, "a conflict resolution", compute), {x: old, y: new})
     if (op := operation_of(formula, old, new, nan_stays=True)) is not None:
         return Update(op)
     split = split_update(formula, old)
@@ -94,12 +94,12 @@ def update_by(b: Builder, function: Value, type: Type) -> Update:
     return Update(resolver(formula, type))
 
 
-def is_shared(b: Builder, value: Value) -> bool:
+def is_shared(e: Emitter, value: Value) -> bool:
     """Whether it is an array that other iterations of the innermost map see too."""
-    started = scope_of(b).map_started
+    started = scope_of(e).map_started
     if started is None or not isinstance(value, Array):
         return False
-    return any(buffer.born < started for buffer in b.sharers(value.buffer))
+    return any(buffer.born < started for buffer in e.sharers(value.buffer))
 
 
 def augmented(operator: ast.operator, type: Type, value: Value) -> Update | None:
@@ -119,7 +119,7 @@ def augmented(operator: ast.operator, type: Type, value: Value) -> Update | None
 
 @registry.primitive(constructs.reduce)
 def reduce(
-    b: Builder,
+    e: Emitter,
     redfunction: Value,
     in_array: Value,
     out_array: Value = None,
@@ -127,31 +127,31 @@ def reduce(
     identity: Value = None,
 ) -> Value:
     """Starts from `identity`, or else from `out_array`, or else from the first element."""
-    source = as_array(b, in_array)
-    axes = tuple(sorted(as_axes(b, axis, source.ndim)))
+    source = as_array(e, in_array)
+    axes = tuple(sorted(as_axes(e, axis, source.ndim)))
     kept = [d for d in range(source.ndim) if d not in axes]
-    target = None if out_array is None else _output(b, out_array, source, kept)
+    target = None if out_array is None else _output(e, out_array, source, kept)
     if target is not None and target.type is not source.type:
-        source = copy(b, source, target.type)
-    update = update_by(b, redfunction, source.type)
-    start = None if identity is None else convert(b, identity, source.type)
-    result = b.allocate([source.shape[d] for d in kept], source.type)
+        source = copy(e, source, target.type)
+    update = update_by(e, redfunction, source.type)
+    start = None if identity is None else convert(e, identity, source.type)
+    result = e.allocate([source.shape[d] for d in kept], source.type)
     op = update.resolution
     if isinstance(op, Op) and (start is not None or target is not None):
-        terms = b.tabulate(
-            source.shape, lambda *at: update.term(b.read(source, *at)), memory_order(source)
+        terms = e.tabulate(
+            source.shape, lambda *at: update.term(e.read(source, *at)), memory_order(source)
         )
         first = neutral(op, source.type) if start is None else start
-        b.emit(Reduce((terms.window, first), (result.window,), op, axes, memory_order(source)))
+        e.emit(Reduce((terms.window, first), (result.window,), op, axes, memory_order(source)))
         if target is not None:
-            b.store(target, result.window.at, op if start is None else None)
+            e.store(target, result.window.at, op if start is None else None)
     else:
-        _fold(b, update, source, kept, start, target or result, result)
+        _fold(e, update, source, kept, start, target or result, result)
     result.buffer.is_local_scalar = True
     return None if target is not None else result
 
 
-def _output(b: Builder, given: Value, source: Array, kept: list[int]) -> Array:
+def _output(e: Emitter, given: Value, source: Array, kept: list[int]) -> Array:
     """`given` without the axes of extent one that stand for reduced ones."""
     if not isinstance(given, Array):
         raise Unsupported(f"a reduction's output must be an array, not {describe(given)}")
@@ -159,11 +159,11 @@ def _output(b: Builder, given: Value, source: Array, kept: list[int]) -> Array:
     if given.ndim == len(kept):
         places = list(range(given.ndim))
     else:
-        b.check(equal(int(not kept or given.ndim == source.ndim), 1), ValueError, message)
+        e.check(equal(int(not kept or given.ndim == source.ndim), 1), ValueError, message)
         places = kept
     for d, extent in enumerate(given.shape):
         wanted = source.shape[kept[places.index(d)]] if d in places else 1
-        b.check(equal(extent, wanted), ValueError, message)
+        e.check(equal(extent, wanted), ValueError, message)
     return given.viewed(
         [source.shape[d] for d in kept],
         lambda *at: [at[places.index(d)] if d in places else ZERO for d in range(given.ndim)],
@@ -171,7 +171,7 @@ def _output(b: Builder, given: Value, source: Array, kept: list[int]) -> Array:
 
 
 def _fold(
-    b: Builder,
+    e: Emitter,
     update: Update,
     source: Array,
     kept: list[int],
@@ -182,24 +182,24 @@ def _fold(
     """One update per element. `target` is `result` if the user gave no output."""
     reduced = [d for d in range(source.ndim) if d not in kept]
     takes_first = start is None and target is result
-    if target.buffer in b.sharers(source.buffer):
-        source = copy(b, source)
+    if target.buffer in e.sharers(source.buffer):
+        source = copy(e, source)
     if takes_first:
         message = "a reduction of no elements needs an identity"
-        b.check(less(0, product(source.shape[d] for d in reduced)), ValueError, message)
+        e.check(less(0, product(source.shape[d] for d in reduced)), ValueError, message)
         corner = source.viewed(
             target.shape,
             lambda *at: [at[kept.index(d)] if d in kept else ZERO for d in range(source.ndim)],
         )
-        b.store(target, lambda *at: b.read(corner, *at))
+        e.store(target, lambda *at: e.read(corner, *at))
     elif start is not None:
-        b.store(target, lambda *_: start)
-    b.will_write(target)
-    with b.each(source.shape, memory_order(source)) as at:
+        e.store(target, lambda *_: start)
+    e.will_write(target)
+    with e.each(source.shape, memory_order(source)) as at:
         element = target.window.at(*(at[d] for d in kept))
         step = Tasklet(element, update.term(source.window.at(*at)), update.resolution)
         if takes_first:
             is_later = any_of(less(0, at[d]) for d in reduced)
-            b.emit(Branch(is_later, ()), [replace(step, source=b.source)], [])
+            e.emit(Branch(is_later, ()), [replace(step, source=e.source)], [])
         else:
-            b.emit(step)
+            e.emit(step)

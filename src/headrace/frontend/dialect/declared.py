@@ -9,7 +9,7 @@ from headrace.dialect import data
 from headrace.dialect.symbols import Size, symbol
 from headrace.expr import Expr, Type, apply, floor_divide, index, product, remainder, value_of
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import convert
 from headrace.frontend.numpy.arrays import as_extents
 from headrace.frontend.signals import Raises, Unsupported
@@ -48,8 +48,8 @@ class Typed(Abstract):
 
 @registry.method(data.Scalar, "__getitem__")
 @registry.intrinsic
-def _array_type(b: Builder, dtype: data.Scalar, shape: Value) -> Typed:
-    return Typed(element_type(dtype), as_extents(b, shape))
+def _array_type(e: Emitter, dtype: data.Scalar, shape: Value) -> Typed:
+    return Typed(element_type(dtype), as_extents(e, shape))
 
 
 def as_size(size: Size | int, lookup: Callable[[symbol], Expr]) -> Expr:
@@ -83,30 +83,30 @@ def typed(annotation: Value, lookup: Callable[[symbol], Expr]) -> Typed | None:
     return declared if isinstance(declared, Typed) else None
 
 
-def as_declared_number(b: Builder, name: str, value: Value, type: Type) -> Value:
+def as_declared_number(e: Emitter, name: str, value: Value, type: Type) -> Value:
     if isinstance(value, Array) and not value.ndim:
-        value = b.load(b.read(value))
+        value = e.load(e.read(value))
     options = options_of(value)
     if not is_number(value) or not all(fitting.converts_to(kind_of(x), type) for x in options):
         raise Raises(TypeError(f"{name} must be a number of type {type}, not {describe(value)}"))
-    return number(convert(b, value, type, checks_numpy=True))
+    return number(convert(e, value, type, checks_numpy=True))
 
 
-def as_argument(b: Builder, name: str, value: Value, declared: data.Scalar) -> Value:
-    converted = as_declared_number(b, name, value, element_type(declared))
-    return with_class(b, value, converted, _python_type(declared))
+def as_argument(e: Emitter, name: str, value: Value, declared: data.Scalar) -> Value:
+    converted = as_declared_number(e, name, value, element_type(declared))
+    return with_class(e, value, converted, _python_type(declared))
 
 
 def _python_type(declared: data.Scalar) -> type | None:
     return bool if declared.dtype == bool else declared.python_type
 
 
-def with_class(b: Builder, value: Value, converted: Value, kind: type | None) -> Value:
+def with_class(e: Emitter, value: Value, converted: Value, kind: type | None) -> Value:
     """A class of Python's own asks for a number of that class, which `value` may be already."""
     if kind is None:
         return converted
     is_one = all(issubclass(kind_of(x), kind) for x in options_of(value))
-    return value if is_one else b.call(kind, converted)
+    return value if is_one else e.call(kind, converted)
 
 
 def require_array(name: str, value: Value, declared: data.Array) -> Array:

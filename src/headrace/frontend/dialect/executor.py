@@ -8,13 +8,13 @@ from typing import NoReturn
 
 from headrace.dialect import constructs
 from headrace.frontend import iteration
-from headrace.frontend.builder import Builder
 from headrace.frontend.control import operate, region
 from headrace.frontend.dialect import conflicts, maps, native, streams
 from headrace.frontend.dialect.memlets import Connector, parse_end, split_body
 from headrace.frontend.dialect.scope import scope_of
 from headrace.frontend.dialect.tasklets import TaskletCode
 from headrace.frontend.dialect.typing_executor import TypingExecutor
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.expressions import loop_name
 from headrace.frontend.functions import Function, positional_names
 from headrace.frontend.numpy import indexing
@@ -29,24 +29,24 @@ _SCOPES = (constructs.map, constructs.mapscope, constructs.consume, constructs.c
 class DialectExecutor(TypingExecutor):
     def __init__(
         self,
-        b: Builder,
+        e: Emitter,
         function: Function,
         finish: Callable[[Value], NoReturn],
         consume: iteration.Body | None = None,
     ) -> None:
-        super().__init__(b, function, finish, consume)
+        super().__init__(e, function, finish, consume)
         self._liveness.captured |= native.names_in_code(function.definition) & self._liveness.locals
 
     def _eval_call(self, node: ast.Call) -> Value:
-        scope = scope_of(self.b)
+        scope = scope_of(self.e)
         with scope.changed(calls=(*scope.calls, node)):
             return super()._eval_call(node)
 
     def _run_expr(self, node: ast.Expr) -> None:
         """In a program, `a >> b` and `b << a` as statements copy `a` into `b`."""
-        b, arrow = self.b, node.value
+        e, arrow = self.e, node.value
         is_memlet = isinstance(arrow, ast.BinOp) and isinstance(arrow.op, ast.LShift | ast.RShift)
-        if not (isinstance(arrow, ast.BinOp) and is_memlet and scope_of(b).is_program):
+        if not (isinstance(arrow, ast.BinOp) and is_memlet and scope_of(e).is_program):
             return super()._run_expr(node)
         ends = [self._end_of_copy(node, side) for side in (arrow.left, arrow.right)]
         (source, _), (target, wcr) = ends if isinstance(arrow.op, ast.RShift) else ends[::-1]
@@ -55,9 +55,9 @@ class DialectExecutor(TypingExecutor):
         elif is_number(target):
             raise Unsupported("only an array can be the target of a copy", "Assign with =.")
         elif wcr is not None:
-            operate(b, lambda: conflicts.update_by(b, wcr, target.type).apply(b, target, source))
+            operate(e, lambda: conflicts.update_by(e, wcr, target.type).apply(e, target, source))
         else:
-            b.call(operator.setitem, target, ..., source)
+            e.call(operator.setitem, target, ..., source)
         return None
 
     def _end_of_copy(self, statement: ast.stmt, node: ast.expr) -> tuple[Value, Value]:
@@ -75,7 +75,7 @@ class DialectExecutor(TypingExecutor):
         if not isinstance(iterable, maps.Ranges):
             return super()._for_each(iterable, body, target)
         names = [loop_name(x) for x in getattr(target, "elts", [target])]
-        return maps.emit_map(self.b, iterable, names, body)
+        return maps.emit_map(self.e, iterable, names, body)
 
     def _operate(self, op: ast.AST, *operands: Value) -> Value:
         left, right = operands[0], operands[-1]
@@ -85,37 +85,37 @@ class DialectExecutor(TypingExecutor):
             source, target = (left, right) if isinstance(op, ast.RShift) else (right, left)
             if isinstance(source, streams.Stream):
                 return operate(
-                    self.b, lambda: streams.drain(self.b, source, self.b.definite(target))
+                    self.e, lambda: streams.drain(self.e, source, self.e.definite(target))
                 )
             if isinstance(target, streams.Stream):
-                return self.b.call(streams.push, target, source)
+                return self.e.call(streams.push, target, source)
         return super()._operate(op, *operands)
 
     def _update(
         self, node: ast.AugAssign, owner: Value, key: Value, plainly: Callable[[], None]
     ) -> None:
-        b = self.b
-        if scope_of(b).map_started is None:
+        e = self.e
+        if scope_of(e).map_started is None:
             return plainly()
 
         def update() -> Value:
-            array = owner if is_number(owner) else b.definite(owner)
-            if not conflicts.is_shared(b, array):
+            array = owner if is_number(owner) else e.definite(owner)
+            if not conflicts.is_shared(e, array):
                 return plainly()
-            view = indexing.select(b, array, key)
-            start, epoch = b.checkpoint(), b.epoch
+            view = indexing.select(e, array, key)
+            start, epoch = e.checkpoint(), e.epoch
             value = self.evaluate(node.value)
-            how = None if watched(b) else conflicts.augmented(node.op, array.type, value)
+            how = None if watched(e) else conflicts.augmented(node.op, array.type, value)
             is_untouched = array.buffer.last_written <= epoch  # Python reads the old value first.
             if how is not None and is_untouched and isinstance(view, Array) and view.is_writable:
                 return operate(
-                    b, lambda: how.apply(b, view, value if is_number(value) else b.definite(value))
+                    e, lambda: how.apply(e, view, value if is_number(value) else e.definite(value))
                 )
-            b.rollback(start)
-            b.unresolved_updates += 1
+            e.rollback(start)
+            e.unresolved_updates += 1
             return plainly()
 
-        operate(b, update)
+        operate(e, update)
         return None
 
     # Scopes
@@ -139,7 +139,7 @@ class DialectExecutor(TypingExecutor):
         if construct is constructs.reduce and isinstance(decorator, ast.Call):
             args, keywords = self._call_arguments(decorator, self._place)
             return self.bind(
-                node.name, self.b.call(construct, self._eval_lambda(node), *args, **keywords)
+                node.name, self.e.call(construct, self._eval_lambda(node), *args, **keywords)
             )
         if construct not in _SCOPES:
             raise Unsupported(f"{construct} is no decorator")
@@ -152,13 +152,13 @@ class DialectExecutor(TypingExecutor):
             if construct in (constructs.map, constructs.consume):
                 self._tasklet(node, None, arguments)
             else:
-                self.b.call(self._inner(node, node.body, names), *values)
+                self.e.call(self._inner(node, node.body, names), *values)
 
         if construct in (constructs.consume, constructs.consumescope):
             return self._consume_scope(node, decorator, body)
         ranges = self._ranges(node, decorator)
         return maps.emit_map(
-            self.b, ranges, names, lambda x: body(*x) if len(ranges.axes) > 1 else body(x)
+            self.e, ranges, names, lambda x: body(*x) if len(ranges.axes) > 1 else body(x)
         )
 
     def _ranges(self, node: ast.FunctionDef, decorator: ast.expr) -> maps.Ranges:
@@ -172,7 +172,7 @@ class DialectExecutor(TypingExecutor):
                 )
             key = self.evaluate(part.slice)
             keys += key if isinstance(key, tuple) else [key]
-        ranges: maps.Ranges = self.b.call(operator.getitem, constructs.map, tuple(keys))
+        ranges: maps.Ranges = self.e.call(operator.getitem, constructs.map, tuple(keys))
         return ranges
 
     def _options(self, node: ast.expr | None, *names: str) -> Arguments:
@@ -187,13 +187,13 @@ class DialectExecutor(TypingExecutor):
     def _consume_scope(
         self, node: ast.FunctionDef, decorator: ast.expr, body: Callable[[Value, Value], None]
     ) -> None:
-        b, options = self.b, self._options(decorator, "stream", "processing_elements", "condition")
+        e, options = self.e, self._options(decorator, "stream", "processing_elements", "condition")
         test, worker = options.get("condition"), positional_names(node)[1:]
         streams.consume(
-            b,
+            e,
             options.get("stream"),
             options.get("processing_elements", 1),
-            None if test is None else lambda: self.truth(b.call(test)),
+            None if test is None else lambda: self.truth(e.call(test)),
             body,
             any(isinstance(x, ast.Name) and x.id in worker for x in ast.walk(node)),
         )
@@ -208,7 +208,7 @@ class DialectExecutor(TypingExecutor):
             definition=ast.copy_location(definition, node),
             defaults={},
             parent=self.frame,
-            born=self.b.oracle.tick(),
+            born=self.e.oracle.tick(),
         )
 
     # Tasklets
@@ -218,7 +218,7 @@ class DialectExecutor(TypingExecutor):
     ) -> None:
         options = self._options(heading, *native.OPTIONS)
         memlets, code = split_body(node.body)
-        around = DialectExecutor(self.b, self._inner(node, [], list(arguments)), self._finish)
+        around = DialectExecutor(self.e, self._inner(node, [], list(arguments)), self._finish)
         for name, value in arguments.items():
             around.bind(name, value)
         around.frame = around.frame if arguments else self.frame
@@ -231,10 +231,10 @@ class DialectExecutor(TypingExecutor):
                 connectors.append(Connector(around, memlet))
         if written := native.parse(options, code):
             self.note_line(code[0])
-            operate(self.b, lambda: native.emit(around, written, connectors))
+            operate(self.e, lambda: native.emit(around, written, connectors))
         else:
             inner = around._inner(node, code, [x.name for x in connectors])
-            region(self.b, "tasklet_end", lambda x: _Tasklet(self.b, inner, connectors, x).start())
+            region(self.e, "tasklet_end", lambda x: _Tasklet(self.e, inner, connectors, x).start())
         if arguments:
             around.forget(around.frame, lambda _: True)
 

@@ -13,9 +13,9 @@ from headrace.dialect import data
 from headrace.dialect.constructs import Construct
 from headrace.dialect.symbols import Size, symbol
 from headrace.expr import INDEX, Expr, Symbol, all_of, at_most, less
-from headrace.frontend.builder import Builder
 from headrace.frontend.dialect.declared import as_declared_number, container_for, symbols_in
 from headrace.frontend.dialect.surroundings import Surroundings
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.inputs import MODEST, Inputs, Path, Specialization
 from headrace.frontend.oracle import INVENTED_SIZE
 from headrace.frontend.values import (
@@ -38,18 +38,18 @@ class DialectInputs(Inputs):
 
     code_test = Test.SAME  # Equal bytecode may have other annotations, or other native code.
 
-    def __init__(self, b: Builder, roots: Sequence[Any], specialization: Specialization) -> None:
+    def __init__(self, e: Emitter, roots: Sequence[Any], specialization: Specialization) -> None:
         args, keywords, function = roots
         self.is_abstract = any(isinstance(x, data.Absent) for x in (*args, *keywords.values()))
         present = tuple(map(_present, args)), {name: _present(x) for name, x in keywords.items()}
         if self.is_abstract:
             specialization = Specialization(small_extents=False)
-        super().__init__(b, (*present, function), specialization)
+        super().__init__(e, (*present, function), specialization)
         self.by_name: dict[str, Path] = {}  # The call's arguments.
         self.given_symbols: set[Symbol] = set()
         self._inferred: dict[str, Symbol] = {}
         self._declared: dict[Path, Container] = {}
-        self.surroundings = Surroundings(b, self)
+        self.surroundings = Surroundings(e, self)
 
     def probe(self, parent: int, access: Access, key: Any, test: Test) -> int:
         number = super().probe(parent, access, key, test)
@@ -77,7 +77,7 @@ class DialectInputs(Inputs):
         return as_read
 
     def note_items_used(self, collection: int, at_any_time: bool = False) -> None:
-        time = sys.maxsize if at_any_time else self.b.oracle.tick()
+        time = sys.maxsize if at_any_time else self.e.oracle.tick()
         self.surroundings.last_uses[self.probes[collection][:3], True] = time
 
     def _own(self, path: Path, found: Any) -> Value:
@@ -132,10 +132,10 @@ class DialectInputs(Inputs):
             value = self._number_given(wanted)
             read = self.read(*self.by_name[name], name, is_variable=True)
             if wanted.dtype.kind not in "iu":
-                return as_declared_number(self.b, name, read, element_type(wanted.dtype))
-            size = as_declared_number(self.b, name, read, INDEX)
+                return as_declared_number(self.e, name, read, element_type(wanted.dtype))
+            size = as_declared_number(self.e, name, read, INDEX)
             if isinstance(size, Scalar) and isinstance(size.expr, Symbol):
-                self.b.oracle.named.add(size.expr)
+                self.e.oracle.named.add(size.expr)
                 self.given_symbols.add(size.expr)
             if wanted.least is not None:
                 self._require_least(wanted, as_scalar(size).expr, value)
@@ -155,8 +155,8 @@ class DialectInputs(Inputs):
         return value
 
     def _new_symbol(self, declared: symbol, value: int | None, is_extent: bool) -> Symbol:
-        oracle = self.b.oracle
-        size = self.b.names.symbol(declared.name)
+        oracle = self.e.oracle
+        size = self.e.names.symbol(declared.name)
         self.symbols.append(size)
         oracle.named.add(size)
         if value is not None and (is_extent or not self.is_abstract):
@@ -179,7 +179,7 @@ class DialectInputs(Inputs):
             raise BadArgument(
                 ValueError(f"the symbol {declared} must be {kind}, but it is {value}")
             )
-        self.b.oracle.guard_on_entry(at_most(least, size))
+        self.e.oracle.guard_on_entry(at_most(least, size))
 
     # Arrays and numbers
 
@@ -188,12 +188,12 @@ class DialectInputs(Inputs):
             known = len(self.symbols)
             container = super()._container(path, found, name, is_variable)
             if self.is_abstract:
-                oracle, sizes = self.b.oracle, self.symbols[known:]
+                oracle, sizes = self.e.oracle, self.symbols[known:]
                 oracle.actual |= {x: oracle.example[x] for x in sizes}
                 oracle.example |= dict.fromkeys(sizes, INVENTED_SIZE)
                 oracle.invented.update(sizes)
             return container
-        container = replace(declared, name=self.b.names.fresh(name))
+        container = replace(declared, name=self.e.names.fresh(name))
         if declared.given_strides is None:
             return self._laid_out(container, found)
         order = np.argsort([-abs(stride) for stride in found.strides], kind="stable")
@@ -202,7 +202,7 @@ class DialectInputs(Inputs):
     def _scalar(self, path: Path, found: Any, name: str) -> Scalar:
         scalar = super()._scalar(path, found, name)
         if self.is_abstract and isinstance(scalar.expr, Symbol):
-            del self.b.oracle.example[scalar.expr]
+            del self.e.oracle.example[scalar.expr]
         return scalar
 
     def _may_bound_integers(self) -> bool:
@@ -212,13 +212,13 @@ class DialectInputs(Inputs):
 
     def mark(self) -> Callable[[], None]:
         """A function that takes back all that is read from now on."""
-        b, oracle = self.b, self.b.oracle
+        e, oracle = self.e, self.e.oracle
         lists: list[list[Any]] = [self.probes, self.found, self.parameters, self.arguments]
         lists += self.overlapping, self.symbols
         tables: list[dict[Any, Any]] = [self._buffers, self._numbers, self._values]
         tables += self._reached, self._inferred, *self.surroundings.tables
         lengths, copies = [len(x) for x in lists], [dict(x) for x in tables]
-        known, guards, overlapping = set(oracle.example), len(oracle.entry_guards), b.overlapping
+        known, guards, overlapping = set(oracle.example), len(oracle.entry_guards), e.overlapping
 
         def take_back() -> None:
             for items, length in zip(lists, lengths, strict=True):
@@ -227,7 +227,7 @@ class DialectInputs(Inputs):
                 table.clear()
                 table.update(before)
             oracle.forget_arguments(oracle.example.keys() - known, guards)
-            b.overlapping = overlapping
+            e.overlapping = overlapping
 
         return take_back
 

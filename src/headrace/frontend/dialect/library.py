@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from headrace.expr import Expr, Symbol
-from headrace.frontend.builder import Builder, Drafts
 from headrace.frontend.dialect.callbacks import exposing
 from headrace.frontend.dialect.inputs import DialectInputs
 from headrace.frontend.dialect.maps import in_order_where_needed
 from headrace.frontend.dialect.nested import emit_nested
+from headrace.frontend.emitter import Drafts, Emitter
 from headrace.frontend.exports import emit_return
 from headrace.frontend.functions import positional_names
 from headrace.frontend.signals import PathEnds, Unsupported
@@ -18,24 +18,24 @@ from headrace.ir import Block, Container, Graph, Region, block_effects, dense_st
 
 
 def call_library(
-    b: Builder,
+    e: Emitter,
     inputs: DialectInputs,
     callee: External,
     args: Sequence[Value],
     keywords: Mapping[str, Value],
 ) -> Value:
-    name, stand_ins = inputs.attribute(callee, "__name__"), _StandIns(b)
+    name, stand_ins = inputs.attribute(callee, "__name__"), _StandIns(e)
     labels = dict(enumerate(positional_names(definition_of(callee.object.__wrapped__))))
     inner_args = [stand_ins.of(x, labels.get(k, "arg")) for k, x in enumerate(args)]
     inner_keywords = {key: stand_ins.of(x, key) for key, x in keywords.items()}
     bodies = {}
     for key, function in inputs.attribute(callee, "_implementations"):
-        if (body := _traced(b, stand_ins, function, inner_args, inner_keywords)) is not None:
+        if (body := _traced(e, stand_ins, function, inner_args, inner_keywords)) is not None:
             bodies[key] = body
         elif not bodies:  # The function itself raises for these arguments.
-            return b.call(function, *args, **keywords)
+            return e.call(function, *args, **keywords)
     seen = block_effects(tuple(Region("", body) for body in bodies.values()))
-    outer = [*inputs.buffers, *map(Buffer, b.persistent.values())]
+    outer = [*inputs.buffers, *map(Buffer, e.persistent.values())]
     arrays = {
         x.container: Array(x, x.container.whole) for x in outer if seen.touches(x.container.name)
     }
@@ -50,18 +50,18 @@ def call_library(
     given: dict[str, Array | Expr] = {x.name: array for x, array in arrays.items()}
     given |= {x.name: x for x in symbols}
     graphs = {key: Graph(name, (*arrays, *symbols), (), body) for key, body in bodies.items()}
-    return emit_nested(b, name, graphs, given, inputs.found)
+    return emit_nested(e, name, graphs, given, inputs.found)
 
 
 class _StandIns:
     """The parameters of the graphs. Each has the shape and strides of its argument."""
 
-    def __init__(self, b: Builder) -> None:
-        self.b = b
+    def __init__(self, e: Emitter) -> None:
+        self.e = e
         self.arrays: dict[Buffer, Array] = {}
 
     def of(self, value: Value, name: str) -> Value:
-        b, value = self.b, self.b.definite(value)
+        e, value = self.e, self.e.definite(value)
         if isinstance(value, tuple):
             return rebuild(type(value), [self.of(item, name) for item in value])
         if not isinstance(value, Array):
@@ -69,9 +69,9 @@ class _StandIns:
         for buffer, array in self.arrays.items():
             if (array.window, array.is_writable) == (value.window, value.is_writable):
                 return Array(buffer, buffer.container.whole, value.is_writable)
-        sharers = b.sharers(value.buffer)
+        sharers = e.sharers(value.buffer)
         aliases = frozenset(x for x, array in self.arrays.items() if array.buffer in sharers)
-        container = Container(b.names.fresh(name), value.type, value.shape, memory_order(value))
+        container = Container(e.names.fresh(name), value.type, value.shape, memory_order(value))
         if value.strides != dense_strides(value.shape, container.order):
             container = replace(container, given_strides=value.strides)
         container = replace(container, aliases=frozenset(x.container.name for x in aliases))
@@ -84,20 +84,20 @@ class _StandIns:
 
 
 def _traced(
-    b: Builder,
+    e: Emitter,
     stand_ins: _StandIns,
     function: Value,
     args: Sequence[Value],
     keywords: Mapping[str, Value],
 ) -> Block | None:
     """The nodes for one implementation; None if it always raises for such arguments."""
-    start = b.checkpoint()
+    start = e.checkpoint()
     block: Drafts = []
     try:
-        with b.inside(block):
-            b.views += tuple(stand_ins.arrays)
-            emit_return(b, b.call(function, *args, **keywords))
-            for key, items in b.state.items():
+        with e.inside(block):
+            e.views += tuple(stand_ins.arrays)
+            emit_return(e, e.call(function, *args, **keywords))
+            for key, items in e.state.items():
                 is_older = isinstance(key, Mutable) and key.born < start.time
                 if is_older and items is not start.state.get(key):
                     raise Unsupported(
@@ -108,8 +108,8 @@ def _traced(
                 [x.container for x, y in stand_ins.arrays.items() if y.is_writable == side]
                 for side in (True, False)
             )
-            return exposing(in_order_where_needed(b.finish()), writable, others)
+            return exposing(in_order_where_needed(e.finish()), writable, others)
     except PathEnds:
         return None
     finally:
-        b.state = start.state
+        e.state = start.state

@@ -7,9 +7,9 @@ from headrace.dialect import constructs
 from headrace.dialect.dtypes import ScheduleType
 from headrace.expr import Symbol
 from headrace.frontend import iteration, registry
-from headrace.frontend.builder import Builder
 from headrace.frontend.control import loop
 from headrace.frontend.dialect.scope import scope_of
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.iteration import Body, Counted
 from headrace.frontend.joins import Variable
 from headrace.frontend.signals import Unsupported
@@ -28,21 +28,21 @@ class Ranges(Scoped):
 
 @registry.method(constructs.MapConstruct, "__getitem__")
 @registry.intrinsic
-def ranges_of(b: Builder, _: Value, key: Value) -> Ranges:
+def ranges_of(e: Emitter, _: Value, key: Value) -> Ranges:
     def axis(part: Value) -> Counted:
         if not isinstance(part, slice) or part.stop is None:
             raise Unsupported("a map's range needs an end", "Write start:stop or start:stop:step.")
         start = 0 if part.start is None else part.start
         if any(
-            is_number(x) and as_scalar(b.definite(x)).expr.type.kind == "f"
+            is_number(x) and as_scalar(e.definite(x)).expr.type.kind == "f"
             for x in (start, part.stop)
         ):
             raise Unsupported("a map's range needs integers", "Divide with //, or use int().")
-        given = b.call(range, start, part.stop, 1 if part.step is None else part.step)
-        return iteration.counted(b, given)
+        given = e.call(range, start, part.stop, 1 if part.step is None else part.step)
+        return iteration.counted(e, given)
 
     parts = key if isinstance(key, tuple) else (key,)
-    return Ranges(tuple(map(axis, parts)), born=b.oracle.tick())
+    return Ranges(tuple(map(axis, parts)), born=e.oracle.tick())
 
 
 def scheduled(ranges: Ranges, schedule: Value) -> Ranges:
@@ -52,7 +52,7 @@ def scheduled(ranges: Ranges, schedule: Value) -> Ranges:
     return replace(ranges, schedule=Schedule.ONE_THREAD if is_sequential else Schedule.DEFAULT)
 
 
-def emit_map(b: Builder, ranges: Ranges, names: Sequence[str], body: Body) -> None:
+def emit_map(e: Emitter, ranges: Ranges, names: Sequence[str], body: Body) -> None:
     """Runs `body` on an index, or on a tuple of them if there are several."""
 
     def nest(indices: tuple[Value, ...]) -> None:
@@ -61,35 +61,35 @@ def emit_map(b: Builder, ranges: Ranges, names: Sequence[str], body: Body) -> No
         else:
             axis = ranges.axes[depth]
             name = names[depth] if len(names) == len(ranges.axes) else "i"
-            emit_axis(b, name, axis, lambda i: nest((*indices, axis.item(i))), ranges.schedule)
+            emit_axis(e, name, axis, lambda i: nest((*indices, axis.item(i))), ranges.schedule)
 
     nest(())
 
 
 def emit_axis(
-    b: Builder,
+    e: Emitter,
     name: str,
     axis: Counted,
     body: Callable[[Symbol], object],
     schedule: Schedule = Schedule.DEFAULT,
 ) -> None:
     """A map, or a loop if its iterations change a variable or make an update that needs order."""
-    scope, before, updates, shared = scope_of(b), b.state, b.unresolved_updates, b.loop_variables
+    scope, before, updates, shared = scope_of(e), e.state, e.unresolved_updates, e.loop_variables
 
     def iterate(symbol: Symbol) -> None:
-        b.loop_variables = {key: x for key, x in b.loop_variables.items() if key not in shared}
-        with scope.changed(map_started=b.oracle.tick()):
+        e.loop_variables = {key: x for key, x in e.loop_variables.items() if key not in shared}
+        with scope.changed(map_started=e.oracle.tick()):
             body(symbol)
-        b.state = {  # What the body first assigns is each iteration's own.
-            key: x for key, x in b.state.items() if key in before or not isinstance(key, Variable)
+        e.state = {  # What the body first assigns is each iteration's own.
+            key: x for key, x in e.state.items() if key in before or not isinstance(key, Variable)
         }
 
     def make(node: Loop, carries_variables: bool) -> For:
-        if carries_variables or b.unresolved_updates > updates:
+        if carries_variables or e.unresolved_updates > updates:
             return node
         return Map(node.symbol, node.start, node.stop, (), schedule)
 
-    loop(b, name, (axis.first, axis.first + axis.count), iterate, make)
+    loop(e, name, (axis.first, axis.first + axis.count), iterate, make)
 
 
 def in_order_where_needed(block: Block) -> Block:

@@ -51,7 +51,7 @@ class Connector:
     """A memlet, with its data and subset evaluated in the code `outer` around the tasklet."""
 
     def __init__(self, outer: Evaluator, syntax: MemletSyntax) -> None:
-        self.outer, self.syntax, self.name, b = outer, syntax, syntax.connector, outer.b
+        self.outer, self.syntax, self.name, e = outer, syntax, syntax.connector, outer.e
         volume: Value = syntax.volume and outer.evaluate(syntax.volume)
         self.is_dynamic = is_number(volume) and is_static(volume) and volume < 0
         self.wcr = syntax.wcr and outer.evaluate(syntax.wcr)
@@ -59,11 +59,11 @@ class Connector:
         key = () if syntax.key is None else outer.evaluate(syntax.key)
         if isinstance(data, streams.Stream) or (is_number(data) and key in ((), 0, slice(None))):
             return
-        self.data = operate(b, lambda: self._selected(b.definite(data), key))
+        self.data = operate(e, lambda: self._selected(e.definite(data), key))
 
     def _selected(self, data: Value, key: Value) -> Value:
         if isinstance(data, Array):
-            view = indexing.select(self.outer.b, data, key)
+            view = indexing.select(self.outer.e, data, key)
             if isinstance(view, Array):
                 return view
         if self.syntax.is_output:
@@ -71,17 +71,17 @@ class Connector:
                 f"an output must be a part of an array, a number or a stream, not {describe(data)}",
                 "Index it with integers and slices.",
             )
-        return data if self.syntax.key is None else self.outer.b.call(operator.getitem, data, key)
+        return data if self.syntax.key is None else self.outer.e.call(operator.getitem, data, key)
 
     def read(self, is_indexed: bool) -> Value:
         """One element is a number, unless the tasklet's code indexes it."""
-        b, data = self.outer.b, self.data
+        e, data = self.outer.e, self.data
         if isinstance(data, streams.Stream):
-            return streams.pop(b, data)
+            return streams.pop(e, data)
         if isinstance(data, Array) and not is_indexed:
             is_range = any(isinstance(x, ast.Slice) for x in _parts(self.syntax.key))
-            if (b.oracle.proves if is_range else b.oracle.holds)(equal(data.size, ONE)):
-                return b.load(b.read(data, *[ZERO] * data.ndim))
+            if (e.oracle.proves if is_range else e.oracle.holds)(equal(data.size, ONE)):
+                return e.load(e.read(data, *[ZERO] * data.ndim))
         return self.indexable if isinstance(data, Array) else data
 
     @property
@@ -95,29 +95,29 @@ class Connector:
         """A number as the data will hold it."""
         if not is_number(value) or not isinstance(self.data, Array):
             return value
-        return number(convert(self.outer.b, value, self.data.type))
+        return number(convert(self.outer.e, value, self.data.type))
 
     def write(self, value: Value, key: Value = ...) -> None:
-        b, data = self.outer.b, self.data
+        e, data = self.outer.e, self.data
         if isinstance(data, streams.Stream):
-            b.call(streams.push, data, value)
+            e.call(streams.push, data, value)
         elif not isinstance(data, Array):  # A variable of the code around the tasklet.
             old = self.outer.evaluate(self.syntax.data)
-            new = b.call(self.wcr, old, value) if self.wcr else value
+            new = e.call(self.wcr, old, value) if self.wcr else value
             assign_output(self.outer, self.syntax.data, new)
         else:
             target = data if key is ... else self.indexable
-            operate(b, lambda: self._store(target, key, value))
+            operate(e, lambda: self._store(target, key, value))
 
     def _store(self, target: Array, key: Value, value: Value) -> None:
-        b = self.outer.b
+        e = self.outer.e
         if self.wcr is None:
             return indexing.set_item(
-                b, target, key, value if is_number(value) else b.definite(value)
+                e, target, key, value if is_number(value) else e.definite(value)
             )
-        if not isinstance(view := indexing.select(b, target, key), Array):
+        if not isinstance(view := indexing.select(e, target, key), Array):
             raise Unsupported("conflicts are resolved at integers and slices only", "Use a loop.")
-        return update_by(b, self.wcr, view.type).apply(b, view, value)
+        return update_by(e, self.wcr, view.type).apply(e, view, value)
 
 
 def split_body(body: Sequence[ast.stmt]) -> tuple[list[MemletSyntax], list[ast.stmt]]:

@@ -5,8 +5,8 @@ import numpy as np
 from headrace.dialect import messages
 from headrace.expr import INDEX, ONE, OPS, ZERO, Expr, Op
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
 from headrace.frontend.dialect.scope import scope_of
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import as_index, constant_index
 from headrace.frontend.numpy.arrays import as_array, as_extents, copy
 from headrace.frontend.signals import Raises, Unsupported
@@ -16,31 +16,31 @@ from headrace.library import messages as nodes
 _MOST_RANKS = 2**31 - 1
 
 
-def _asked(b: Builder, kind: type[nodes.OwnRank | nodes.RankCount], name: str, low: Expr) -> Value:
-    answer = b.allocate((), INDEX).window
-    b.emit(kind((), (answer,)))
-    return number(b.bounded(answer.at(), low, ZERO + _MOST_RANKS, name))
+def _asked(e: Emitter, kind: type[nodes.OwnRank | nodes.RankCount], name: str, low: Expr) -> Value:
+    answer = e.allocate((), INDEX).window
+    e.emit(kind((), (answer,)))
+    return number(e.bounded(answer.at(), low, ZERO + _MOST_RANKS, name))
 
 
 @registry.primitive(messages.rank)
-def rank(b: Builder) -> Value:
-    return _asked(b, nodes.OwnRank, "rank", ZERO)
+def rank(e: Emitter) -> Value:
+    return _asked(e, nodes.OwnRank, "rank", ZERO)
 
 
 @registry.primitive(messages.size)
-def size(b: Builder) -> Value:
-    return _asked(b, nodes.RankCount, "ranks", ONE)
+def size(e: Emitter) -> Value:
+    return _asked(e, nodes.RankCount, "ranks", ONE)
 
 
-def _emit(b: Builder, node: nodes.Communication, *written: Array) -> None:
-    if scope_of(b).map_started is not None:
+def _emit(e: Emitter, node: nodes.Communication, *written: Array) -> None:
+    if scope_of(e).map_started is not None:
         raise Unsupported(
             "the iterations of a map have no order, so they cannot communicate",
             "Use a loop over range(...), or move the call out of the map.",
         )
     for array in written:
-        b.will_write(array)
-    b.emit(node)
+        e.will_write(array)
+    e.emit(node)
 
 
 def _target(name: str, value: Value, origin: Array | None = None) -> Array:
@@ -54,20 +54,20 @@ def _target(name: str, value: Value, origin: Array | None = None) -> Array:
 
 
 @registry.primitive(messages.send)
-def send(b: Builder, array: Value, to: Value, tag: Value = 0) -> None:
-    _emit(b, nodes.Send((as_array(b, array).window, as_index(b, to), as_index(b, tag)), ()))
+def send(e: Emitter, array: Value, to: Value, tag: Value = 0) -> None:
+    _emit(e, nodes.Send((as_array(e, array).window, as_index(e, to), as_index(e, tag)), ()))
 
 
 @registry.primitive(messages.receive)
-def receive(b: Builder, array: Value, source: Value, tag: Value = 0) -> None:
+def receive(e: Emitter, array: Value, source: Value, tag: Value = 0) -> None:
     target = _target("receive", array)
-    _emit(b, nodes.Receive((as_index(b, source), as_index(b, tag)), (target.window,)), target)
+    _emit(e, nodes.Receive((as_index(e, source), as_index(e, tag)), (target.window,)), target)
 
 
 @registry.primitive(messages.broadcast)
-def broadcast(b: Builder, array: Value, root: Value = 0) -> None:
+def broadcast(e: Emitter, array: Value, root: Value = 0) -> None:
     target = _target("broadcast", array)
-    _emit(b, nodes.Broadcast((as_index(b, root),), (target.window,)), target)
+    _emit(e, nodes.Broadcast((as_index(e, root),), (target.window,)), target)
 
 
 def _reduction(op: Value, array: Array) -> Op:
@@ -83,41 +83,41 @@ def _reduction(op: Value, array: Array) -> Op:
 
 
 @registry.primitive(messages.reduce)
-def reduce(b: Builder, array: Value, op: Value, root: Value = 0) -> None:
+def reduce(e: Emitter, array: Value, op: Value, root: Value = 0) -> None:
     target = _target("reduce", array)
-    node = nodes.ReduceToRoot((as_index(b, root),), (target.window,), _reduction(op, target))
-    _emit(b, node, target)
+    node = nodes.ReduceToRoot((as_index(e, root),), (target.window,), _reduction(op, target))
+    _emit(e, node, target)
 
 
 @registry.primitive(messages.allreduce)
-def allreduce(b: Builder, array: Value, op: Value) -> Value:
-    target = copy(b, as_array(b, array)) if is_number(array) else _target("allreduce", array)
-    _emit(b, nodes.AllReduce((), (target.window,), _reduction(op, target)), target)
-    return b.load(target.window.at()) if is_number(array) else target
+def allreduce(e: Emitter, array: Value, op: Value) -> Value:
+    target = copy(e, as_array(e, array)) if is_number(array) else _target("allreduce", array)
+    _emit(e, nodes.AllReduce((), (target.window,), _reduction(op, target)), target)
+    return e.load(target.window.at()) if is_number(array) else target
 
 
 @registry.primitive(messages.scatter)
-def scatter(b: Builder, whole: Value, part: Value, root: Value = 0) -> None:
-    target = _target("scatter", part, origin := as_array(b, whole))
-    _emit(b, nodes.Scatter((origin.window, as_index(b, root)), (target.window,)), target)
+def scatter(e: Emitter, whole: Value, part: Value, root: Value = 0) -> None:
+    target = _target("scatter", part, origin := as_array(e, whole))
+    _emit(e, nodes.Scatter((origin.window, as_index(e, root)), (target.window,)), target)
 
 
 @registry.primitive(messages.gather)
-def gather(b: Builder, part: Value, whole: Value, root: Value = 0) -> None:
-    target = _target("gather", whole, origin := as_array(b, part))
-    _emit(b, nodes.Gather((origin.window, as_index(b, root)), (target.window,)), target)
+def gather(e: Emitter, part: Value, whole: Value, root: Value = 0) -> None:
+    target = _target("gather", whole, origin := as_array(e, part))
+    _emit(e, nodes.Gather((origin.window, as_index(e, root)), (target.window,)), target)
 
 
 @registry.primitive(messages.all_to_all)
-def all_to_all(b: Builder, outgoing: Value, incoming: Value) -> None:
-    target = _target("all_to_all", incoming, origin := as_array(b, outgoing))
-    _emit(b, nodes.AllToAll((origin.window,), (target.window,)), target)
+def all_to_all(e: Emitter, outgoing: Value, incoming: Value) -> None:
+    target = _target("all_to_all", incoming, origin := as_array(e, outgoing))
+    _emit(e, nodes.AllToAll((origin.window,), (target.window,)), target)
 
 
-def _cuts(b: Builder, layout: Value, ndim: int) -> nodes.Cuts:
+def _cuts(e: Emitter, layout: Value, ndim: int) -> nodes.Cuts:
     def cut(axis: Value) -> tuple[int, int]:
         is_cyclic = isinstance(axis, tuple) and len(axis) == 2
-        given = [constant_index(b, x, "a layout") for x in (axis if is_cyclic else (axis,))]
+        given = [constant_index(e, x, "a layout") for x in (axis if is_cyclic else (axis,))]
         if min(given) < 1 or given[0] > _MOST_RANKS:
             raise Raises(ValueError(f"a layout cannot cut an axis by {given}"))
         return given[0], given[1] if is_cyclic else 0
@@ -129,10 +129,10 @@ def _cuts(b: Builder, layout: Value, ndim: int) -> nodes.Cuts:
 
 @registry.primitive(messages.redistribute)
 def redistribute(
-    b: Builder, part: Value, new_part: Value, shape: Value, source: Value, target: Value
+    e: Emitter, part: Value, new_part: Value, shape: Value, source: Value, target: Value
 ) -> None:
-    result = _target("redistribute", new_part, origin := as_array(b, part))
-    extents = as_extents(b, shape)
+    result = _target("redistribute", new_part, origin := as_array(e, part))
+    extents = as_extents(e, shape)
     if not 0 < len(extents) == origin.ndim == result.ndim:
         raise Raises(
             ValueError(
@@ -140,5 +140,5 @@ def redistribute(
                 f"but they have {len(extents)}, {origin.ndim} and {result.ndim}"
             )
         )
-    cuts = _cuts(b, source, origin.ndim), _cuts(b, target, origin.ndim)
-    _emit(b, nodes.Redistribute((origin.window, *extents), (result.window,), *cuts), result)
+    cuts = _cuts(e, source, origin.ndim), _cuts(e, target, origin.ndim)
+    _emit(e, nodes.Redistribute((origin.window, *extents), (result.window,), *cuts), result)

@@ -9,10 +9,10 @@ from dataclasses import replace
 from headrace.dialect.dtypes import Language
 from headrace.dialect.symbols import DECLARED_NAMES, symbol
 from headrace.expr import ONE, ZERO, Const, Expr, Op, Symbol, neutral
-from headrace.frontend.builder import Builder
 from headrace.frontend.dialect.conflicts import update_by
 from headrace.frontend.dialect.memlets import Connector
 from headrace.frontend.dialect.scope import scope_of
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.expressions import Evaluator
 from headrace.frontend.signals import Unsupported
 from headrace.frontend.source import Definition, native_code
@@ -59,39 +59,39 @@ def parse(options: Mapping[str, Value], code: Sequence[ast.stmt]) -> Native | No
 
 
 def emit(around: Evaluator, node: Native, connectors: Sequence[Connector]) -> None:
-    b = around.b
-    inputs = {x.name: _input(b, x, node) for x in connectors if not x.syntax.is_output}
+    e = around.e
+    inputs = {x.name: _input(e, x, node) for x in connectors if not x.syntax.is_output}
     taken = {*(x.name for x in connectors), *_KEYWORDS.split()}
     for name in dict.fromkeys(_NAME.findall(node.code)):
         if name not in taken and is_number(value := _visible(around, name)):
-            inputs[name] = as_scalar(b.definite(value)).expr
-    outputs = {x: _output(b, x, node) for x in connectors if x.syntax.is_output}
+            inputs[name] = as_scalar(e.definite(value)).expr
+    outputs = {x: _output(e, x, node) for x in connectors if x.syntax.is_output}
     for array in outputs.values():
-        b.will_write(array)
+        e.will_write(array)
     names = (*inputs, *(x.name for x in outputs))
     windows = tuple(array.window for array in outputs.values())
-    b.emit(replace(node, inputs=tuple(inputs.values()), outputs=windows, connectors=names))
+    e.emit(replace(node, inputs=tuple(inputs.values()), outputs=windows, connectors=names))
     for x, array in outputs.items():
         if _is_staged(x):
             is_element = not getattr(x.data, "ndim", 0)
-            x.write(b.load(b.read(array, *[ZERO] * array.ndim)) if is_element else array)
+            x.write(e.load(e.read(array, *[ZERO] * array.ndim)) if is_element else array)
 
 
 def _visible(around: Evaluator, name: str) -> Value:
     """A variable or a symbol of the code around the tasklet, if there is one of this name."""
     if (variable := around.frame.variable(name)) is not None:
-        return around.b.state.get(variable)
+        return around.e.state.get(variable)
     with suppress(Unsupported, BadArgument):
         if name in DECLARED_NAMES and isinstance(found := around.function.outer_name(name), symbol):
-            return scope_of(around.b).value_of(found)
+            return scope_of(around.e).value_of(found)
     return None
 
 
-def _input(b: Builder, x: Connector, node: Native) -> Window | Expr:
+def _input(e: Emitter, x: Connector, node: Native) -> Window | Expr:
     if is_number(x.data):
-        return as_scalar(b.definite(x.data)).expr
+        return as_scalar(e.definite(x.data)).expr
     array = _as_seen(x, _array(x), node)
-    return _adjacent(b, x.name, array).window if array.ndim else b.read(array)
+    return _adjacent(e, x.name, array).window if array.ndim else e.read(array)
 
 
 def _is_staged(x: Connector) -> bool:
@@ -99,17 +99,17 @@ def _is_staged(x: Connector) -> bool:
     return x.wcr is not None or is_number(x.data)
 
 
-def _output(b: Builder, x: Connector, node: Native) -> Array:
+def _output(e: Emitter, x: Connector, node: Native) -> Array:
     if not _is_staged(x):
-        return _adjacent(b, x.name, _as_seen(x, _array(x), node))
+        return _adjacent(e, x.name, _as_seen(x, _array(x), node))
     if is_number(x.data):
-        start = as_scalar(b.definite(x.data)).expr
-        own = b.allocate((), start.type)
+        start = as_scalar(e.definite(x.data)).expr
+        own = e.allocate((), start.type)
     else:
-        own = b.allocate(_array(x).shape, x.data.type)
+        own = e.allocate(_array(x).shape, x.data.type)
     seen = _as_seen(x, own, node)
     if x.wcr is not None:
-        update, new = update_by(b, x.wcr, own.type), Symbol("%new", own.type)
+        update, new = update_by(e, x.wcr, own.type), Symbol("%new", own.type)
         if isinstance(update.resolution, Op) and update.term(new) is new:
             start = neutral(update.resolution, own.type)
         elif x.is_dynamic or seen.ndim:
@@ -119,7 +119,7 @@ def _output(b: Builder, x: Connector, node: Native) -> Array:
             )
         else:
             start = Const(0, own.type)
-    b.store(own, lambda *_: start)
+    e.store(own, lambda *_: start)
     return seen
 
 
@@ -140,15 +140,15 @@ def _as_seen(x: Connector, array: Array, node: Native) -> Array:
     return array.viewed((), lambda: [ZERO] * array.ndim) if is_element else array
 
 
-def _adjacent(b: Builder, name: str, array: Array) -> Array:
+def _adjacent(e: Emitter, name: str, array: Array) -> Array:
     """Code that is written for the strides of the whole array must not get a copy of a part."""
     whole = array.buffer.container
     strides = whole.given_strides
-    if strides is None or not all(x.symbols <= b.oracle.named for x in strides):  # Not declared.
+    if strides is None or not all(x.symbols <= e.oracle.named for x in strides):  # Not declared.
         whole = replace(whole, order=tuple(sorted(whole.order)), given_strides=None)
     wanted = dense_strides(array.shape, range(array.ndim))
     for extent, stride, dense in zip(array.shape, array.window.strides(whole), wanted, strict=True):
-        if extent is not ONE and not b.are_equal(stride, dense):
+        if extent is not ONE and not e.are_equal(stride, dense):
             raise Unsupported(
                 f"native code gets {name} as a pointer, but its elements are not adjacent",
                 "Name a whole array or whole rows of it, or a copy of the part.",

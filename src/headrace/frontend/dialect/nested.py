@@ -6,7 +6,7 @@ from typing import Any
 
 from headrace.dialect.callbacks import ignore
 from headrace.expr import Expr, Symbol, cast, substitution
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.signals import Unsupported
 from headrace.frontend.values import Array, Buffer, Choice, Value, as_scalar, memory_order, number
 from headrace.ir import (
@@ -31,7 +31,7 @@ _PYTHON_KINDS = {"i": int, "f": float, "c": complex, "b": bool}
 
 
 def emit_nested(
-    b: Builder,
+    e: Emitter,
     name: str,
     graphs: Mapping[str, Graph],
     given: Mapping[str, Array | Expr],
@@ -52,7 +52,7 @@ def emit_nested(
     fresh = [k for k in range(len(kinds)) if k not in views]
     for graph, exit in exits:
         _refuse_sharing(graph, [exit.values[k] for k in fresh])
-    results = {k: _result(b, *exits[0], k, given) for k in fresh}
+    results = {k: _result(e, *exits[0], k, given) for k in fresh}
 
     def returning_fresh(node: Node) -> Block:
         if not isinstance(node, Return):
@@ -65,15 +65,15 @@ def emit_nested(
     written = written_by(graphs.values())
     for array in (*(x for key, x in given.items() if key in written), *results.values()):
         assert isinstance(array, Array)
-        b.will_write(array)
+        e.will_write(array)
     operands = {key: x.window if isinstance(x, Array) else x for key, x in given.items()}
     node = nested(name, graphs, operands, [x.window for x in results.values()])
     # Python may reach the caller's arrays by other names, which only the caller's callbacks show.
     fence = [Callback((), (), ["call", qualified_name(ignore)])] * calls_python(node)
     for part in (*fence, node, *fence):
-        b.emit(part)
-    values = [_value(b, (views | results)[k], kind) for k, kind in enumerate(kinds)]
-    return _filled(b, name, template, values, found)
+        e.emit(part)
+    values = [_value(e, (views | results)[k], kind) for k, kind in enumerate(kinds)]
+    return _filled(e, name, template, values, found)
 
 
 def _exits(graphs: Mapping[str, Graph]) -> list[tuple[Graph, Return]]:
@@ -155,34 +155,34 @@ def _refuse_sharing(graph: Graph, results: Sequence[Window | Expr]) -> None:
 
 
 def _result(
-    b: Builder, graph: Graph, node: Return, k: int, given: Mapping[str, Array | Expr]
+    e: Emitter, graph: Graph, node: Return, k: int, given: Mapping[str, Array | Expr]
 ) -> Array:
     if not isinstance(value := node.values[k], Window):
-        return b.allocate((), value.type)
+        return e.allocate((), value.type)
     if (shape := _outside(graph, value.shape, given)) is None:
         raise Unsupported(
             f"the shape of a result of {graph.name} depends on data",
             "Pass in an array for it to fill, and return how much of that is used.",
         )
     order = memory_order(Array(Buffer(containers(graph)[value.container]), value))
-    return b.allocate(shape, value.type, order)
+    return e.allocate(shape, value.type, order)
 
 
-def _value(b: Builder, array: Array, kind: str) -> Value:
+def _value(e: Emitter, array: Array, kind: str) -> Value:
     if kind in "ar":
         return replace(array, is_writable=array.is_writable and kind == "a")
-    return number(b.let(array.window.first), _PYTHON_KINDS.get(kind, array.dtype.type))
+    return number(e.let(array.window.first), _PYTHON_KINDS.get(kind, array.dtype.type))
 
 
 def _filled(
-    b: Builder,
+    e: Emitter,
     name: str,
     template: templates.Template,
     values: Sequence[Value],
     found: templates.Objects,
 ) -> Value:
     def inner(parts: Sequence[templates.Template]) -> tuple[Value, ...]:
-        return tuple(_filled(b, name, part, values, found) for part in parts)
+        return tuple(_filled(e, name, part, values, found) for part in parts)
 
     match template:
         case ["value" | "literal", *_]:
@@ -195,7 +195,7 @@ def _filled(
         case ["call", reference, *parts]:
             kind = templates.resolve(reference, found)
             if kind in (list, dict):
-                return b.call(kind, *inner(parts))
+                return e.call(kind, *inner(parts))
             if isinstance(kind, type) and issubclass(kind, tuple):
                 return kind(*inner(parts))
     raise Unsupported(

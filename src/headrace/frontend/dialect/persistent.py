@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from headrace.expr import Type
-from headrace.frontend.builder import Builder
 from headrace.frontend.dialect.scope import scope_of
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.signals import Unsupported
 from headrace.frontend.values import Array, Buffer, Shape
 from headrace.ir import Graph, block_effects
 
 
-def persistent(b: Builder, shape: Shape, type: Type) -> Array:
+def persistent(e: Emitter, shape: Shape, type: Type) -> Array:
     """One transient for each chain of calls that leads here, however often it is taken."""
-    scope, shape = scope_of(b), tuple(map(b.oracle.in_arguments, shape))
+    scope, shape = scope_of(e), tuple(map(e.oracle.in_arguments, shape))
     on_entry = {*scope.inputs.symbols, *scope.inputs.parameters}
     if any(extent.loads or not extent.symbols <= on_entry for extent in shape):
         raise Unsupported(
@@ -20,12 +20,12 @@ def persistent(b: Builder, shape: Shape, type: Type) -> Array:
             "Write it in terms of symbols, arguments and their shapes.",
         )
     key = scope.calls, shape, type
-    if key not in b.persistent:
+    if key not in e.persistent:
         # Variants find it by its name, so that must not depend on what else they declare.
-        name = "_".join([b.hint, *(str(call.lineno) for call in scope.calls)])
-        b.persistent[key] = replace(b.container(shape, type), name=b.names.fresh(name))
-        scope.persistent_buffers[key] = Buffer(b.persistent[key])
-    return Array(scope.persistent_buffers[key], b.persistent[key].whole)
+        name = "_".join([e.hint, *(str(call.lineno) for call in scope.calls)])
+        e.persistent[key] = replace(e.container(shape, type), name=e.names.fresh(name))
+        scope.persistent_buffers[key] = Buffer(e.persistent[key])
+    return Array(scope.persistent_buffers[key], e.persistent[key].whole)
 
 
 def without_unused(graph: Graph) -> Graph:

@@ -11,7 +11,6 @@ import numpy as np
 from headrace.dialect import data
 from headrace.dialect.symbols import DECLARED_NAMES, symbol
 from headrace.expr import ONE, ZERO, Expr, Symbol, at_most, equal, negate, substitution
-from headrace.frontend.builder import Builder
 from headrace.frontend.dialect.declared import (
     as_argument,
     as_declared_number,
@@ -20,6 +19,7 @@ from headrace.frontend.dialect.declared import (
     symbols_in,
 )
 from headrace.frontend.dialect.scope import scope_of
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.expressions import Evaluator
 from headrace.frontend.functions import Function, signature_of
 from headrace.frontend.numbers import as_index
@@ -39,8 +39,8 @@ class Passed(Abstract):
 def assign_output(outer: Evaluator, variable: ast.expr, value: Value) -> None:
     """Gives a variable a tasklet's output. For a parameter, that reaches the caller too."""
     outer.assign(variable, value)
-    if home := scope_of(outer.b).homes.get(getattr(variable, "id", "")):
-        outer.b.call(operator.setitem, home, (), value)
+    if home := scope_of(outer.e).homes.get(getattr(variable, "id", "")):
+        outer.e.call(operator.setitem, home, (), value)
 
 
 def may_be_output(definition: ast.AST, parameter: str, counts_calls: bool = True) -> bool:
@@ -67,7 +67,7 @@ def symbol_keywords(function: Function, keywords: Mapping[str, object]) -> list[
 
 @contextmanager
 def entered(
-    b: Builder,
+    e: Emitter,
     name: str,
     declarations: Mapping[str, data.Declaration],
     arguments: dict[str, Value],
@@ -85,18 +85,18 @@ def entered(
             if isinstance(value, Passed):
                 value, home = value.number, value.home
             homes |= {parameter: home} if isinstance(home, Array) else {}
-            arguments[parameter] = as_argument(b, what, value, declared)
+            arguments[parameter] = as_argument(e, what, value, declared)
         elif isinstance(declared, data.Array):
             value = arguments[parameter]
             if is_number(value) and declared.shape == (1,):
                 value = _holding(
-                    b, as_declared_number(b, what, value, element_type(declared.dtype))
+                    e, as_declared_number(e, what, value, element_type(declared.dtype))
                 )
-            value = arguments[parameter] = _with_rank(b.definite(value), len(declared.shape))
+            value = arguments[parameter] = _with_rank(e.definite(value), len(declared.shape))
             arrays[what] = declared, require_array(what, value, declared)
-    scope = scope_of(b)
+    scope = scope_of(e)
     inherited = scope.value_of
-    values = {**given, **_inferred(b, arrays, {**arguments, **given}, inherited)}
+    values = {**given, **_inferred(e, arrays, {**arguments, **given}, inherited)}
     with scope.changed(
         value_of=lambda x: values[x.name] if x.name in values else inherited(x),
         is_program=True,
@@ -105,9 +105,9 @@ def entered(
         yield
 
 
-def _holding(b: Builder, value: Value) -> Array:
+def _holding(e: Emitter, value: Value) -> Array:
     """An array of one number. It is read-only, since the caller would not see a change."""
-    array: Array = b.call(np.full, 1, value)
+    array: Array = e.call(np.full, 1, value)
     return replace(array, is_writable=False)
 
 
@@ -125,7 +125,7 @@ def _with_rank(value: Value, rank: int) -> Value:
 
 
 def _inferred(
-    b: Builder,
+    e: Emitter,
     arrays: Mapping[str, tuple[data.Array, Array]],
     given: Mapping[str, Value],
     inherited: Callable[[symbol], Value],
@@ -135,29 +135,29 @@ def _inferred(
 
     used = {own(x): x for declared, _ in arrays.values() for x in symbols_in(declared)}
     containers = [container_for(what, declared, own) for what, (declared, _) in arrays.items()]
-    known = {x: as_index(b, given[y.name]) for x, y in used.items() if y.name in given}
+    known = {x: as_index(e, given[y.name]) for x, y in used.items() if y.name in given}
     while True:  # What the arrays leave open keeps the caller's value.
         inference = infer(containers, [x for x in used if x not in known])
         left = next((x for x in used if x not in known and x not in inference.values), None)
         if left is None:
             break
-        known[left] = as_index(b, inherited(used[left]))
+        known[left] = as_index(e, inherited(used[left]))
     passed = [array for _, array in arrays.values()]
     for size in measures(containers):
         known[size.symbol] = getattr(passed[size.position], size.field)[size.axis]
     for x, divisor in inference.divisors.items():
         message = f"the symbol {used[x]} is ambiguous, because an argument is empty"
-        b.check(negate(equal(substitution(known)(divisor), 0)), TypeError, message)
+        e.check(negate(equal(substitution(known)(divisor), 0)), TypeError, message)
     known |= {x: substitution(known)(value) for x, value in inference.values.items()}
     for measure, condition in inference.conditions.items():
         what, spelled = list(arrays)[measure.position], measure.declared.text.replace("%", "")
         message = f"{fitting.fact(measure, what, '{}')}, but it must be {spelled}, which is {{}}"
         sizes = map(substitution(known), (measure.symbol, measure.declared))
-        b.check(substitution(known)(condition), ValueError, message, *sizes)
+        e.check(substitution(known)(condition), ValueError, message, *sizes)
     extents: list[Expr] = [extent for container in containers for extent in container.shape]
     for x, declared in used.items():
         if declared.least is not None or any(x in extent.symbols for extent in extents):
             least = declared.least or 0
             message = f"the symbol {declared} must be at least {least}, but it is {{}}"
-            b.check(at_most(least, known[x]), ValueError, message, known[x])
+            e.check(at_most(least, known[x]), ValueError, message, known[x])
     return {declared.name: number(known[x]) for x, declared in used.items()}

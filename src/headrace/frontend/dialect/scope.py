@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from headrace.dialect.symbols import Size, symbol
 from headrace.expr import Expr
-from headrace.frontend.builder import Builder
 from headrace.frontend.dialect.inputs import DialectInputs
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.functions import Function
 from headrace.frontend.numbers import as_index
 from headrace.frontend.values import Array, Buffer, Mutable, Value, rebuild
@@ -39,16 +39,16 @@ class Scope:
             vars(self).update(outer)
 
     def index_of(self, wanted: symbol) -> Expr:
-        return as_index(self.inputs.b, self.value_of(wanted))
+        return as_index(self.inputs.e, self.value_of(wanted))
 
     def resolved(self, value: Value) -> Value:
         """`value` with numbers in place of the symbols in it."""
         if isinstance(value, Size):
-            return value.evaluate(self.value_of, self.inputs.b.call)
+            return value.evaluate(self.value_of, self.inputs.e.call)
         if isinstance(value, tuple) and _is_symbolic(value):
             return rebuild(type(value), [self.resolved(item) for item in value])
         if isinstance(value, Mutable) and _is_symbolic(value.initial):
-            items, born = self.resolved(value.initial), self.inputs.b.oracle.tick()
+            items, born = self.resolved(value.initial), self.inputs.e.oracle.tick()
             return Mutable(value.kind, born, items, value.frozen_because)
         return value
 
@@ -57,6 +57,6 @@ def _is_symbolic(value: Value) -> bool:
     return any(map(_is_symbolic, value)) if isinstance(value, tuple) else isinstance(value, Size)
 
 
-def scope_of(b: Builder) -> Scope:
-    scope: Scope = b.dialect
+def scope_of(e: Emitter) -> Scope:
+    scope: Scope = e.dialect
     return scope

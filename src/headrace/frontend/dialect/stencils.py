@@ -7,7 +7,7 @@ import numpy as np
 from headrace.dialect import stencils
 from headrace.expr import Const, Expr, Symbol, all_of, cast, equal, select, substitute
 from headrace.frontend import iteration, registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.formulas import formula_of
 from headrace.frontend.numbers import constant_index, convert
 from headrace.frontend.numpy.arrays import broadcast_shapes, broadcast_to, is_sequence
@@ -40,56 +40,56 @@ class Neighbourhood(Abstract):
 
 @registry.method(Neighbourhood, "__getitem__")
 @registry.primitive()
-def _neighbour(b: Builder, near: Neighbourhood, key: Value) -> Value:
+def _neighbour(e: Emitter, near: Neighbourhood, key: Value) -> Value:
     parts = key if isinstance(key, tuple) else (key,)
     if len(parts) != near.array.ndim or not all(map(is_number, parts)):
         raise Unsupported(
             f"a stencil reads an array of {near.array.ndim} dimensions at as many integer offsets",
             "Give one offset for each axis, as in u[-1, 0].",
         )
-    offset = tuple(constant_index(b, part, "a stencil's offset") for part in parts)
+    offset = tuple(constant_index(e, part, "a stencil's offset") for part in parts)
     if offset not in near.elements:
-        near.elements[offset] = b.names.symbol("neighbour", near.array.type)
-        b.oracle.declare(near.elements[offset])
+        near.elements[offset] = e.names.symbol("neighbour", near.array.type)
+        e.oracle.declare(near.elements[offset])
     return number(near.elements[offset])
 
 
 @registry.primitive(stencils.stencil)
 def stencil(
-    b: Builder, function: Value, /, *arrays: Value, out: Value = None, boundary: Value = 0
+    e: Emitter, function: Value, /, *arrays: Value, out: Value = None, boundary: Value = 0
 ) -> Value:
-    rules = iteration.unpack(b, boundary) if is_sequence(boundary) else [boundary] * len(arrays)
+    rules = iteration.unpack(e, boundary) if is_sequence(boundary) else [boundary] * len(arrays)
     if len(rules) != len(arrays):
         message = (
             f"{len(rules)} boundary conditions do not fit {len(arrays)} arguments of a stencil"
         )
         raise Raises(ValueError(message))
     arguments = [
-        Neighbourhood(x, _boundary(b, rule, x)) if isinstance(x, Array) else x
+        Neighbourhood(x, _boundary(e, rule, x)) if isinstance(x, Array) else x
         for x, rule in zip(arrays, rules, strict=True)
     ]
     inputs = [x for x in arguments if isinstance(x, Neighbourhood)]
     if not inputs:
         raise Raises(TypeError("hr.stencil needs at least one array"))
-    shape = _shape(b, [near.array for near in inputs], out)
-    spread = [broadcast_to(b, near.array, shape, is_checked=False) for near in inputs]
-    traced = formula_of(b, "a stencil's function", lambda: _number(b, b.call(function, *arguments)))
+    shape = _shape(e, [near.array for near in inputs], out)
+    spread = [broadcast_to(e, near.array, shape, is_checked=False) for near in inputs]
+    traced = formula_of(e, "a stencil's function", lambda: _number(e, e.call(function, *arguments)))
     draft = StencilDraft()
     formula = _over_inputs(traced, draft, dict(zip(inputs, spread, strict=True)), out is None)
     if out is None:
-        out = b.allocate(shape, formula.type, memory_order(*spread))
+        out = e.allocate(shape, formula.type, memory_order(*spread))
     elif not np.can_cast(formula.type.dtype, out.dtype, "same_kind"):
         message = f"cannot cast a stencil's result from {formula.type.dtype} to {out.dtype}"
         raise Raises(TypeError(message))
-    b.will_write(out)
+    e.will_write(out)
     output = replace(out.window, shape=shape)
-    b.emit(draft.finish(cast(formula, out.type), output, b.source))
+    e.emit(draft.finish(cast(formula, out.type), output, e.source))
     return out
 
 
-def _boundary(b: Builder, rule: Value, array: Array) -> str | Expr:
+def _boundary(e: Emitter, rule: Value, array: Array) -> str | Expr:
     if is_number(rule):
-        return convert(b, rule, array.type)
+        return convert(e, rule, array.type)
     if isinstance(rule, str) and rule in BOUNDARIES:
         return rule
     given = repr(rule) if isinstance(rule, str) else describe(rule)
@@ -98,20 +98,20 @@ def _boundary(b: Builder, rule: Value, array: Array) -> str | Expr:
     )
 
 
-def _shape(b: Builder, arrays: list[Array], out: Value) -> Shape:
+def _shape(e: Emitter, arrays: list[Array], out: Value) -> Shape:
     """As for a ufunc, the arrays are broadcast, but `out` is not."""
     if out is None:
-        return broadcast_shapes(b, *(array.shape for array in arrays))
+        return broadcast_shapes(e, *(array.shape for array in arrays))
     if not isinstance(out, Array):
         raise Raises(TypeError(f"a stencil's `out` must be an array, not {describe(out)}"))
-    shape = broadcast_shapes(b, out.shape, *(array.shape for array in arrays))
+    shape = broadcast_shapes(e, out.shape, *(array.shape for array in arrays))
     sizes = (equal(x, y) for x, y in zip(out.shape, shape, strict=False))
     fits = all_of([equal(out.ndim, len(shape)), *sizes])
-    b.check(fits, ValueError, "a stencil's `out` does not have the shape of its arrays")
+    e.check(fits, ValueError, "a stencil's `out` does not have the shape of its arrays")
     return shape
 
 
-def _number(b: Builder, result: Value) -> Expr:
+def _number(e: Emitter, result: Value) -> Expr:
     if not is_number(result):
         raise Unsupported(
             f"a stencil's function must return a number, not {describe(result)}",
@@ -119,7 +119,7 @@ def _number(b: Builder, result: Value) -> Expr:
         )
     kinds = map(kind_of, options_of(result))
     dtype = np.result_type(*(kind() if kind in PYTHON_TYPES else kind for kind in kinds))
-    return convert(b, result, element_type(dtype))
+    return convert(e, result, element_type(dtype))
 
 
 def _over_inputs(

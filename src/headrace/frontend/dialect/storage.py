@@ -7,8 +7,8 @@ import numpy as np
 from headrace.dialect import constructs
 from headrace.dialect.dtypes import AllocationLifetime, StorageType
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
 from headrace.frontend.dialect.persistent import persistent
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numpy.arrays import as_shape
 from headrace.frontend.signals import Unsupported
 from headrace.frontend.values import Array, Value, element_type
@@ -17,7 +17,7 @@ from headrace.ir import State
 
 @registry.primitive(constructs.define_local, constructs.ndarray)
 def define_local(
-    b: Builder,
+    e: Emitter,
     shape: Value,
     dtype: Value = np.float64,
     *,
@@ -28,15 +28,15 @@ def define_local(
     if storage not in (None, *StorageType) or lifetime not in (None, *AllocationLifetime):
         raise Unsupported("this storage or lifetime is unknown", "See hr.StorageType.")
     if lifetime is AllocationLifetime.Persistent:
-        return persistent(b, as_shape(b, shape), element_type(dtype))
-    return b.allocate(as_shape(b, shape), element_type(dtype))
+        return persistent(e, as_shape(e, shape), element_type(dtype))
+    return e.allocate(as_shape(e, shape), element_type(dtype))
 
 
 @registry.primitive(constructs.define_local_scalar)
 def define_local_scalar(
-    b: Builder, dtype: Value, *, storage: Value = None, lifetime: Value = None
+    e: Emitter, dtype: Value, *, storage: Value = None, lifetime: Value = None
 ) -> Array:
-    scalar = define_local(b, (), dtype, storage=storage, lifetime=lifetime)
+    scalar = define_local(e, (), dtype, storage=storage, lifetime=lifetime)
     scalar.buffer.is_local_scalar = True
     return scalar
 
@@ -52,5 +52,5 @@ def nounroll(items: Any) -> Any:
 
 
 @registry.primitive(constructs.open_state)
-def open_state(b: Builder, label: str) -> None:
-    b.emit(State(label))
+def open_state(e: Emitter, label: str) -> None:
+    e.emit(State(label))

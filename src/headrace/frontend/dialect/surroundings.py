@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace.dialect import changes
 from headrace.expr import INDEX, Const, at_most, index
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.inputs import Inputs, Path, is_own
 from headrace.frontend.values import (
     Choice,
@@ -43,8 +43,8 @@ class Cells(NamedTuple):
 
 
 class Surroundings:
-    def __init__(self, b: Builder, inputs: "DialectInputs") -> None:
-        self.b, self.inputs = b, inputs
+    def __init__(self, e: Emitter, inputs: "DialectInputs") -> None:
+        self.e, self.inputs = e, inputs
         self.volatile: frozenset[str] = frozenset()  # The names of the numbers that have cells.
         self.assigned: set[str] = set()  # The names that the callbacks so far may assign.
         self.cells: dict[Path, Cells] = {}
@@ -56,7 +56,7 @@ class Surroundings:
     # Reading
 
     def note_use(self, path: Path, name: str | None = None) -> None:
-        self.last_uses[path, False] = self.b.oracle.tick()
+        self.last_uses[path, False] = self.e.oracle.tick()
         if name is not None:
             self.names.setdefault(path, name)
 
@@ -67,19 +67,19 @@ class Surroundings:
         return type(found) in (bool, int, float, complex) or isinstance(found, np.number | np.bool_)
 
     def load(self, path: Path, name: str, initial: Callable[[], Value]) -> Value:
-        b = self.b
+        e = self.e
         if path not in self.cells:
             self.cells[path] = self._new_cells(name, as_scalar(initial()))
         cells = self.cells[path]
-        tag = b.let(cells.tag.at(), f"{name}_type")
+        tag = e.let(cells.tag.at(), f"{name}_type")
         message = f"a callback has given {name} a type that compiled code cannot follow"
-        b.check(at_most(0, tag), TypeError, message)
+        e.check(at_most(0, tag), TypeError, message)
         pairs = zip(cells.values, cells.kinds, strict=True)
-        options = tuple(Scalar(b.let(x.at(), name), kind) for x, kind in pairs)
+        options = tuple(Scalar(e.let(x.at(), name), kind) for x, kind in pairs)
         return Choice(tag, options) if options[1:] else options[0]
 
     def _new_cells(self, name: str, first: Scalar) -> Cells:
-        fresh = self.b.names.fresh
+        fresh = self.e.names.fresh
         kinds: Any = next((x for x in _RELATED if first.kind in x), (first.kind,))
         tag = Container(fresh(f"{name}_type"), INDEX)
         values = tuple(Container(fresh(name), scalar_type(kind)) for kind in kinds)
@@ -99,7 +99,7 @@ class Surroundings:
     # Callbacks
 
     def note_callback(self, callee: Value, template: Template) -> None:
-        self._times[id(template)] = template, self.b.nest_started or self.b.oracle.tick()
+        self._times[id(template)] = template, self.e.nest_started or self.e.oracle.tick()
         take_back = self.inputs.mark()
         if (number := self._probe_of(callee)) is not None:
             self.assigned.update(

@@ -4,11 +4,11 @@ import ast
 from functools import partial
 from typing import NoReturn
 
-from headrace.frontend.builder import Builder
 from headrace.frontend.control import Exit, operate
 from headrace.frontend.dialect import streams
 from headrace.frontend.dialect.memlets import Connector
 from headrace.frontend.dialect.typing_executor import TypingExecutor
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.functions import Function
 from headrace.frontend.joins import Variable
 from headrace.frontend.signals import Unsupported
@@ -24,9 +24,9 @@ class TaskletCode(TypingExecutor):
     is_tasklet = True
 
     def __init__(
-        self, b: Builder, function: Function, connectors: list[Connector], end: Exit
+        self, e: Emitter, function: Function, connectors: list[Connector], end: Exit
     ) -> None:
-        super().__init__(b, function, self._leave)
+        super().__init__(e, function, self._leave)
         self.marks_states = False
         self._connectors, self._end, self._own_frame = connectors, end, self.frame
         self._outputs = {x.name: x for x in connectors if x.syntax.is_output}
@@ -42,7 +42,7 @@ class TaskletCode(TypingExecutor):
         for x in self._connectors:
             with self.at(x.syntax.statement):
                 if not x.syntax.is_output:
-                    arguments[x.name] = operate(self.b, partial(x.read, x.name in self._indexed))
+                    arguments[x.name] = operate(self.e, partial(x.read, x.name in self._indexed))
                 elif x.name not in self._named:
                     raise Unsupported(f"the output {x.name} is never assigned", "Assign to it.")
                 elif x.name in self._indexed:
@@ -65,7 +65,7 @@ class TaskletCode(TypingExecutor):
             if isinstance(target, ast.Subscript) and (output := self._output(target.value)):
                 return output.write(value, self.evaluate(target.slice))
             if output := self._output(target):
-                value = operate(self.b, lambda: output.converted(value))
+                value = operate(self.e, lambda: output.converted(value))
                 if self._is_immediate(output):
                     output.write(value)
                 if output.name in self._indexed:
@@ -76,11 +76,11 @@ class TaskletCode(TypingExecutor):
         for output in self._outputs.values():
             if not self._is_immediate(output):
                 with self.at(output.syntax.statement):
-                    value = self.b.state.get(Variable(self._own_frame, output.name), UNBOUND)
-                    operate(self.b, partial(self._write_if_assigned, output, value))
+                    value = self.e.state.get(Variable(self._own_frame, output.name), UNBOUND)
+                    operate(self.e, partial(self._write_if_assigned, output, value))
         self.forget(self._own_frame, lambda _: True)
         self._end.jump()
 
     def _write_if_assigned(self, output: Connector, value: Value) -> None:
-        if not isinstance(value := value if is_number(value) else self.b.definite(value), Missing):
+        if not isinstance(value := value if is_number(value) else self.e.definite(value), Missing):
             output.write(value)

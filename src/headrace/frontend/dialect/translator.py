@@ -41,24 +41,24 @@ class DialectTranslator(Translator):
     ) -> None:
         super().__init__(roots, strict, specialization)
         self._declarations, self._roots = dict(declarations or ()), roots
-        self.b.dialect = Scope(self.inputs, self.inputs.value_of, declarations is not None)
+        self.e.dialect = Scope(self.inputs, self.inputs.value_of, declarations is not None)
 
     def _inputs(self, roots: Sequence[Any], specialization: Specialization) -> DialectInputs:
-        return DialectInputs(self.b, roots, specialization)
+        return DialectInputs(self.e, roots, specialization)
 
     def _calls(self) -> Calls:
-        return _DialectCalls(self.b, self.inputs, self._inline)
+        return _DialectCalls(self.e, self.inputs, self._inline)
 
     def _executor(
         self, function: Function, finish: Callable[[Value], NoReturn], consume: Body | None = None
     ) -> Executor:
         kind = Executor if function.file is None else DialectExecutor
-        return kind(self.b, function, finish, consume)
+        return kind(self.e, function, finish, consume)
 
     def _run(
         self, function: Function, arguments: dict[str, Value], body: Body | None = None
     ) -> Value:
-        scope = scope_of(self.b)
+        scope = scope_of(self.e)
         with scope.changed(value_of=scope.closures.get(function, scope.value_of)):
             return super()._run(function, arguments, body)
 
@@ -66,7 +66,7 @@ class DialectTranslator(Translator):
         translation = super().run()
         symbols = (x for x in translation.graph.parameters if isinstance(x, Symbol))
         given = (x for x in symbols if x in self.inputs.given_symbols)
-        notes = scope_of(self.b).warnings
+        notes = scope_of(self.e).warnings
         return replace(
             translation,
             given_symbols=tuple(x for x in given if x.name not in translation.positional),
@@ -91,7 +91,7 @@ class DialectTranslator(Translator):
         arguments = super()._arguments(function, args, own)
         for name, declared in self._declarations.items():
             if isinstance(declared, data.Scalar) and arguments[name] is not None:
-                arguments[name] = as_argument(self.b, name, arguments[name], declared)
+                arguments[name] = as_argument(self.e, name, arguments[name], declared)
         return arguments
 
     def _argument(self, name: str, path: Path) -> Value:
@@ -134,28 +134,28 @@ class _DialectCalls(Calls):
     def _call(self, callee: Value, args: Sequence[Value], keywords: Keywords) -> Value:
         if isinstance(callee, data.Scalar):
             callee = callee.type
-        if marked := callbacks.as_marked(self.b, callee):
-            return callbacks.call_back(self.b, "here", marked, args, keywords, None)
+        if marked := callbacks.as_marked(self.e, callee):
+            return callbacks.call_back(self.e, "here", marked, args, keywords, None)
         return super()._call(callee, args, keywords)
 
     def _call_external(self, callee: External, args: Sequence[Value], keywords: Keywords) -> Value:
         if emitter := getattr(type(callee.object), "_emitted_by", None):  # An SDFG, say.
-            return pkgutil.resolve_name(emitter)(self.b, self.inputs, callee, args, keywords)
+            return pkgutil.resolve_name(emitter)(self.e, self.inputs, callee, args, keywords)
         if not hasattr(type(callee.object), "declared_text"):
             # A helper is compiled or called back as a whole, so that it sees its own changes.
-            with scope_of(self.b).changed(is_program=False, homes={}):
+            with scope_of(self.e).changed(is_program=False, homes={}):
                 return super()._call_external(callee, args, keywords)
         self.inputs.attribute(callee, "declared_text")
         function = user_function(self.inputs, self.inputs.attribute(callee, "__wrapped__"))
         given = {name: keywords[name] for name in programs.symbol_keywords(function, keywords)}
         own = {name: value for name, value in keywords.items() if name not in given}
-        arguments, declarations = function.bind(self.b, args, own), callee.object.declarations
+        arguments, declarations = function.bind(self.e, args, own), callee.object.declarations
         for name, declared in declarations.items():
             if isinstance(declared, CallbackType) and not isinstance(
                 arguments[name], callbacks.Marked
             ):
                 arguments[name] = callbacks.Marked(arguments[name], declared.returns)
-        with programs.entered(self.b, function.name, declarations, arguments, given):
+        with programs.entered(self.e, function.name, declarations, arguments, given):
             return self._inline(function, arguments)
 
 

@@ -52,21 +52,21 @@ class TypingExecutor(Executor):
     def evaluate(self, node: ast.expr) -> Value:
         value = super().evaluate(node)
         with self.at(node):
-            return scope_of(self.b).resolved(value)
+            return scope_of(self.e).resolved(value)
 
     def _eval_name(self, node: ast.Name) -> Value:
         try:
             return super()._eval_name(node)
         except Unsupported:
             is_formula = self.is_tasklet or (
-                isinstance(self.function.definition, ast.Lambda) and scope_of(self.b).is_program
+                isinstance(self.function.definition, ast.Lambda) and scope_of(self.e).is_program
             )
             if not (is_formula and hasattr(math, node.id)) or self.frame.variable(node.id):
                 raise
             return getattr(math, node.id)  # A tasklet needs no import for these.
 
     def _eval_lambda(self, node: Definition) -> Value:
-        function, scope = super()._eval_lambda(node), scope_of(self.b)
+        function, scope = super()._eval_lambda(node), scope_of(self.e)
         scope.closures[function] = scope.value_of
         return function
 
@@ -74,14 +74,14 @@ class TypingExecutor(Executor):
         """The value of `node`, but an array's element is a view, which can be written to."""
         if not isinstance(node, ast.Subscript):
             return self.evaluate(node)
-        b, owner, key = self.b, self.evaluate(node.value), self.evaluate(node.slice)
+        e, owner, key = self.e, self.evaluate(node.value), self.evaluate(node.slice)
 
         def select() -> Value:
-            array = b.definite(owner)
-            view = indexing.select(b, array, key) if isinstance(array, Array) else None
-            return view if isinstance(view, Array) else b.call(operator.getitem, array, key)
+            array = e.definite(owner)
+            view = indexing.select(e, array, key) if isinstance(array, Array) else None
+            return view if isinstance(view, Array) else e.call(operator.getitem, array, key)
 
-        return operate(b, select)
+        return operate(e, select)
 
     # Statements
 
@@ -96,56 +96,56 @@ class TypingExecutor(Executor):
 
     def _warn_of_rebinding(self, target: ast.expr) -> None:
         """DaCe would write to the argument, so its users would silently lose a result."""
-        scope, name = scope_of(self.b), getattr(target, "id", "")
+        scope, name = scope_of(self.e), getattr(target, "id", "")
         shaped = (
             x.arg
             for x in self.function.definition.args.args
             if isinstance(x.annotation, ast.Subscript)
         )
-        held = self.b.state.get(self.frame.variable(name))
+        held = self.e.state.get(self.frame.variable(name))
         if scope.is_program and name in shaped and isinstance(held, Array):
-            scope.warnings[self.b.source] = (
+            scope.warnings[self.e.source] = (
                 f"this rebinds {name} and leaves the caller's array as it is; "
                 f"write `{name}[:] = ...` to change that, or use another name"
             )
 
     def _run_annassign(self, node: ast.AnnAssign) -> None:
         self._wanted = node.value, partial(self._annotated, node.annotation)
-        wanted = self._annotated(node.annotation) if scope_of(self.b).is_program else None
+        wanted = self._annotated(node.annotation) if scope_of(self.e).is_program else None
         if wanted is None or not isinstance(declared := wanted.types, Typed):
             return super()._run_annassign(node)
         if node.value is None and declared.shape is None:
             return self.assign(node.target, (declared.python_type or declared.type.dtype.type)(0))
         value = node.value and self._value_for(node.target, node.value)
-        return self.assign(node.target, operate(self.b, lambda: self._as_declared(value, declared)))
+        return self.assign(node.target, operate(self.e, lambda: self._as_declared(value, declared)))
 
     def _annotated(self, annotation: ast.expr) -> Wanted | None:
         """Python never evaluates it, so it may well be meant only for people."""
-        start = self.b.checkpoint()
+        start = self.e.checkpoint()
         try:
             head = annotation.value if isinstance(annotation, ast.Subscript) else annotation
-            if wanted_by(self.b, self.evaluate(head)) is None:
+            if wanted_by(self.e, self.evaluate(head)) is None:
                 return None
         except Unsupported:
-            self.b.rollback(start)
+            self.e.rollback(start)
             return None
-        return wanted_by(self.b, self.evaluate(annotation))
+        return wanted_by(self.e, self.evaluate(annotation))
 
     def _as_declared(self, value: Value, declared: Typed) -> Value:
-        b = self.b
+        e = self.e
         if declared.shape is None:
             if isinstance(value, Array):
-                b.check(equal(value.size, 1), ValueError, "a number is declared, not an array")
-                value = b.call(operator.getitem, value, (0,) * value.ndim)
-            converted = number(convert(b, value, declared.type))
-            return with_class(b, value, converted, declared.python_type)
-        shape = as_shape(b, tuple(map(number, declared.shape)))
-        value = value if is_number(value) else b.definite(value)
+                e.check(equal(value.size, 1), ValueError, "a number is declared, not an array")
+                value = e.call(operator.getitem, value, (0,) * value.ndim)
+            converted = number(convert(e, value, declared.type))
+            return with_class(e, value, converted, declared.python_type)
+        shape = as_shape(e, tuple(map(number, declared.shape)))
+        value = value if is_number(value) else e.definite(value)
         if isinstance(value, Array) and (value.type, value.shape) == (declared.type, shape):
             return value
-        array = b.allocate(shape, declared.type)
+        array = e.allocate(shape, declared.type)
         if value is not None:
-            indexing.set_item(b, array, ..., value)
+            indexing.set_item(e, array, ..., value)
         return array
 
     def _type_of_target(self, target: ast.expr) -> Wanted | None:
@@ -154,40 +154,40 @@ class TypingExecutor(Executor):
             parts = [self._type_of_target(part) for part in target.elts]
             types = tuple(x.types for x in parts if x and isinstance(x.types, Typed))
             return Wanted(types, False) if len(types) == len(parts) else None
-        b, is_name = self.b, not isinstance(target, ast.Subscript)
+        e, is_name = self.e, not isinstance(target, ast.Subscript)
         has_calls = any(isinstance(x, ast.Call) for x in ast.walk(target))
-        start, held = b.checkpoint(), b.state.get(self.frame.variable(getattr(target, "id", "")))
+        start, held = e.checkpoint(), e.state.get(self.frame.variable(getattr(target, "id", "")))
         if not is_name:
             held = self.evaluate(target)
         shape = held.shape if isinstance(held, Array) else ()
         if has_calls:  # They are to run once, and after the callback.
-            shape = tuple(map(b.oracle.in_arguments, shape))
-            is_known = all(map(b.oracle.is_argument, shape))
-            b.rollback(start)
+            shape = tuple(map(e.oracle.in_arguments, shape))
+            is_known = all(map(e.oracle.is_argument, shape))
+            e.rollback(start)
             held = held if is_known else None
         if isinstance(held, Array):
             return Wanted(Typed(held.type, shape), is_name)
-        declared = wanted_by(b, kind_of(held)) if is_number(held) else None
+        declared = wanted_by(e, kind_of(held)) if is_number(held) else None
         return declared and Wanted(declared.types, is_name)
 
     # Calls
 
     def _eval_call(self, node: ast.Call) -> Value:
-        b, scope = self.b, scope_of(self.b)
+        e, scope = self.e, scope_of(self.e)
         want = self._wanted[1] if self._wanted[0] is node else lambda: None
-        start, take_back, unrolled = b.checkpoint(), scope.inputs.mark(), b.unrolled
+        start, take_back, unrolled = e.checkpoint(), scope.inputs.mark(), e.unrolled
         may_call_back = scope.is_program and self.function.file is not None
         try:
             callee = self.evaluate(node.func)
-            if (marked := as_marked(b, callee)) is None:
+            if (marked := as_marked(e, callee)) is None:
                 may_call_back, is_allowed = False, may_call_back and _can_run_in_python(callee)
                 places, passed = _passed_by_place(node, callee), dict[ast.expr, programs.Passed]()
                 args, keywords = self._call_arguments(node, partial(self._argument, places, passed))
-                may_call_back, epoch = is_allowed, b.epoch
-                result = b.call(callee, *args, **keywords)
+                may_call_back, epoch = is_allowed, e.epoch
+                result = e.call(callee, *args, **keywords)
                 for variable, x in passed.items():
                     if x.home.buffer.last_written > epoch:
-                        programs.assign_output(self, variable, b.load(x.home.window.at()))
+                        programs.assign_output(self, variable, e.load(x.home.window.at()))
                 return result
         except Unsupported as error:
             if (
@@ -196,16 +196,16 @@ class TypingExecutor(Executor):
                 or error.remedy is INTERNAL_REMEDY
             ):
                 raise
-            b.rollback(start)
+            e.rollback(start)
             take_back()
-            b.unrolled, name = unrolled, ast.unparse(node.func)
+            e.unrolled, name = unrolled, ast.unparse(node.func)
             try:
                 marked = Marked(self._in_python(node.func), self._returned_by(node.func))
                 result = self._call_back(node, marked, want)
             except Unsupported as second:
                 error.remedy += f"\nNor can {name} run in Python: {second.cause}. {second.remedy}"
                 raise error from None
-            scope.warnings[b.source] = f"{name} runs in Python, as a callback: {error.cause}"
+            scope.warnings[e.source] = f"{name} runs in Python, as a callback: {error.cause}"
             return result
         return self._call_back(node, marked, want)
 
@@ -219,19 +219,19 @@ class TypingExecutor(Executor):
         is_target = is_variable or isinstance(node, ast.Subscript | ast.Attribute)
         if not (is_target and is_number(value) and isinstance(declared, data.Scalar)):
             return value
-        home = self.b.allocate((), element_type(declared))
-        first = as_declared_number(self.b, ast.unparse(node), value, home.type)
-        self.b.emit(Tasklet(home.window.at(), as_scalar(first).expr))
+        home = self.e.allocate((), element_type(declared))
+        first = as_declared_number(self.e, ast.unparse(node), value, home.type)
+        self.e.emit(Tasklet(home.window.at(), as_scalar(first).expr))
         return passed.setdefault(node, programs.Passed(value, home))
 
     def _call_back(self, node: ast.Call, callee: Marked, want: Want) -> Value:
         args, keywords = self._call_arguments(node, self._python_argument)
         name, wanted = ast.unparse(node.func), want()
-        return operate(self.b, lambda: call_back(self.b, name, callee, args, keywords, wanted))
+        return operate(self.e, lambda: call_back(self.e, name, callee, args, keywords, wanted))
 
     def _returned_by(self, node: ast.expr) -> Value:
         """The annotation of the result of a function from outside, if it has one."""
-        outer, inputs = self._outer_object(node), scope_of(self.b).inputs
+        outer, inputs = self._outer_object(node), scope_of(self.e).inputs
         if outer is None or not isinstance(outer.object, FunctionType):
             return None
         table = inputs.probe(outer.probe, Access.ATTRIBUTE, "__annotations__", Test.LENGTH)
@@ -254,7 +254,7 @@ class TypingExecutor(Executor):
         if not isinstance(node, ast.Name) or path is None or self.frame.variable(node.id):
             return None
         try:
-            return scope_of(self.b).inputs.opaque(path(node.id))
+            return scope_of(self.e).inputs.opaque(path(node.id))
         except (KeyError, ValueError):
             return None
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from headrace.expr import ZERO, Const, apply, equal
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import convert
 from headrace.frontend.numpy.arrays import as_array, as_axis, scalar_or_array
 from headrace.frontend.numpy.ufuncs import common_type, promotion_keys
@@ -34,27 +34,27 @@ registry.pure(np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.
 
 @registry.attribute(_BOTH, "shape")
 @registry.primitive(np.shape)
-def shape(b: Builder, a: Value) -> Value:
-    return tuple(number(b.oracle.normal(extent)) for extent in as_array(b, a).shape)
+def shape(e: Emitter, a: Value) -> Value:
+    return tuple(number(e.oracle.normal(extent)) for extent in as_array(e, a).shape)
 
 
 @registry.attribute(_BOTH, "ndim")
 @registry.primitive(np.ndim)
-def ndim(b: Builder, a: Value) -> int:
-    return as_array(b, a).ndim
+def ndim(e: Emitter, a: Value) -> int:
+    return as_array(e, a).ndim
 
 
 @registry.attribute(_BOTH, "size")
 @registry.primitive(np.size)
-def size(b: Builder, a: Value, axis: Value = None) -> Value:
-    array = as_array(b, a)
-    return number(array.size if axis is None else array.shape[as_axis(b, axis, array.ndim)])
+def size(e: Emitter, a: Value, axis: Value = None) -> Value:
+    array = as_array(e, a)
+    return number(array.size if axis is None else array.shape[as_axis(e, axis, array.ndim)])
 
 
 @registry.attribute(_BOTH, "dtype")
 @registry.intrinsic
-def dtype(b: Builder, a: Value) -> Value:
-    return as_array(b, a).dtype
+def dtype(e: Emitter, a: Value) -> Value:
+    return as_array(e, a).dtype
 
 
 @registry.method(np.generic, "copy")
@@ -77,39 +77,39 @@ def nbytes(a: Any) -> Any:
     return a.size * a.itemsize
 
 
-def _part(b: Builder, value: Value, name: str) -> Value:
+def _part(e: Emitter, value: Value, name: str) -> Value:
     if is_number(value):
         scalar = as_scalar(value)
         if scalar.expr.type.kind == "c":
             return number(apply(name, scalar.expr), float if scalar.is_weak else None)
-        whole = b.call(int, value) if scalar.kind is bool else value
+        whole = e.call(int, value) if scalar.kind is bool else value
         return whole if name == "real" else kind_of(whole)(0)
-    array = as_array(b, value)
+    array = as_array(e, value)
     if array.type.kind != "c":
-        zeros = b.tabulate(array.shape, lambda *_: Const(0, array.type))
+        zeros = e.tabulate(array.shape, lambda *_: Const(0, array.type))
         return array if name == "real" else replace(zeros, is_writable=False)
     if not array.buffer.is_named and array.buffer.formula is not None:
         order = memory_order(array)
-        return b.tabulate(array.shape, lambda *at: apply(name, b.read(array, *at)), order)
+        return e.tabulate(array.shape, lambda *at: apply(name, e.read(array, *at)), order)
     # NumPy's parts are views: the same memory as pairs of real numbers.
-    pairs = b.container(
+    pairs = e.container(
         (*array.shape, ZERO + 2), array.type.real, (*memory_order(array), array.ndim)
     )
     strides = (*(2 * stride for stride in array.strides), ZERO + 1)
-    both = b.reinterpret(array, replace(pairs, given_strides=strides))
+    both = e.reinterpret(array, replace(pairs, given_strides=strides))
     return both.viewed(array.shape, lambda *at: (*at, ZERO + int(name == "imag")))
 
 
 @registry.attribute(_BOTH, "real")
 @registry.primitive(np.real)
-def real(b: Builder, val: Value) -> Value:
-    return _part(b, val, "real")
+def real(e: Emitter, val: Value) -> Value:
+    return _part(e, val, "real")
 
 
 @registry.attribute(_BOTH, "imag")
 @registry.primitive(np.imag)
-def imag(b: Builder, val: Value) -> Value:
-    return _part(b, val, "imag")
+def imag(e: Emitter, val: Value) -> Value:
+    return _part(e, val, "imag")
 
 
 @registry.method(_BOTH, "conj", "conjugate")
@@ -130,22 +130,22 @@ def isrealobj(x: Any) -> Any:
 
 
 @registry.primitive(np.isscalar)
-def isscalar(b: Builder, element: Value) -> bool:
+def isscalar(e: Emitter, element: Value) -> bool:
     return is_number(element) or isinstance(element, str)
 
 
 @registry.method(_BOTH, "item")
 @registry.intrinsic
-def item(b: Builder, a: Value, *key: Value) -> Value:
-    array = as_array(b, a)
+def item(e: Emitter, a: Value, *key: Value) -> Value:
+    array = as_array(e, a)
     if key:
-        flat = array if len(key) > 1 else b.call(np.ravel, array)
-        return item(b, b.call(operator.getitem, flat, key))
-    b.check(
+        flat = array if len(key) > 1 else e.call(np.ravel, array)
+        return item(e, e.call(operator.getitem, flat, key))
+    e.check(
         equal(array.size, 1), ValueError, "can only convert an array of size 1 to a Python scalar"
     )
     kind = {"b": bool, "f": float, "c": complex}.get(array.type.kind, int)
-    return b.call(kind, b.load(b.read(array, *[ZERO] * array.ndim)))
+    return e.call(kind, e.load(e.read(array, *[ZERO] * array.ndim)))
 
 
 @registry.method(_BOTH, "tolist")
@@ -161,7 +161,7 @@ def fill(a: Any, value: Any) -> None:
 
 
 @registry.primitive(setattr)
-def set_attribute(b: Builder, owner: Value, name: Value, value: Value) -> None:
+def set_attribute(e: Emitter, owner: Value, name: Value, value: Value) -> None:
     if not isinstance(owner, Array) or name not in ("shape", "real", "imag"):
         raise Unsupported(
             "compiled code cannot assign to an attribute",
@@ -169,14 +169,14 @@ def set_attribute(b: Builder, owner: Value, name: Value, value: Value) -> None:
         )
     if name != "shape":
         owner.buffer.is_named = True
-        b.call(operator.setitem, _part(b, owner, name), ..., value)
+        e.call(operator.setitem, _part(e, owner, name), ..., value)
         return
-    if any(not x.born or x.is_joined for x in b.sharers(owner.buffer)):
+    if any(not x.born or x.is_joined for x in e.sharers(owner.buffer)):
         raise Unsupported(
             "the shape of an argument, or of an array that a loop or branch rebinds, cannot be set",
             "Use reshape.",
         )
-    reshaped = b.call(np.reshape, owner, value, copy=False)
+    reshaped = e.call(np.reshape, owner, value, copy=False)
 
     def renewed(held: Value) -> Value:
         """Every name for the array sees its new shape."""
@@ -186,13 +186,13 @@ def set_attribute(b: Builder, owner: Value, name: Value, value: Value) -> None:
             return rebuild(type(held), [renewed(x) for x in held])
         return reshaped if held is owner else held
 
-    variables = (x for x in b.state.values() if isinstance(x, Mutable))
-    state: dict[Any, Value] = {**{x: x.initial for x in variables}, **b.state}
-    b.state = {key: renewed(held) for key, held in state.items()}
+    variables = (x for x in e.state.values() if isinstance(x, Mutable))
+    state: dict[Any, Value] = {**{x: x.initial for x in variables}, **e.state}
+    e.state = {key: renewed(held) for key, held in state.items()}
 
 
 @registry.primitive(np.result_type)
-def result_type(b: Builder, *arrays_and_dtypes: Value) -> Value:
+def result_type(e: Emitter, *arrays_and_dtypes: Value) -> Value:
     def key(x: Value) -> Any:
         return (
             promotion_keys(x)[0] if is_number(x) or isinstance(x, Array) else element_type(x).dtype
@@ -202,11 +202,11 @@ def result_type(b: Builder, *arrays_and_dtypes: Value) -> Value:
 
 
 def _register_constructor(kind: type) -> None:
-    def construct(b: Builder, value: Value = 0) -> Value:
+    def construct(e: Emitter, value: Value = 0) -> Value:
         type = element_type(kind)
         if is_number(value):
-            return number(convert(b, value, type))
-        return scalar_or_array(b, as_array(b, value, type))
+            return number(convert(e, value, type))
+        return scalar_or_array(e, as_array(e, value, type))
 
     registry.pure(kind)
     registry.primitive(kind, takes_choices=True)(construct)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numpy import arrays, attributes, creation
 from headrace.frontend.signals import Raises
 from headrace.frontend.values import Array, Choice, Value, options_of
@@ -51,23 +51,23 @@ def _native(value: Value) -> Value:
 
 
 def call(
-    b: Builder, function: Any, args: Sequence[Value], keywords: Mapping[str, Value], apply: Apply
+    e: Emitter, function: Any, args: Sequence[Value], keywords: Mapping[str, Value], apply: Apply
 ) -> Value:
     """`function` is an implementation, and `apply` calls it."""
-    args = [b.definite(x) if is_involved(x) else x for x in args]
-    wanted, start = _dtype_argument(function, args, keywords), b.oracle.tick()
+    args = [e.definite(x) if is_involved(x) else x for x in args]
+    wanted, start = _dtype_argument(function, args, keywords), e.oracle.tick()
     first: Value = next(iter(args[_KEEPING.get(function.__name__, 0) :]), None)
     has_order = isinstance(first, Array) and first.buffer.is_swapped
     if function is attributes.dtype:
         return first.dtype.newbyteorder() if has_order else apply(args, keywords)
     if function is creation.view and wanted is not None:
-        return _view(b, first, wanted)
+        return _view(e, first, wanted)
     result = apply([*map(_native, args)], {name: _native(x) for name, x in keywords.items()})
     if wanted is None:
         if has_order and function.__name__ in _KEEPING:
             _mark_new(result, start)
         return result
-    is_swapped, result = _as_swapped(wanted) is not None, b.definite(result)
+    is_swapped, result = _as_swapped(wanted) is not None, e.definite(result)
     if (
         isinstance(result, Array)
         and _is_old(result, start)
@@ -75,7 +75,7 @@ def call(
     ):
         if keywords.get("copy") is False and function is not creation.astype:
             raise Raises(ValueError("Unable to avoid copy while creating an array as requested."))
-        result = arrays.copy(b, result)
+        result = arrays.copy(e, result)
     if is_swapped:
         _mark_new(result, start)
     return result
@@ -97,20 +97,20 @@ def _mark_new(result: Value, time: int) -> None:
             option.buffer.is_named = False  # Only inside the call did it have names.
 
 
-def _view(b: Builder, array: Array, dtype: Value) -> Value:
+def _view(e: Emitter, array: Array, dtype: Value) -> Value:
     is_swapped = _as_swapped(dtype) is not None
-    view = creation.view(b, array, _native(dtype))
+    view = creation.view(e, array, _native(dtype))
     splits_alike = (view.type.kind == "c") == (array.type.kind == "c")
     if is_swapped == array.buffer.is_swapped and splits_alike:
         return view
     # Its elements are not those in memory, so it is a copy, and neither of the two may change.
     is_held = any(x.is_named or not x.born for x in (array.buffer, *array.buffer.aliases))
-    stored = b.call(_reversed_bytes, array) if array.buffer.is_swapped else arrays.copy(b, array)
-    view = creation.view(b, stored, _native(dtype))
-    view = b.call(_reversed_bytes, view) if is_swapped else view
+    stored = e.call(_reversed_bytes, array) if array.buffer.is_swapped else arrays.copy(e, array)
+    view = creation.view(e, stored, _native(dtype))
+    view = e.call(_reversed_bytes, view) if is_swapped else view
     view.buffer.is_swapped = is_swapped
     if is_held:
-        for buffer in (*b.sharers(array.buffer), *b.sharers(view.buffer)):
+        for buffer in (*e.sharers(array.buffer), *e.sharers(view.buffer)):
             buffer.is_frozen = True
     return replace(view, is_writable=array.is_writable)
 
@@ -137,5 +137,5 @@ def _reversed_bytes(a: Any) -> Any:
 
 
 @registry.intrinsic
-def _counting(b: Builder, count: int) -> tuple[int, ...]:
+def _counting(e: Emitter, count: int) -> tuple[int, ...]:
     return tuple(range(count))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import constant_index
 from headrace.frontend.numpy.reductions import along, axes_of, axis_of
 from headrace.frontend.values import Value
@@ -21,9 +21,9 @@ def _along_only(values: Any, axis: Any, ndim: Any) -> Any:
 
 
 @registry.intrinsic
-def _passes(b: Builder, n: Value) -> tuple[int, ...]:
+def _passes(e: Emitter, n: Value) -> tuple[int, ...]:
     """A tuple, so that the loop over it is unrolled and its passes fuse."""
-    return tuple(range(constant_index(b, n, "the order of a difference")))
+    return tuple(range(constant_index(e, n, "the order of a difference")))
 
 
 def _edge(values: Any, a: Any, axis: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace.expr import FLOAT16, Const, Expr, Type
-from headrace.frontend.builder import Builder, Drafts
+from headrace.frontend.emitter import Drafts, Emitter
 from headrace.frontend.numpy.arrays import as_array, as_order
 from headrace.frontend.signals import Raises
 from headrace.frontend.values import Array, Value, memory_order
@@ -45,7 +45,7 @@ def aligned(factor: Factor, labels: Labels, shape: Sequence[Expr]) -> Array:
 
 
 def contract(
-    b: Builder,
+    e: Emitter,
     factors: Sequence[Factor],
     output: Labels,
     type: Type,
@@ -64,27 +64,27 @@ def contract(
         axes = tuple(axis for axis in memory_order(*views) if axis < len(output))
     else:
         axes = as_order(order, len(shape))
-    result = Factor(b.allocate(shape, type, axes), output)
-    factors = [Factor(as_array(b, array, type), labels) for array, labels in factors]
-    may_regroup = len(factors) > 2 and not (b.strict or type is FLOAT16)
-    better = _cheaper_path(b, factors, output, path) if may_regroup else None
+    result = Factor(e.allocate(shape, type, axes), output)
+    factors = [Factor(as_array(e, array, type), labels) for array, labels in factors]
+    may_regroup = len(factors) > 2 and not (e.strict or type is FLOAT16)
+    better = _cheaper_path(e, factors, output, path) if may_regroup else None
     if better is None or not type.is_inexact:
-        _follow(b, better or path, factors, result)
+        _follow(e, better or path, factors, result)
         return result.array
-    test = RangeTest(b.names, b.source)
+    test = RangeTest(e.names, e.source)
     test.require([test.of_window(x.array.window) for x in factors], [extents[x] for x in summed])
     testing, in_range = test.result()
     sides: tuple[Drafts, Drafts] = [], []
     for side, own in zip(sides, (better, path), strict=True):
-        with b.inside(side):
-            _follow(b, own, factors, result)
+        with e.inside(side):
+            _follow(e, own, factors, result)
     for node in testing:
-        b.emit(node)
-    b.emit(Branch(in_range, ()), *sides)
+        e.emit(node)
+    e.emit(Branch(in_range, ()), *sides)
     return result.array
 
 
-def _follow(b: Builder, path: Path, factors: Sequence[Factor], result: Factor) -> None:
+def _follow(e: Emitter, path: Path, factors: Sequence[Factor], result: Factor) -> None:
     extents, type = extents_of(factors), result.array.type
     for step in path:
         if not (rest := [x for k, x in enumerate(factors) if k not in step]):
@@ -92,13 +92,13 @@ def _follow(b: Builder, path: Path, factors: Sequence[Factor], result: Factor) -
         taken = [factors[k] for k in sorted(step)]
         needed = {*result.labels, *(label for x in rest for label in x.labels)}
         labels = [label for label in extents_of(taken) if label in needed]
-        factors = [*rest, Factor(b.allocate([extents[x] for x in labels], type), labels)]
-        _emit(b, taken, factors[-1], extents)
-    _emit(b, factors, result, extents)
+        factors = [*rest, Factor(e.allocate([extents[x] for x in labels], type), labels)]
+        _emit(e, taken, factors[-1], extents)
+    _emit(e, factors, result, extents)
 
 
 def _emit(
-    b: Builder, factors: Sequence[Factor], result: Factor, extents: dict[Hashable, Expr]
+    e: Emitter, factors: Sequence[Factor], result: Factor, extents: dict[Hashable, Expr]
 ) -> None:
     windows = (
         array.viewed([extents[x] for x in labels], lambda *at: at).window
@@ -107,13 +107,13 @@ def _emit(
     numbers = {label: k for k, label in enumerate(extents_of(factors))}
     subscripts = tuple(tuple(numbers[x] for x in labels) for _, labels in (*factors, result))
     inputs: tuple[Window | Expr, ...] = (*windows, Const(1, result.array.type))
-    b.emit(Einsum(inputs, (result.array.window,), subscripts))
+    e.emit(Einsum(inputs, (result.array.window,), subscripts))
 
 
-def _in_example(b: Builder, extent: Expr, least: int = 1) -> int:
+def _in_example(e: Emitter, extent: Expr, least: int = 1) -> int:
     if isinstance(extent, Const):
         return max(int(extent.value), 1)
-    return max(int(b.oracle.value_in_example(extent) or _UNKNOWN_EXTENT), least)
+    return max(int(e.oracle.value_in_example(extent) or _UNKNOWN_EXTENT), least)
 
 
 def _described(
@@ -126,19 +126,19 @@ def _described(
     return f"{','.join(inputs)}->{result}", [[size(extents[x]) for x in y.labels] for y in factors]
 
 
-def _cheaper_path(b: Builder, factors: Sequence[Factor], output: Labels, path: Path) -> Path | None:
-    text, shapes = _described(factors, output, lambda n: _in_example(b, n, _LEAST_OPEN_EXTENT))
+def _cheaper_path(e: Emitter, factors: Sequence[Factor], output: Labels, path: Path) -> Path | None:
+    text, shapes = _described(factors, output, lambda n: _in_example(e, n, _LEAST_OPEN_EXTENT))
     plan = functools.partial(importlib.import_module("opt_einsum").contract_path, text, *shapes)
     best, costs = plan(shapes=True)
     given = plan(shapes=True, optimize=list(path) or False)[1]
-    return best if given.opt_cost >= b.thresholds.pairwise_speedup * costs.opt_cost else None
+    return best if given.opt_cost >= e.thresholds.pairwise_speedup * costs.opt_cost else None
 
 
-def einsum_path(b: Builder, factors: Sequence[Factor], output: Labels, optimize: Any) -> Path:
+def einsum_path(e: Emitter, factors: Sequence[Factor], output: Labels, optimize: Any) -> Path:
     """That of `np.einsum`, for the sizes of the call in hand."""
     if len(factors) < 3:
         return []
-    text, shapes = _described(factors, output, lambda n: _in_example(b, n))
+    text, shapes = _described(factors, output, lambda n: _in_example(e, n))
     operands = (np.broadcast_to(0, shape) for shape in shapes)
     try:
         return np.einsum_path(text, *operands, optimize=optimize)[0][1:]
@@ -146,9 +146,9 @@ def einsum_path(b: Builder, factors: Sequence[Factor], output: Labels, optimize:
         raise Raises(error) from None
 
 
-def chain_path(b: Builder, sizes: Sequence[Expr]) -> Path:
+def chain_path(e: Emitter, sizes: Sequence[Expr]) -> Path:
     """That of `np.linalg.multi_dot`: the fewest multiplications, and in a tie, from the right."""
-    n = [_in_example(b, size) for size in sizes]
+    n = [_in_example(e, size) for size in sizes]
 
     @functools.cache
     def best(i: int, k: int) -> tuple[int, int]:

@@ -18,8 +18,8 @@ from headrace.expr import (
     minimum,
 )
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
 from headrace.frontend.control import branch
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import as_index
 from headrace.frontend.numpy.arrays import as_array
 from headrace.frontend.values import Array, Value
@@ -27,36 +27,36 @@ from headrace.ir import Tasklet
 
 
 @registry.intrinsic
-def _convolved(b: Builder, a: Array, v: Array, skipped: Value, length: Value) -> Array:
+def _convolved(e: Emitter, a: Array, v: Array, skipped: Value, length: Value) -> Array:
     """Part of the full convolution of two vectors of one type. The part must lie within it."""
-    first, count = as_index(b, skipped), as_index(b, length)
+    first, count = as_index(e, skipped), as_index(e, length)
     (n,), (m,), type = a.shape, v.shape, FLOAT32 if a.type is FLOAT16 else a.type
-    result, size = b.allocate((count,), type), b.thresholds.convolution_block
+    result, size = e.allocate((count,), type), e.thresholds.convolution_block
 
     def term(k: Expr, tap: Expr) -> Expr:
         factors = a.window.at(first + k - tap), v.window.at(tap)
         return apply("multiply", *(cast(x, type) for x in factors))
 
     def by_taps() -> None:
-        with b.each([floor_divide(count + size - 1, size)]) as (block,):
+        with e.each([floor_divide(count + size - 1, size)]) as (block,):
             start, stop = block * size, minimum((block + 1) * size, count)
-            with b.each([stop - start]) as (i,):
-                b.emit(Tasklet(result.window.at(start + i), Const(0, type)))
-            with b.each([m]) as (tap,):
+            with e.each([stop - start]) as (i,):
+                e.emit(Tasklet(result.window.at(start + i), Const(0, type)))
+            with e.each([m]) as (tap,):
                 low = maximum(start, tap - first)
-                with b.each([minimum(stop, n + tap - first) - low]) as (i,):
-                    b.emit(Tasklet(result.window.at(low + i), term(low + i, tap), OPS["add"]))
+                with e.each([minimum(stop, n + tap - first) - low]) as (i,):
+                    e.emit(Tasklet(result.window.at(low + i), term(low + i, tap), OPS["add"]))
 
     def by_results() -> None:
-        with b.each([count]) as (k,):
-            total, low = b.allocate((), type).window.at(), maximum(first + k - n + 1, 0)
-            b.emit(Tasklet(total, Const(0, type)))
-            with b.each([minimum(first + k + 1, m) - low]) as (j,):
-                b.emit(Tasklet(total, term(k, low + j), OPS["add"]))
-            b.emit(Tasklet(result.window.at(k), total))
+        with e.each([count]) as (k,):
+            total, low = e.allocate((), type).window.at(), maximum(first + k - n + 1, 0)
+            e.emit(Tasklet(total, Const(0, type)))
+            with e.each([minimum(first + k + 1, m) - low]) as (j,):
+                e.emit(Tasklet(total, term(k, low + j), OPS["add"]))
+            e.emit(Tasklet(result.window.at(k), total))
 
-    branch(b, at_most(m, b.thresholds.short_kernel), by_taps, by_results)
-    return as_array(b, result, a.type)
+    branch(e, at_most(m, e.thresholds.short_kernel), by_taps, by_results)
+    return as_array(e, result, a.type)
 
 
 def _convolve(a: Any, v: Any, mode: Any, centres_late: Any) -> Any:

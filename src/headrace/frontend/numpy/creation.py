@@ -20,7 +20,7 @@ from headrace.expr import (
     maximum,
 )
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.iteration import range_count
 from headrace.frontend.layouts import is_dense
 from headrace.frontend.numbers import (
@@ -42,23 +42,23 @@ def _type(dtype: Value, default: Type = FLOAT64) -> Type:
 
 
 @registry.primitive(np.empty)
-def empty(b: Builder, shape: Value, dtype: Value = None, order: Value = "C") -> Array:
-    extents = as_shape(b, shape)
-    return b.allocate(extents, _type(dtype), as_order(order, len(extents)))
+def empty(e: Emitter, shape: Value, dtype: Value = None, order: Value = "C") -> Array:
+    extents = as_shape(e, shape)
+    return e.allocate(extents, _type(dtype), as_order(order, len(extents)))
 
 
 @registry.primitive(np.full)
 def full(
-    b: Builder, shape: Value, fill_value: Value, dtype: Value = None, order: Value = "C"
+    e: Emitter, shape: Value, fill_value: Value, dtype: Value = None, order: Value = "C"
 ) -> Array:
-    extents = as_shape(b, shape)
-    type = _type(dtype, as_array(b, fill_value).type)
-    return _filled(b, extents, fill_value, type, as_order(order, len(extents)))
+    extents = as_shape(e, shape)
+    type = _type(dtype, as_array(e, fill_value).type)
+    return _filled(e, extents, fill_value, type, as_order(order, len(extents)))
 
 
-def _filled(b: Builder, shape: Any, value: Value, type: Type, order: tuple[int, ...]) -> Array:
-    source = as_array(b, value, type if is_number(value) and kind_of(value) is int else None)
-    return copy(b, broadcast_to(b, source, shape), type, order)
+def _filled(e: Emitter, shape: Any, value: Value, type: Type, order: tuple[int, ...]) -> Array:
+    source = as_array(e, value, type if is_number(value) and kind_of(value) is int else None)
+    return copy(e, broadcast_to(e, source, shape), type, order)
 
 
 @registry.composite(np.zeros)
@@ -71,9 +71,9 @@ def ones(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
     return np.full(shape, 1, float if dtype is None else dtype, order)
 
 
-def _like(b: Builder, a: Value, dtype: Value, order: Value, shape: Value) -> tuple[Any, Type, Any]:
-    model = as_array(b, a)
-    extents = model.shape if shape is None else as_shape(b, shape)
+def _like(e: Emitter, a: Value, dtype: Value, order: Value, shape: Value) -> tuple[Any, Type, Any]:
+    model = as_array(e, a)
+    extents = model.shape if shape is None else as_shape(e, shape)
     is_alike = len(extents) == model.ndim
     axes = (
         as_order(order, model) if is_alike else as_order("F" * (order == "F") or "C", len(extents))
@@ -83,14 +83,14 @@ def _like(b: Builder, a: Value, dtype: Value, order: Value, shape: Value) -> tup
 
 @registry.primitive(np.empty_like)
 def empty_like(
-    b: Builder, prototype: Value, dtype: Value = None, order: Value = "K", *, shape: Value = None
+    e: Emitter, prototype: Value, dtype: Value = None, order: Value = "K", *, shape: Value = None
 ) -> Array:
-    return b.allocate(*_like(b, prototype, dtype, order, shape))
+    return e.allocate(*_like(e, prototype, dtype, order, shape))
 
 
 @registry.primitive(np.full_like)
 def full_like(
-    b: Builder,
+    e: Emitter,
     a: Value,
     fill_value: Value,
     dtype: Value = None,
@@ -98,8 +98,8 @@ def full_like(
     *,
     shape: Value = None,
 ) -> Array:
-    extents, type, axes = _like(b, a, dtype, order, shape)
-    return _filled(b, extents, fill_value, type, axes)
+    extents, type, axes = _like(e, a, dtype, order, shape)
+    return _filled(e, extents, fill_value, type, axes)
 
 
 @registry.composite(np.zeros_like)
@@ -114,7 +114,7 @@ def ones_like(a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None)
 
 @registry.primitive(np.array)
 def array(
-    b: Builder,
+    e: Emitter,
     object: Value,
     dtype: Value = None,
     *,
@@ -123,25 +123,25 @@ def array(
     ndmin: Value = 0,
 ) -> Array:
     type = None if dtype is None else element_type(dtype)
-    result = object if isinstance(object, Array) else as_array(b, object, type)
+    result = object if isinstance(object, Array) else as_array(e, object, type)
     axes = as_order(order or "K", result)
     fits = type in (None, result.type) and not (copy and result is object)
-    fits = fits and (order in ("K", "A", None) or is_contiguous(b, result, axes))
+    fits = fits and (order in ("K", "A", None) or is_contiguous(e, result, axes))
     if copy is False and not (fits and result is object):
         raise Raises(ValueError("Unable to avoid copy while creating an array as requested."))
     if not fits:
-        result = arrays.copy(b, result, type, axes)
-    extra = max(constant_index(b, ndmin, "ndmin") - result.ndim, 0)
+        result = arrays.copy(e, result, type, axes)
+    extra = max(constant_index(e, ndmin, "ndmin") - result.ndim, 0)
     return result.viewed((ONE,) * extra + result.shape, lambda *at: at[extra:]) if extra else result
 
 
-def is_contiguous(b: Builder, array: Array, order: tuple[int, ...]) -> bool:
+def is_contiguous(e: Emitter, array: Array, order: tuple[int, ...]) -> bool:
     """NumPy's flag for it, which ignores the strides of axes of length one and of empty arrays."""
-    if is_dense(b, array, order):
+    if is_dense(e, array, order):
         return True
     triples = zip(array.strides, dense_strides(array.shape, order), array.shape, strict=True)
     each = all_of(any_of([equal(given, dense), equal(n, 1)]) for given, dense, n in triples)
-    return b.fork(any_of([each, equal(array.size, 0)]))
+    return e.fork(any_of([each, equal(array.size, 0)]))
 
 
 @registry.composite(np.asarray, np.asanyarray)
@@ -159,7 +159,7 @@ def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
 
 @registry.method(np.ndarray, "view")
 @registry.intrinsic
-def view(b: Builder, a: Array, dtype: Value = None) -> Array:
+def view(e: Emitter, a: Array, dtype: Value = None) -> Array:
     type = _type(dtype, a.type)
     if type is a.type:
         return replace(a)
@@ -167,8 +167,8 @@ def view(b: Builder, a: Array, dtype: Value = None) -> Array:
         raise Unsupported(
             "a view must keep the size of the items, and not be boolean", "Use astype."
         )
-    container = b.container(a.shape, type, memory_order(a))
-    return b.reinterpret(a, replace(container, given_strides=a.strides))
+    container = e.container(a.shape, type, memory_order(a))
+    return e.reinterpret(a, replace(container, given_strides=a.strides))
 
 
 @registry.composite(np.ascontiguousarray)
@@ -200,26 +200,26 @@ def astype(a: Any, dtype: Any, order: Any = "K", *, copy: Any = True) -> Any:
 
 @registry.primitive(np.arange)
 def arange(
-    b: Builder, start: Value = None, stop: Value = None, step: Value = None, dtype: Value = None
+    e: Emitter, start: Value = None, stop: Value = None, step: Value = None, dtype: Value = None
 ) -> Array:
     start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
-    ends = [scalar_of(b, x) for x in (start, stop, 1 if step is None else step)]
+    ends = [scalar_of(e, x) for x in (start, stop, 1 if step is None else step)]
     natural = element_type(np.result_type(np.intp, *(np.dtype(x.kind) for x in ends)))
     if natural.kind == "c":
         raise Unsupported("np.arange of complex numbers is not supported")
     type = _type(dtype, natural)
-    b.check(is_nonzero(ends[2].expr), ZeroDivisionError, "division by zero")
+    e.check(is_nonzero(ends[2].expr), ZeroDivisionError, "division by zero")
     if natural.is_integer:
-        first, last, pace = (convert(b, x, INDEX) for x in ends)
-        count = b.at_least(range_count(b, first, last, pace), ZERO)
-        return b.tabulate((count,), lambda i: cast(first + pace * i, type))
+        first, last, pace = (convert(e, x, INDEX) for x in ends)
+        count = e.at_least(range_count(e, first, last, pace), ZERO)
+        return e.tabulate((count,), lambda i: cast(first + pace * i, type))
     # NumPy takes the step from the first two elements, as they are once rounded.
-    span = b.call(operator.truediv, b.call(operator.sub, ends[1], ends[0]), ends[2])
-    length = apply("ceil", convert(b, span, FLOAT64))
-    check_fits(b, length, INDEX)
-    count = b.bounded(maximum(cast(length, INDEX), 0), ZERO, None, "n")
-    first, second = (convert(b, x, type) for x in (ends[0], b.call(operator.add, ends[0], ends[2])))
-    pace = b.let(apply("subtract", second, first), "step")
-    return b.tabulate(
+    span = e.call(operator.truediv, e.call(operator.sub, ends[1], ends[0]), ends[2])
+    length = apply("ceil", convert(e, span, FLOAT64))
+    check_fits(e, length, INDEX)
+    count = e.bounded(maximum(cast(length, INDEX), 0), ZERO, None, "n")
+    first, second = (convert(e, x, type) for x in (ends[0], e.call(operator.add, ends[0], ends[2])))
+    pace = e.let(apply("subtract", second, first), "step")
+    return e.tabulate(
         (count,), lambda i: apply("add", first, apply("multiply", cast(i, type), pace))
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace.expr import ONE, Expr, Type, equal
 from headrace.frontend import iteration, registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import constant_index
 from headrace.frontend.numpy.arrays import (
     as_array,
@@ -53,7 +53,7 @@ def require_no_narrow_steps(arrays: Sequence[Array], type: Type) -> None:
 
 @registry.primitive(np.einsum)
 def einsum(
-    b: Builder,
+    e: Emitter,
     *operands: Value,
     out: Value = None,
     optimize: Value = False,
@@ -61,13 +61,13 @@ def einsum(
     order: Value = "K",
     casting: Value = "safe",
 ) -> Value:
-    subscripts, arrays = _arguments(b, operands)
+    subscripts, arrays = _arguments(e, operands)
     inputs, output = _parse(subscripts, arrays)
-    factors = _broadcast(b, [Factor(*pair) for pair in zip(arrays, inputs, strict=True)])
+    factors = _broadcast(e, [Factor(*pair) for pair in zip(arrays, inputs, strict=True)])
     extents = extents_of(factors)
     shape, has_sums = [extents[x] for x in output], len(output) < len(extents)
     if len(factors) == 1 and not has_sums and out is None:
-        return scalar_or_array(b, aligned(factors[0], output, shape))
+        return scalar_or_array(e, aligned(factors[0], output, shape))
     type = _result_type(arrays, out, dtype, casting)
     is_optimized = optimize is not False and optimize is not None
     if is_optimized:
@@ -75,25 +75,25 @@ def einsum(
     if order == "A":
         is_fortran = all(memory_order(x) == as_order("F", x.ndim) for x in arrays)
         order = "F" if is_fortran else "C"
-    path = einsum_path(b, factors, output, _plain(b, optimize)) if is_optimized else []
-    result = contract(b, factors, output, type, order, path)
+    path = einsum_path(e, factors, output, _plain(e, optimize)) if is_optimized else []
+    result = contract(e, factors, output, type, order, path)
     if out is not None:
-        return store_result(b, broadcast_to(b, result, out.shape[: result.ndim]), out)
+        return store_result(e, broadcast_to(e, result, out.shape[: result.ndim]), out)
     if is_optimized and not output:  # Whether this is a scalar depends on NumPy's last step.
         samples = (np.broadcast_to(1.0, (2,) * x.ndim) for x in arrays)
         if isinstance(np.einsum(subscripts, *samples, optimize=True), np.ndarray):
             return result
-    return scalar_or_array(b, result)
+    return scalar_or_array(e, result)
 
 
-def _plain(b: Builder, option: Value) -> Any:
+def _plain(e: Emitter, option: Value) -> Any:
     """The Python value of `optimize`, or of a part of it."""
     if is_sequence(option):
-        items = [_plain(b, item) for item in iteration.unpack(b, option)]
+        items = [_plain(e, item) for item in iteration.unpack(e, option)]
         return items if items[:1] == ["einsum_path"] else tuple(items)
     if is_static(option):
         return option
-    return b.constant(as_scalar(option).expr, "the option `optimize` of np.einsum")
+    return e.constant(as_scalar(option).expr, "the option `optimize` of np.einsum")
 
 
 def _result_type(arrays: Sequence[Array], out: Value, dtype: Value, casting: Value) -> Type:
@@ -108,28 +108,28 @@ def _result_type(arrays: Sequence[Array], out: Value, dtype: Value, casting: Val
     return type
 
 
-def _arguments(b: Builder, operands: Sequence[Value]) -> tuple[str, list[Array]]:
+def _arguments(e: Emitter, operands: Sequence[Value]) -> tuple[str, list[Array]]:
     """The subscripts and the operands, also from the form with a list of numbers after each."""
     if len(operands) < 2:
         raise Raises(ValueError("must provide the subscripts and at least one operand"))
     if kind_of(operands[0]) is str:
         if not is_static(operands[0]):
             raise Unsupported("the subscripts of np.einsum must be known while compiling")
-        return operands[0], [as_array(b, x) for x in operands[1:]]
+        return operands[0], [as_array(e, x) for x in operands[1:]]
 
     def letter(item: Value) -> str:
         if item is ...:
             return "..."
-        if not 0 <= (number := constant_index(b, item, "a subscript")) < len(_LETTERS):
+        if not 0 <= (number := constant_index(e, item, "a subscript")) < len(_LETTERS):
             raise Raises(ValueError("subscript is not within the valid range [0, 52)"))
         return _LETTERS[number]
 
     def spelled(sublist: Value) -> str:
-        return "".join(map(letter, iteration.unpack(b, sublist)))
+        return "".join(map(letter, iteration.unpack(e, sublist)))
 
     output = f"->{spelled(operands[-1])}" if len(operands) % 2 else ""
     return ",".join(map(spelled, operands[1::2])) + output, [
-        as_array(b, x) for x in operands[:-1:2]
+        as_array(e, x) for x in operands[:-1:2]
     ]
 
 
@@ -160,18 +160,18 @@ def _parse(subscripts: str, arrays: Sequence[Array]) -> tuple[list[Labels], Labe
     return inputs, output
 
 
-def _broadcast(b: Builder, factors: Sequence[Factor]) -> list[Factor]:
+def _broadcast(e: Emitter, factors: Sequence[Factor]) -> list[Factor]:
     """Takes the diagonals of repeated labels, and stretches axes of extent one."""
     diagonals, extents = [], dict[Hashable, Expr]()
     for factor in factors:
         own = extents_of([factor])
         for label, extent in zip(factor.labels, factor.array.shape, strict=True):
             message = f"dimensions for collapsing index {label!r} don't match ({{}} != {{}})"
-            b.check(equal(extent, own[label]), ValueError, message, extent, own[label])
+            e.check(equal(extent, own[label]), ValueError, message, extent, own[label])
         diagonals.append(Factor(aligned(factor, list(own), list(own.values())), list(own)))
         for label, extent in own.items():
-            (extents[label],) = broadcast_shapes(b, (extents.get(label, ONE),), (extent,))
+            (extents[label],) = broadcast_shapes(e, (extents.get(label, ONE),), (extent,))
     return [
-        Factor(broadcast_to(b, array, [extents[x] for x in labels], is_checked=False), labels)
+        Factor(broadcast_to(e, array, [extents[x] for x in labels], is_checked=False), labels)
         for array, labels in diagonals
     ]

@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace.expr import value_of
 from headrace.frontend import iteration, registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numpy.reductions import ARRAY_OR_SCALAR, store_result
 from headrace.frontend.values import Array, Value
 
@@ -63,10 +63,10 @@ def sinc(x: Any) -> Any:
 
 
 @registry.intrinsic
-def _unrolled(b: Builder, items: Array) -> Value:
+def _unrolled(e: Emitter, items: Array) -> Value:
     """A few items as a tuple, so that the passes of a loop over them fuse into one."""
     count = value_of(items.shape[0])
-    return items if count is None or count > _MAX_UNROLLED else tuple(iteration.unpack(b, items))
+    return items if count is None or count > _MAX_UNROLLED else tuple(iteration.unpack(e, items))
 
 
 @registry.composite(np.polyval)

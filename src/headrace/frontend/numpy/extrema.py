@@ -6,7 +6,7 @@ import numpy as np
 
 from headrace.expr import INT64, ZERO, Const, Expr, any_of, apply, cast, less, where
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numpy.arrays import as_array, as_axis, broadcast_to
 from headrace.frontend.numpy.reductions import ARRAY_OR_SCALAR, reduce, store_result
 from headrace.frontend.signals import Raises
@@ -15,31 +15,31 @@ from headrace.frontend.values import Array, Value, memory_order
 
 @registry.intrinsic
 def _first_extreme(
-    b: Builder, ufunc: np.ufunc, a: Value, axis: Value, out: Value, keepdims: Value
+    e: Emitter, ufunc: np.ufunc, a: Value, axis: Value, out: Value, keepdims: Value
 ) -> Value:
     """The extreme and then the least position that holds it: both are parallel, and vectorize."""
-    array = as_array(b, a)
+    array = as_array(e, a)
     axes = tuple(range(array.ndim))
     if axis is not None:
-        axes = (as_axis(b, axis, max(array.ndim, 1)),)[: array.ndim]
+        axes = (as_axis(e, axis, max(array.ndim, 1)),)[: array.ndim]
     if isinstance(out, Array) and not np.can_cast(out.dtype, np.intp):
         raise Raises(TypeError(f"positions cannot be stored in an array of {out.dtype}"))
     for d in axes:
         message = f"attempt to get arg{ufunc.__name__[:3]} of an empty sequence"
-        b.check(less(0, array.shape[d]), ValueError, message)
+        e.check(less(0, array.shape[d]), ValueError, message)
     array.buffer.is_named = True
-    extremes = as_array(b, reduce(b, ufunc, array, axes, keepdims=True))
-    best = broadcast_to(b, extremes, array.shape)
+    extremes = as_array(e, reduce(e, ufunc, array, axes, keepdims=True))
+    best = broadcast_to(e, extremes, array.shape)
 
     def candidate(*at: Expr) -> Expr:
-        x, position = b.read(array, *at), ZERO
+        x, position = e.read(array, *at), ZERO
         for d in axes:
             position = position * array.shape[d] + at[d]
-        wins = [apply("equal", x, b.read(best, *at))] + [apply("isnan", x)] * x.type.is_inexact
+        wins = [apply("equal", x, e.read(best, *at))] + [apply("isnan", x)] * x.type.is_inexact
         return where(any_of(wins), cast(position, INT64), Const(INT64.limits[1], INT64))
 
-    candidates = b.tabulate(array.shape, candidate, memory_order(array))
-    return store_result(b, reduce(b, np.minimum, candidates, axes, keepdims=keepdims), out)
+    candidates = e.tabulate(array.shape, candidate, memory_order(array))
+    return store_result(e, reduce(e, np.minimum, candidates, axes, keepdims=keepdims), out)
 
 
 @registry.method(ARRAY_OR_SCALAR, "argmax")

@@ -30,7 +30,7 @@ from headrace.expr import (
     where,
 )
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import constant_flag, convert
 from headrace.frontend.numpy.arrays import as_array, broadcast_shapes, broadcast_to, scalar_or_array
 from headrace.frontend.signals import Raises, Unsupported
@@ -44,14 +44,14 @@ _EIGH, _QR, _SLOGDET, _SVD = (
 )
 
 
-def _matrices(b: Builder, a: Value, is_square: bool = False) -> Array:
-    array = as_array(b, a)
+def _matrices(e: Emitter, a: Value, is_square: bool = False) -> Array:
+    array = as_array(e, a)
     if array.ndim < 2:
         message = f"{array.ndim}-dimensional array given. Array must be at least two-dimensional"
         raise Raises(LinAlgError(message))
     if is_square:
         message = "Last 2 dimensions of the array must be square"
-        b.check(equal(*array.shape[-2:]), LinAlgError, message)
+        e.check(equal(*array.shape[-2:]), LinAlgError, message)
     return array
 
 
@@ -64,30 +64,30 @@ def _types(*arrays: Array) -> tuple[Type, Type]:
     return type, COMPLEX128 if type.kind == "c" else FLOAT64
 
 
-def _scratch(b: Builder, type: Type, *shape: Expr) -> Array:
-    return b.allocate(shape, type, reversed(range(len(shape))))
+def _scratch(e: Emitter, type: Type, *shape: Expr) -> Array:
+    return e.allocate(shape, type, reversed(range(len(shape))))
 
 
-def _loaded(b: Builder, type: Type, shape: Shape, element: Callable[..., Expr]) -> Array:
-    work = _scratch(b, type, *shape)
-    with b.each(shape, (1, 0)) as at:
-        b.emit(Tasklet(work.window.at(*at), cast(element(*at), type)))
+def _loaded(e: Emitter, type: Type, shape: Shape, element: Callable[..., Expr]) -> Array:
+    work = _scratch(e, type, *shape)
+    with e.each(shape, (1, 0)) as at:
+        e.emit(Tasklet(work.window.at(*at), cast(element(*at), type)))
     return work
 
 
-def _copy(b: Builder, type: Type, stack: Array, at: Sequence[Expr]) -> Array:
-    return _loaded(b, type, stack.shape[-2:], lambda i, j: stack.window.at(*at, i, j))
+def _copy(e: Emitter, type: Type, stack: Array, at: Sequence[Expr]) -> Array:
+    return _loaded(e, type, stack.shape[-2:], lambda i, j: stack.window.at(*at, i, j))
 
 
-def _deliver(b: Builder, stack: Array, at: Sequence[Expr], element: Callable[..., Expr]) -> None:
-    with b.each(stack.shape[len(at) :]) as inner:
-        b.emit(Tasklet(stack.window.at(*at, *inner), cast(element(*inner), stack.type)))
+def _deliver(e: Emitter, stack: Array, at: Sequence[Expr], element: Callable[..., Expr]) -> None:
+    with e.each(stack.shape[len(at) :]) as inner:
+        e.emit(Tasklet(stack.window.at(*at, *inner), cast(element(*inner), stack.type)))
 
 
-def _succeeds(b: Builder, kind: type[Factorization], inputs: Shape, *outputs: Array) -> Expr:
-    info = _scratch(b, _INT).window
-    b.emit(kind(inputs, (*(x.window for x in outputs), info)))
-    return equal(b.let(cast(info.at(), INDEX), "info"), 0)
+def _succeeds(e: Emitter, kind: type[Factorization], inputs: Shape, *outputs: Array) -> Expr:
+    info = _scratch(e, _INT).window
+    e.emit(kind(inputs, (*(x.window for x in outputs), info)))
+    return equal(e.let(cast(info.at(), INDEX), "info"), 0)
 
 
 def _identity(i: Expr, j: Expr) -> Expr:
@@ -99,25 +99,25 @@ def _letter(option: str) -> Expr:
 
 
 @registry.intrinsic
-def solution(b: Builder, a: Value, sides: Value = None, may_be_singular: bool = False) -> Array:
+def solution(e: Emitter, a: Value, sides: Value = None, may_be_singular: bool = False) -> Array:
     """Without `sides`, the inverse. If a matrix `may_be_singular`, its result is then NaN."""
-    left = _matrices(b, a, is_square=True)
-    right = left if sides is None else _matrices(b, sides)
+    left = _matrices(e, a, is_square=True)
+    right = left if sides is None else _matrices(e, sides)
     (type, working), n = _types(left, right), left.shape[-1]
-    b.check(equal(right.shape[-2], n), ValueError, "solve: b does not have as many rows as a")
-    batch, shape = broadcast_shapes(b, left.shape[:-2], right.shape[:-2]), (n, right.shape[-1])
-    left, right = (broadcast_to(b, x, batch + x.shape[-2:], False) for x in (left, right))
-    result = b.allocate(batch + shape, type)
-    with b.each(batch) as at:
+    e.check(equal(right.shape[-2], n), ValueError, "solve: b does not have as many rows as a")
+    batch, shape = broadcast_shapes(e, left.shape[:-2], right.shape[:-2]), (n, right.shape[-1])
+    left, right = (broadcast_to(e, x, batch + x.shape[-2:], False) for x in (left, right))
+    result = e.allocate(batch + shape, type)
+    with e.each(batch) as at:
         given = _identity if sides is None else lambda i, j: right.window.at(*at, i, j)
-        lu, x = _copy(b, working, left, at), _loaded(b, working, shape, given)
-        is_regular = _succeeds(b, Solve, shape[1:], lu, x, _scratch(b, _INT, n))
+        lu, x = _copy(e, working, left, at), _loaded(e, working, shape, given)
+        is_regular = _succeeds(e, Solve, shape[1:], lu, x, _scratch(e, _INT, n))
         if may_be_singular:
             unknown = Const(np.nan, working)
-            _deliver(b, result, at, lambda i, j: where(is_regular, x.window.at(i, j), unknown))
+            _deliver(e, result, at, lambda i, j: where(is_regular, x.window.at(i, j), unknown))
         else:
-            b.check(is_regular, LinAlgError, "Singular matrix")
-            _deliver(b, result, at, x.window.at)
+            e.check(is_regular, LinAlgError, "Singular matrix")
+            _deliver(e, result, at, x.window.at)
     return result
 
 
@@ -134,142 +134,142 @@ def inv(a: Any) -> Any:
     return solution(a)
 
 
-def _signs_and_logarithms(b: Builder, stack: Array) -> tuple[Array, Array]:
+def _signs_and_logarithms(e: Emitter, stack: Array) -> tuple[Array, Array]:
     working, batch, n = _types(stack)[1], stack.shape[:-2], stack.shape[-1]
-    signs, logarithms = b.allocate(batch, working), b.allocate(batch, FLOAT64)
-    with b.each(batch) as at:
-        lu, pivots = _copy(b, working, stack, at), _scratch(b, _INT, n)
-        is_regular = _succeeds(b, Solve, (ZERO,), lu, _scratch(b, working, n, ZERO), pivots)
-        sign, logarithm = _scratch(b, working).window.at(), _scratch(b, FLOAT64).window.at()
-        b.emit(Tasklet(sign, Const(1, working)))
-        b.emit(Tasklet(logarithm, Const(0, FLOAT64)))
-        with b.each((n,), kind=Loop) as (k,):
+    signs, logarithms = e.allocate(batch, working), e.allocate(batch, FLOAT64)
+    with e.each(batch) as at:
+        lu, pivots = _copy(e, working, stack, at), _scratch(e, _INT, n)
+        is_regular = _succeeds(e, Solve, (ZERO,), lu, _scratch(e, working, n, ZERO), pivots)
+        sign, logarithm = _scratch(e, working).window.at(), _scratch(e, FLOAT64).window.at()
+        e.emit(Tasklet(sign, Const(1, working)))
+        e.emit(Tasklet(logarithm, Const(0, FLOAT64)))
+        with e.each((n,), kind=Loop) as (k,):
             item, is_kept = lu.window.at(k, k), equal(cast(pivots.window.at(k), INDEX), k + 1)
             is_real = working is FLOAT64
             unit = apply("copysign", Const(1, FLOAT64), item) if is_real else apply("sign", item)
             unit = where(is_kept, unit, apply("negative", unit))
-            b.emit(Tasklet(sign, apply("multiply", sign, unit)))
+            e.emit(Tasklet(sign, apply("multiply", sign, unit)))
             size = apply("log", apply("absolute", item))
-            b.emit(Tasklet(logarithm, apply("add", logarithm, size)))
-        _deliver(b, signs, at, lambda: where(is_regular, sign, Const(0, working)))
-        _deliver(b, logarithms, at, lambda: where(is_regular, logarithm, Const(-np.inf, FLOAT64)))
+            e.emit(Tasklet(logarithm, apply("add", logarithm, size)))
+        _deliver(e, signs, at, lambda: where(is_regular, sign, Const(0, working)))
+        _deliver(e, logarithms, at, lambda: where(is_regular, logarithm, Const(-np.inf, FLOAT64)))
     return signs, logarithms
 
 
 @registry.primitive(np.linalg.slogdet)
-def slogdet(b: Builder, a: Value) -> Value:
-    stack = _matrices(b, a, is_square=True)
+def slogdet(e: Emitter, a: Value) -> Value:
+    stack = _matrices(e, a, is_square=True)
     type = _types(stack)[0]
-    pairs = zip(_signs_and_logarithms(b, stack), (type, type.real), strict=True)
-    return _SLOGDET(*(scalar_or_array(b, as_array(b, x, wanted)) for x, wanted in pairs))
+    pairs = zip(_signs_and_logarithms(e, stack), (type, type.real), strict=True)
+    return _SLOGDET(*(scalar_or_array(e, as_array(e, x, wanted)) for x, wanted in pairs))
 
 
 @registry.primitive(np.linalg.det)
-def det(b: Builder, a: Value) -> Value:
-    stack = _matrices(b, a, is_square=True)
-    signs, logarithms = _signs_and_logarithms(b, stack)
-    values = b.call(np.multiply, signs, b.call(np.exp, logarithms))
-    return scalar_or_array(b, as_array(b, values, _types(stack)[0]))
+def det(e: Emitter, a: Value) -> Value:
+    stack = _matrices(e, a, is_square=True)
+    signs, logarithms = _signs_and_logarithms(e, stack)
+    values = e.call(np.multiply, signs, e.call(np.exp, logarithms))
+    return scalar_or_array(e, as_array(e, values, _types(stack)[0]))
 
 
 @registry.primitive(np.linalg.cholesky)
-def cholesky(b: Builder, a: Value, /, *, upper: Value = False) -> Array:
-    stack = _matrices(b, a, is_square=True)
+def cholesky(e: Emitter, a: Value, /, *, upper: Value = False) -> Array:
+    stack = _matrices(e, a, is_square=True)
     type, working = _types(stack)
-    lower = result = b.allocate(stack.shape, type)
-    if constant_flag(b, upper, "upper"):  # The upper factor is the lower one of the transpose.
+    lower = result = e.allocate(stack.shape, type)
+    if constant_flag(e, upper, "upper"):  # The upper factor is the lower one of the transpose.
         flipped = (*range(stack.ndim - 2), stack.ndim - 1, stack.ndim - 2)
         stack, lower = stack.transposed(flipped), result.transposed(flipped)
-    with b.each(stack.shape[:-2]) as at:
-        work, zero = _copy(b, working, stack, at), Const(0, working)
-        b.check(_succeeds(b, Cholesky, (), work), LinAlgError, "Matrix is not positive definite")
-        _deliver(b, lower, at, lambda i, j: where(at_most(j, i), work.window.at(i, j), zero))
+    with e.each(stack.shape[:-2]) as at:
+        work, zero = _copy(e, working, stack, at), Const(0, working)
+        e.check(_succeeds(e, Cholesky, (), work), LinAlgError, "Matrix is not positive definite")
+        _deliver(e, lower, at, lambda i, j: where(at_most(j, i), work.window.at(i, j), zero))
     return result
 
 
 @registry.primitive(np.linalg.qr)
-def qr(b: Builder, a: Value, mode: Value = "reduced") -> Value:
+def qr(e: Emitter, a: Value, mode: Value = "reduced") -> Value:
     if mode not in ("reduced", "complete", "r"):
         raise Unsupported(f"the mode {mode!r} is not supported", "Use reduced, complete or r.")
-    stack = _matrices(b, a)
+    stack = _matrices(e, a)
     (type, working), batch, (m, n) = _types(stack), stack.shape[:-2], stack.shape[-2:]
-    k = b.at_most(m, n)
+    k = e.at_most(m, n)
     rows = m if mode == "complete" else k
     columns = ZERO if mode == "r" else rows
-    q, r = b.allocate((*batch, m, columns), type), b.allocate((*batch, rows, n), type)
-    with b.each(batch) as at:
-        work, basis = _copy(b, working, stack, at), _scratch(b, working, m, columns)
-        is_done = _succeeds(b, QR, (columns,), work, _scratch(b, working, k), basis)
-        b.check(is_done, LinAlgError, "Incorrect argument found while performing QR factorization")
-        _deliver(b, q, at, basis.window.at)
+    q, r = e.allocate((*batch, m, columns), type), e.allocate((*batch, rows, n), type)
+    with e.each(batch) as at:
+        work, basis = _copy(e, working, stack, at), _scratch(e, working, m, columns)
+        is_done = _succeeds(e, QR, (columns,), work, _scratch(e, working, k), basis)
+        e.check(is_done, LinAlgError, "Incorrect argument found while performing QR factorization")
+        _deliver(e, q, at, basis.window.at)
         zero = Const(0, working)
-        _deliver(b, r, at, lambda i, j: where(at_most(i, j), work.window.at(i, j), zero))
+        _deliver(e, r, at, lambda i, j: where(at_most(i, j), work.window.at(i, j), zero))
     return r if mode == "r" else _QR(q, r)
 
 
-def _eigenpairs(b: Builder, a: Value, triangle: Value, job: str) -> tuple[Array, Array]:
+def _eigenpairs(e: Emitter, a: Value, triangle: Value, job: str) -> tuple[Array, Array]:
     if triangle not in ("L", "U", "l", "u"):
         raise Raises(ValueError("UPLO argument must be 'L' or 'U'"))
-    stack = _matrices(b, a, is_square=True)
+    stack = _matrices(e, a, is_square=True)
     (type, working), batch, n = _types(stack), stack.shape[:-2], stack.shape[-1]
-    values = b.allocate((*batch, n), type.real)
-    vectors = b.allocate((*batch, n, n if job == "V" else ZERO), type)
-    with b.each(batch) as at:
-        work, found = _copy(b, working, stack, at), _scratch(b, FLOAT64, n)
-        converged = _succeeds(b, Eigh, (_letter(job), _letter(triangle)), work, found)
-        b.check(converged, LinAlgError, "Eigenvalues did not converge")
-        _deliver(b, values, at, found.window.at)
-        _deliver(b, vectors, at, work.window.at)
+    values = e.allocate((*batch, n), type.real)
+    vectors = e.allocate((*batch, n, n if job == "V" else ZERO), type)
+    with e.each(batch) as at:
+        work, found = _copy(e, working, stack, at), _scratch(e, FLOAT64, n)
+        converged = _succeeds(e, Eigh, (_letter(job), _letter(triangle)), work, found)
+        e.check(converged, LinAlgError, "Eigenvalues did not converge")
+        _deliver(e, values, at, found.window.at)
+        _deliver(e, vectors, at, work.window.at)
     return values, vectors
 
 
 @registry.primitive(np.linalg.eigh)
-def eigh(b: Builder, a: Value, UPLO: Value = "L") -> Value:
-    return _EIGH(*_eigenpairs(b, a, UPLO, "V"))
+def eigh(e: Emitter, a: Value, UPLO: Value = "L") -> Value:
+    return _EIGH(*_eigenpairs(e, a, UPLO, "V"))
 
 
 @registry.primitive(np.linalg.eigvalsh)
-def eigvalsh(b: Builder, a: Value, UPLO: Value = "L") -> Array:
-    return _eigenpairs(b, a, UPLO, "N")[0]
+def eigvalsh(e: Emitter, a: Value, UPLO: Value = "L") -> Array:
+    return _eigenpairs(e, a, UPLO, "N")[0]
 
 
 @registry.primitive(np.linalg.svd)
-def svd(b: Builder, a: Value, full_matrices: Value = True, compute_uv: Value = True) -> Value:
-    stack = _matrices(b, a)
+def svd(e: Emitter, a: Value, full_matrices: Value = True, compute_uv: Value = True) -> Value:
+    stack = _matrices(e, a)
     (type, working), batch, (m, n) = _types(stack), stack.shape[:-2], stack.shape[-2:]
-    job = "A" if constant_flag(b, full_matrices, "full_matrices") else "S"
-    job = job if constant_flag(b, compute_uv, "compute_uv") else "N"
-    k = b.at_most(m, n)
+    job = "A" if constant_flag(e, full_matrices, "full_matrices") else "S"
+    job = job if constant_flag(e, compute_uv, "compute_uv") else "N"
+    k = e.at_most(m, n)
     columns, rows = {"A": (m, n), "S": (k, k), "N": (ZERO, ZERO)}[job]
     shapes = (m, columns), (rows, n)
     values, (u, vh) = (
-        b.allocate((*batch, k), type.real),
-        (b.allocate(batch + x, type) for x in shapes),
+        e.allocate((*batch, k), type.real),
+        (e.allocate(batch + x, type) for x in shapes),
     )
-    with b.each(batch) as at:
-        work, found = _copy(b, working, stack, at), _scratch(b, FLOAT64, k)
+    with e.each(batch) as at:
+        work, found = _copy(e, working, stack, at), _scratch(e, FLOAT64, k)
         # Nothing overwrites these for an empty matrix, whose bases are identities.
-        left, right = (_loaded(b, working, shape, _identity) for shape in shapes)
-        converged = _succeeds(b, SVD, (_letter(job),), work, found, left, right)
-        b.check(converged, LinAlgError, "SVD did not converge")
+        left, right = (_loaded(e, working, shape, _identity) for shape in shapes)
+        converged = _succeeds(e, SVD, (_letter(job),), work, found, left, right)
+        e.check(converged, LinAlgError, "SVD did not converge")
         for result, part in ((values, found), (u, left), (vh, right)):
-            _deliver(b, result, at, part.window.at)
+            _deliver(e, result, at, part.window.at)
     return values if job == "N" else _SVD(u, values, vh)
 
 
 @registry.intrinsic
-def least_squares(b: Builder, a: Array, sides: Array, cutoff: Value) -> Value:
+def least_squares(e: Emitter, a: Array, sides: Array, cutoff: Value) -> Value:
     """The dtype of the results; the solutions above what they leave over; rank; singular values."""
     (type, working), (m, n) = _types(a, sides), a.shape
-    count = b.at_least(sides.shape[1], ONE)  # LAPACK needs one, even to find the rank.
+    count = e.at_least(sides.shape[1], ONE)  # LAPACK needs one, even to find the rank.
 
     def given(i: Expr, j: Expr) -> Expr:
         is_given = apply("logical_and", less(i, m), less(j, sides.shape[1]))
         return select(is_given, sides.window.at(i, j), Const(0, sides.type))
 
-    work, x = _copy(b, working, a, ()), _loaded(b, working, (maximum(m, n), count), given)
-    values, rank = _scratch(b, FLOAT64, b.at_most(m, n)), _scratch(b, _INT)
-    converged = _succeeds(b, Lstsq, (count, convert(b, cutoff, FLOAT64)), work, x, values, rank)
-    b.check(converged, LinAlgError, "SVD did not converge in Linear Least Squares")
+    work, x = _copy(e, working, a, ()), _loaded(e, working, (maximum(m, n), count), given)
+    values, rank = _scratch(e, FLOAT64, e.at_most(m, n)), _scratch(e, _INT)
+    converged = _succeeds(e, Lstsq, (count, convert(e, cutoff, FLOAT64)), work, x, values, rank)
+    e.check(converged, LinAlgError, "SVD did not converge in Linear Least Squares")
     solved = x.viewed((x.shape[0], sides.shape[1]), lambda *at: at)
-    return type.dtype, solved, b.load(rank.window.at()), as_array(b, values, type.real)
+    return type.dtype, solved, e.load(rank.window.at()), as_array(e, values, type.real)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
 from headrace.frontend.control import branch, operate
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.exports import call_python
 from headrace.frontend.numpy.arrays import copy
 from headrace.frontend.signals import Unsupported
@@ -64,11 +64,11 @@ def modes_set_by(args: Sequence[Value], keywords: Keywords) -> dict[str, str]:
     return {x: given.get(x) or given["all"] for x in error_state.KINDS if {x, "all"} & given.keys()}
 
 
-def watched(b: Builder) -> list[str]:
+def watched(e: Emitter) -> list[str]:
     """The kinds of error that NumPy would act on at this point of the program."""
-    if (modes := b.error_modes) is None:
+    if (modes := e.error_modes) is None:
         return []
-    around = [] if len(modes) == len(error_state.KINDS) else b.objects.inputs.watched_errors()
+    around = [] if len(modes) == len(error_state.KINDS) else e.objects.inputs.watched_errors()
     return error_state.watched(dict.fromkeys(around, "raise") | {**modes}).split()
 
 
@@ -84,8 +84,8 @@ def can_report(callee: Any, implementation: Any) -> bool:
 class Watch:
     """One call by the user's code, under settings that act on the errors of these `kinds`."""
 
-    def __init__(self, b: Builder, kinds: Sequence[str], callee: Any, implementation: Any) -> None:
-        self.b, self.kinds, self.callee = b, kinds, callee
+    def __init__(self, e: Emitter, kinds: Sequence[str], callee: Any, implementation: Any) -> None:
+        self.e, self.kinds, self.callee = e, kinds, callee
         self.name = _OPERATORS.get(callee) or callee.__name__
         self.is_conversion = implementation.__name__ in _CONVERSIONS
         self.is_elementwise = isinstance(callee, np.ufunc) or (
@@ -93,18 +93,18 @@ class Watch:
         )
 
     def call(self, args: Sequence[Value], keywords: Keywords, apply: Apply) -> Value:
-        b = self.b
-        args = [b.definite(x) for x in args]
-        keywords = {name: b.definite(x) for name, x in keywords.items()}
+        e = self.e
+        args = [e.definite(x) for x in args]
+        keywords = {name: e.definite(x) for name, x in keywords.items()}
         if self.callee is operator.setitem:
             return self._assign(args, apply)
         if self.name == "fill":
             return self._assign((args[0], ..., *args[1:]), lambda *_: apply(args, keywords))
-        start, count = b.checkpoint(), len(b.written)
+        start, count = e.checkpoint(), len(e.written)
         result = apply(args, keywords)
         if any(isinstance(x, Scoped | Method) for x in (*args, *keywords.values())):
             return result  # The user's function reports its own.
-        written = {x for x in b.written[count:] if x.born < start.time}
+        written = {x for x in e.written[count:] if x.born < start.time}
 
         def is_written(x: Value) -> bool:
             return isinstance(x, Array) and x.buffer in written
@@ -112,13 +112,13 @@ class Watch:
         results = [x for x in (*args, *keywords.values()) if is_written(x)]
         before, named = args, keywords
         if results:  # NumPy is to see them as they were, and to leave them as they now are.
-            b.rollback(start)
-            before = [copy(b, x) if is_written(x) else x for x in args]
-            named = {name: copy(b, x) if is_written(x) else x for name, x in keywords.items()}
+            e.rollback(start)
+            before = [copy(e, x) if is_written(x) else x for x in args]
+            named = {name: copy(e, x) if is_written(x) else x for name, x in keywords.items()}
             result = apply(args, keywords)
         results += result if isinstance(result, tuple) else [result]
         for value in dict.fromkeys(results):
-            operate(b, lambda x=value: self._look(b.definite(x), before, named))  # type: ignore[misc]
+            operate(e, lambda x=value: self._look(e.definite(x), before, named))  # type: ignore[misc]
         return result
 
     def _assign(self, args: Sequence[Value], apply: Apply) -> Value:
@@ -132,41 +132,41 @@ class Watch:
         if isinstance(target, Array) and (
             is_array or (is_number(value) and target.type.is_inexact)
         ):
-            watch = Watch(self.b, self.kinds, np.asarray, np.asarray)
-            watch.call((value, target.dtype), {}, lambda x, _: self.b.call(np.asarray, *x))
+            watch = Watch(self.e, self.kinds, np.asarray, np.asarray)
+            watch.call((value, target.dtype), {}, lambda x, _: self.e.call(np.asarray, *x))
         return None if stores_first else apply(args, {})
 
     def _look(self, result: Value, args: Sequence[Value], keywords: Keywords) -> None:
         if not (isinstance(result, Array) or issubclass(kind_of(result), np.generic)):
             return
-        b, modes = self.b, tuple((self.b.error_modes or {}).items())
-        doubt = as_scalar(b.call(bool, self._doubt(result, args))).expr
+        e, modes = self.e, tuple((self.e.error_modes or {}).items())
+        doubt = as_scalar(e.call(bool, self._doubt(result, args))).expr
         methods = (name for (_, name), (x, _) in registry.ATTRIBUTES.items() if x is self.callee)
         call = next(methods, self.callee), tuple(args), tuple(keywords.items()), modes
-        branch(b, doubt, lambda: call_python(b, error_state.repeat, *call), lambda: None)
+        branch(e, doubt, lambda: call_python(e, error_state.repeat, *call), lambda: None)
 
     def _doubt(self, result: Value, args: Sequence[Value]) -> Value:
-        b, name = self.b, self.name
+        e, name = self.e, self.name
         dtype = result.dtype if isinstance(result, Array) else np.dtype(kind_of(result))
         operands = tuple(args[: getattr(self.callee, "nin", 2)]) if self.is_elementwise else ()
         if self.is_conversion:
-            operands = (source := b.call(np.asarray, args[0]),)
+            operands = (source := e.call(np.asarray, args[0]),)
             if np.can_cast(source.dtype, dtype) or not (source.type.is_inexact or dtype == "f2"):
                 return False
             if dtype.kind in "iu":
-                return "invalid" in self.kinds and b.call(_is_large, source)
+                return "invalid" in self.kinds and e.call(_is_large, source)
         if dtype.kind in "fc":
             is_small = "under" in self.kinds and name not in _NEVER_UNDERFLOWING + _FILLS
-            doubt = b.call(_is_extreme, result, operands, self.kinds != ["under"], is_small)
+            doubt = e.call(_is_extreme, result, operands, self.kinds != ["under"], is_small)
             terms = (x for x in args if isinstance(x, Array) and x.type.is_inexact)
             for array in terms if is_small and not operands else ():  # A sum hides its terms.
-                doubt = b.call(np.logical_or, doubt, b.call(_has_small_factor, array))
+                doubt = e.call(np.logical_or, doubt, e.call(_has_small_factor, array))
             return doubt
         if dtype.kind in "iu" and name in _INTEGER_DIVISIONS:
-            return b.call(_is_risky_divisor, operands[-1])
+            return e.call(_is_risky_divisor, operands[-1])
         if dtype.kind in "iu" and self.callee in _OPERATORS and name in _WRAPPING:
             is_scalar = all(map(is_number, operands))
-            return is_scalar and b.call(_has_wrapped, self.callee, result, operands)
+            return is_scalar and e.call(_has_wrapped, self.callee, result, operands)
         return False
 
 

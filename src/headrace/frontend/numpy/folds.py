@@ -20,31 +20,31 @@ from headrace.expr import (
     substitute,
 )
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder, Drafts
+from headrace.frontend.emitter import Drafts, Emitter
 from headrace.frontend.python.builtins import fold
 from headrace.frontend.signals import PathEnds, Unsupported
 from headrace.frontend.values import Array, Scalar, Value
 from headrace.ir import Let
 
 
-def standard_operator(b: Builder, function: Value, type: Type) -> Op | None:
+def standard_operator(e: Emitter, function: Value, type: Type) -> Op | None:
     """The reorderable operation that is all that `function` does to two numbers of `type`.
 
     Python's `max` and `min` of floats give `fmax` and `fmin`, which they match unless their first
     operand is NaN.
     """
-    start, kind = b.checkpoint(), type.dtype.type
-    x, y = (b.names.symbol(name, type) for name in "xy")
-    b.oracle.declare(x)
-    b.oracle.declare(y)
+    start, kind = e.checkpoint(), type.dtype.type
+    x, y = (e.names.symbol(name, type) for name in "xy")
+    e.oracle.declare(x)
+    e.oracle.declare(y)
     values: dict[Symbol, Expr] = {}
     try:
-        result = b.call(function, Scalar(x, kind), Scalar(y, kind))
-        is_pure = _only_names(b.block[start.length :], values) and not b.has_changed(start)
+        result = e.call(function, Scalar(x, kind), Scalar(y, kind))
+        is_pure = _only_names(e.block[start.length :], values) and not e.has_changed(start)
     except (PathEnds, Unsupported):  # The plain loop reports it, if it gets that far.
         return None
     finally:
-        b.rollback(start)
+        e.rollback(start)
     if not (is_pure and isinstance(result, Scalar) and result.kind is kind):
         return None
     return operation_of(substitute(result.expr, values), x, y)
@@ -82,10 +82,10 @@ def operation_of(value: Expr, x: Expr, y: Expr, nan_stays: bool = False) -> Op |
 
 
 @registry.intrinsic
-def _ufunc_for(b: Builder, function: Value, iterable: Value) -> Value:
-    if b.strict or not isinstance(iterable, Array) or iterable.ndim != 1:
+def _ufunc_for(e: Emitter, function: Value, iterable: Value) -> Value:
+    if e.strict or not isinstance(iterable, Array) or iterable.ndim != 1:
         return None
-    op = None if iterable.type is FLOAT16 else standard_operator(b, function, iterable.type)
+    op = None if iterable.type is FLOAT16 else standard_operator(e, function, iterable.type)
     if op is OPS["add"] and iterable.type.is_inexact:
         return None  # Its order is written, as that of a loop.
     return op and op.evaluate

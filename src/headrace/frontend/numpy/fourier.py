@@ -6,7 +6,7 @@ import numpy as np
 
 from headrace.expr import at_most
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.exports import call_python
 from headrace.frontend.numbers import as_index
 from headrace.frontend.numpy.arrays import as_array, as_axis
@@ -19,21 +19,21 @@ _LAST_TWO = (-2, -1)
 
 def _register_one_axis(name: str) -> None:
     def along_axis(
-        b: Builder, a: Value, n: Value = None, axis: Value = -1, norm: Value = None
+        e: Emitter, a: Value, n: Value = None, axis: Value = -1, norm: Value = None
     ) -> Array:
-        array = as_array(b, a)
+        array = as_array(e, a)
         try:
             type = element_type(getattr(np.fft, name)(np.ones(2, array.dtype)).dtype)
         except TypeError as error:
             raise Raises(error) from None
-        d = as_axis(b, axis, array.ndim)
+        d = as_axis(e, axis, array.ndim)
         natural = 2 * array.shape[d] - 2 if name == "irfft" else array.shape[d]
-        points = natural if n is None else b.let(as_index(b, n), "points")
-        b.check(at_most(1, points), ValueError, "Invalid number of FFT data points ({})", points)
-        length = as_index(b, b.call(_half_spectrum, number(points))) if name == "rfft" else points
-        shape = (*array.shape[:d], b.let(length, "n"), *array.shape[d + 1 :])
-        result = b.allocate(shape, type, memory_order(array))
-        call_python(b, transform, name, array, number(points), d, norm, result, writes=[result])
+        points = natural if n is None else e.let(as_index(e, n), "points")
+        e.check(at_most(1, points), ValueError, "Invalid number of FFT data points ({})", points)
+        length = as_index(e, e.call(_half_spectrum, number(points))) if name == "rfft" else points
+        shape = (*array.shape[:d], e.let(length, "n"), *array.shape[d + 1 :])
+        result = e.allocate(shape, type, memory_order(array))
+        call_python(e, transform, name, array, number(points), d, norm, result, writes=[result])
         return result
 
     registry.primitive(getattr(np.fft, name))(along_axis)

@@ -21,7 +21,7 @@ from headrace.expr import (
     where,
 )
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import as_index
 from headrace.frontend.numpy.searching import as_doubles
 from headrace.frontend.numpy.selection import as_positions
@@ -33,16 +33,16 @@ _TOO_MANY_BINS = 2**60  # Their size in bytes would not fit in an index.
 
 
 @registry.intrinsic
-def _tally(b: Builder, count: Value, bins: Array, weights: Array | None, dtype: Value) -> Array:
+def _tally(e: Emitter, count: Value, bins: Array, weights: Array | None, dtype: Value) -> Array:
     """The total weight in each of `count` bins. Every item of `bins` must be one of them."""
     type = element_type(dtype)
-    totals = b.allocate((as_index(b, count),), type)
-    with b.each(totals.shape) as (k,):
-        b.emit(Tasklet(totals.window.at(k), cast(ZERO, type)))
-    with b.each(bins.shape, kind=Loop) as (i,):
-        total = totals.window.at(b.let(cast(b.read(bins, i), INDEX), "bin"))
-        weight = cast(ONE if weights is None else b.read(weights, i), type)
-        b.emit(Tasklet(total, apply("add", total, weight)))
+    totals = e.allocate((as_index(e, count),), type)
+    with e.each(totals.shape) as (k,):
+        e.emit(Tasklet(totals.window.at(k), cast(ZERO, type)))
+    with e.each(bins.shape, kind=Loop) as (i,):
+        total = totals.window.at(e.let(cast(e.read(bins, i), INDEX), "bin"))
+        weight = cast(ONE if weights is None else e.read(weights, i), type)
+        e.emit(Tasklet(total, apply("add", total, weight)))
     return totals
 
 
@@ -75,7 +75,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
 
 
 @registry.intrinsic
-def _check_supported(b: Builder, samples: Array, bins: Value) -> None:
+def _check_supported(e: Emitter, samples: Array, bins: Value) -> None:
     if isinstance(bins, str):
         raise Unsupported("estimating the number of bins is not supported", "Give their number.")
     if samples.type.kind == "c":
@@ -143,12 +143,12 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
 
 
 @registry.intrinsic
-def _uniform_bins(b: Builder, samples: Array, edges: Array) -> Array:
+def _uniform_bins(e: Emitter, samples: Array, edges: Array) -> Array:
     """The bin of each sample, from 1; 0 for none. A division finds it or one of its neighbours."""
     count = edges.shape[0] - 1
-    low, high = (b.let(edges.window.at(k), "edge") for k in (ZERO, count))
+    low, high = (e.let(edges.window.at(k), "edge") for k in (ZERO, count))
     start, stop, size = (cast(x, FLOAT64) for x in (low, high, count))
-    span = b.let(apply("subtract", stop, start), "span")
+    span = e.let(apply("subtract", stop, start), "span")
 
     def element(i: Expr) -> Expr:
         x = cast(samples.window.at(i), edges.type)
@@ -159,7 +159,7 @@ def _uniform_bins(b: Builder, samples: Array, edges: Array) -> Array:
         passed = (cast(at_most(edges.window.at(guess + k), x), INDEX) for k in (0, 1))
         return cast(minimum(sum(passed, guess), count) * cast(is_inside, INDEX), INT64)
 
-    return b.tabulate(samples.shape, element)
+    return e.tabulate(samples.shape, element)
 
 
 def _searched_bins(samples: Any, edges: Any) -> Any:

@@ -26,7 +26,7 @@ from headrace.expr import (
     negate,
     where,
 )
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.layouts import same
 from headrace.frontend.numbers import as_index, convert
 from headrace.frontend.numpy.arrays import as_array, broadcast, broadcast_to, copy, is_sequence
@@ -46,44 +46,44 @@ from headrace.ir import Loop, Tasklet
 _OUT_OF_BOUNDS = "index {{}} is out of bounds for axis {} with size {{}}"
 
 
-def checked_index(b: Builder, i: Expr, extent: Expr, message: str) -> Expr:
+def checked_index(e: Emitter, i: Expr, extent: Expr, message: str) -> Expr:
     """`i` counted from the start, which is then known to be in range."""
-    place = b.pick(at_most(0, i), i, i + extent)
+    place = e.pick(at_most(0, i), i, i + extent)
     if place is not i and place is not i + extent:
-        if b.oracle.holds(at_most(-extent, i)) and b.oracle.holds(less(i, extent)):
+        if e.oracle.holds(at_most(-extent, i)) and e.oracle.holds(less(i, extent)):
             return place  # Not named, so that a loop can be split where it wraps.
-        place = b.let(place, "index")
-    if not (b.oracle.holds(at_most(0, place)) and b.oracle.holds(less(place, extent))):
-        b.check(apply("in_range", place, extent), IndexError, message, i, extent)
+        place = e.let(place, "index")
+    if not (e.oracle.holds(at_most(0, place)) and e.oracle.holds(less(place, extent))):
+        e.check(apply("in_range", place, extent), IndexError, message, i, extent)
     return place
 
 
-def slice_range(b: Builder, key: slice, extent: Expr) -> tuple[Expr, Expr, Expr]:
+def slice_range(e: Emitter, key: slice, extent: Expr) -> tuple[Expr, Expr, Expr]:
     """The start, step and length of a slice."""
-    parts = (x if is_number(x) else b.definite(x) for x in (key.start, key.stop, key.step))
-    start, stop, step = (None if x is None else as_index(b, x) for x in parts)
+    parts = (x if is_number(x) else e.definite(x) for x in (key.start, key.stop, key.step))
+    start, stop, step = (None if x is None else as_index(e, x) for x in parts)
     step = ONE if step is None else step
-    b.check(negate(equal(step, 0)), ValueError, "slice step cannot be zero")
-    rises = b.fork(less(0, step))
+    e.check(negate(equal(step, 0)), ValueError, "slice step cannot be zero")
+    rises = e.fork(less(0, step))
     low, high = (ZERO, extent) if rises else (-ONE, extent - 1)
 
     def clamp(x: Expr | None, default: Expr) -> Expr:
         if x is None:
             return default
-        from_start = b.oracle.settle(at_most(0, x))
+        from_start = e.oracle.settle(at_most(0, x))
         if from_start is None:
             place = where(at_most(0, x), minimum(x, high), maximum(x + extent, low))
         else:
-            place = b.at_most(x, high) if from_start else b.at_least(x + extent, low)
-        return place if place in (x, x + extent, low, high) else b.bounded(place, low, high, "end")
+            place = e.at_most(x, high) if from_start else e.at_least(x + extent, low)
+        return place if place in (x, x + extent, low, high) else e.bounded(place, low, high, "end")
 
     start, stop = clamp(start, low if rises else high), clamp(stop, high if rises else low)
     span, pace = (stop - start, step) if rises else (start - stop, -step)
     length = floor_divide(span - 1, pace) + 1
-    if (clamped := b.at_least(length, ZERO)) not in (length, ZERO):
-        clamped = b.bounded(clamped, ZERO, extent, "n")
+    if (clamped := e.at_least(length, ZERO)) not in (length, ZERO):
+        clamped = e.bounded(clamped, ZERO, extent, "n")
     # A step may become the stride of a container, where nothing would check it.
-    return start, b.let(step, "step") if step.may_overflow else step, clamped
+    return start, e.let(step, "step") if step.may_overflow else step, clamped
 
 
 @dataclass(frozen=True)
@@ -109,22 +109,22 @@ class Selection:
         kept = (rest.index(d) for d in memory_order(self.view) if d in rest)
         return [self.first + d for d in picked] + [d + rank * (d >= self.first) for d in kept]
 
-    def source(self, b: Builder, *at: Expr) -> list[Expr]:
+    def source(self, e: Emitter, *at: Expr) -> list[Expr]:
         """The position in `view` for a position in the result."""
         end = self.first + self.indices[0].ndim
         position = [*at[: self.first], *at[end:]]
         for axis, indices in zip(self.axes, self.indices, strict=True):
-            given = cast(b.read(indices, *at[self.first : end]), INDEX)
+            given = cast(e.read(indices, *at[self.first : end]), INDEX)
             position.insert(axis, apply("wrap_index", given, self.view.shape[axis]))
         return position
 
 
-def _parts(b: Builder, array: Array, key: Value) -> list[Value]:
+def _parts(e: Emitter, array: Array, key: Value) -> list[Value]:
     """One part per axis, with None for new axes and an Ellipsis where one was."""
-    key = key if is_number(key) else b.definite(key)
+    key = key if is_number(key) else e.definite(key)
     if array.buffer.is_local_scalar and not array.ndim and key in (0, slice(None)):
         key = ()
-    parts = [_part(b, part) for part in (key if isinstance(key, tuple) else (key,))]
+    parts = [_part(e, part) for part in (key if isinstance(key, tuple) else (key,))]
     if sum(part is ... for part in parts) > 1:
         raise Raises(IndexError("an index can only have a single ellipsis ('...')"))
     used = sum(x.ndim if _is_mask(x) else x is not None and x is not ... for x in parts)
@@ -135,18 +135,18 @@ def _parts(b: Builder, array: Array, key: Value) -> list[Value]:
     return [*parts[:gap], *[slice(None)] * (array.ndim - used), *parts[gap:]]
 
 
-def _part(b: Builder, part: Value) -> Value:
+def _part(e: Emitter, part: Value) -> Value:
     may_be_flag = any(kind_of(option) in (bool, np.bool_) for option in options_of(part))
-    part = part if is_number(part) and not may_be_flag else b.definite(part)
+    part = part if is_number(part) and not may_be_flag else e.definite(part)
     if part is None or part is ... or isinstance(part, slice):
         return part
     if is_sequence(part):
-        part = as_array(b, part)
-        part = copy(b, part, INT64) if part.size is ZERO else part
+        part = as_array(e, part)
+        part = copy(e, part, INT64) if part.size is ZERO else part
     if kind_of(part) in (bool, np.bool_):
-        return as_array(b, part)
+        return as_array(e, part)
     if not isinstance(part, Array):
-        return as_index(b, part, IndexError)
+        return as_index(e, part, IndexError)
     if part.type.is_inexact:
         raise Raises(IndexError("arrays used as indices must be of integer (or boolean) type"))
     return part
@@ -157,7 +157,7 @@ def _is_mask(part: Value) -> bool:
 
 
 def _apply_basic(
-    b: Builder, array: Array, parts: Sequence[Value]
+    e: Emitter, array: Array, parts: Sequence[Value]
 ) -> tuple[Array, dict[int, Array]]:
     """The view that integers and slices make, and the array that indexes each of its other axes."""
     shape: list[Expr] = []
@@ -168,10 +168,10 @@ def _apply_basic(
         if part is None:
             shape.append(ONE)
         elif isinstance(part, Expr):
-            place = checked_index(b, part, array.shape[axis], _OUT_OF_BOUNDS.format(axis))
+            place = checked_index(e, part, array.shape[axis], _OUT_OF_BOUNDS.format(axis))
             sources.append((place, ZERO, None))
         elif isinstance(part, slice):
-            start, step, length = slice_range(b, part, array.shape[axis])
+            start, step, length = slice_range(e, part, array.shape[axis])
             sources.append((start, step, len(shape)))
             shape.append(length)
         elif _is_mask(part) and not part.ndim:  # It chooses from a new axis of length one.
@@ -181,7 +181,7 @@ def _apply_basic(
             picked[len(shape)] = part
             for d in range(part.ndim if _is_mask(part) else 1):
                 if _is_mask(part):
-                    _check_mask(b, part.shape[d], array.shape[axis + d], axis + d)
+                    _check_mask(e, part.shape[d], array.shape[axis + d], axis + d)
                 sources.append((ZERO, ONE, len(shape)))
                 shape.append(array.shape[axis + d])
 
@@ -191,136 +191,136 @@ def _apply_basic(
     return array.viewed(shape, source), picked
 
 
-def _check_mask(b: Builder, given: Expr, extent: Expr, axis: int) -> None:
+def _check_mask(e: Emitter, given: Expr, extent: Expr, axis: int) -> None:
     message = (
         f"boolean index did not match indexed array along axis {axis}; size of axis is {{}} but "
         "size of corresponding boolean axis is {}"
     )
-    b.check(equal(given, extent), IndexError, message, extent, given)
+    e.check(equal(given, extent), IndexError, message, extent, given)
 
 
-def _select(b: Builder, view: Array, picked: dict[int, Array], parts: Sequence[Value]) -> Selection:
+def _select(e: Emitter, view: Array, picked: dict[int, Array], parts: Sequence[Value]) -> Selection:
     axes: list[int] = []
     indices: list[Array] = []
     unchecked = []
     for axis, part in picked.items():
-        found = positions_in(b, part).along if _is_mask(part) else (part,)
+        found = positions_in(e, part).along if _is_mask(part) else (part,)
         unchecked += [] if _is_mask(part) else [(axis, part)]
         axes += range(axis, axis + len(found))
         indices += found
     for x, y in itertools.combinations(indices, 2):
         for m, n in zip(reversed(x.shape), reversed(y.shape), strict=False):
             fits = any_of([equal(m, n), equal(m, 1), equal(n, 1)])
-            if not b.are_equal(m, n):
-                b.check(fits, IndexError, "shape mismatch: indexing arrays could not be broadcast")
-    spread = tuple(broadcast(b, *indices))
+            if not e.are_equal(m, n):
+                e.check(fits, IndexError, "shape mismatch: indexing arrays could not be broadcast")
+    spread = tuple(broadcast(e, *indices))
     for axis, part in unchecked:  # NumPy looks only at the items that survive broadcasting.
         is_used = not part.ndim or part.shape == spread[0].shape
         used = (
             part.shape
             if is_used
-            else [b.pick(less(0, spread[0].size), n, ZERO) for n in part.shape]
+            else [e.pick(less(0, spread[0].size), n, ZERO) for n in part.shape]
         )
-        check_indices(b, part.viewed(used, lambda *at: at), view.shape[axis], axis)
+        check_indices(e, part.viewed(used, lambda *at: at), view.shape[axis], axis)
     advanced = [k for k, part in enumerate(parts) if isinstance(part, Array | Expr)]
     are_adjacent = advanced[-1] - advanced[0] == len(advanced) - 1
     return Selection(view, tuple(axes), spread, axes[0] * are_adjacent)
 
 
-def check_indices(b: Builder, indices: Array, extent: Expr, axis: int) -> None:
+def check_indices(e: Emitter, indices: Array, extent: Expr, axis: int) -> None:
     """Raises IndexError unless all are in range. Read them through `wrap_index` afterwards."""
     message = _OUT_OF_BOUNDS.format(axis)
-    if not b.oracle.holds(less(0, extent)):  # Even a wrapped index would be outside the array.
-        b.check(any_of([less(0, extent), equal(indices.size, 0)]), IndexError, message, ZERO, ZERO)
-    with b.each(indices.shape) as at:
-        i = b.let(cast(b.read(indices, *at), INDEX), "index")
-        b.check(all_of([at_most(-extent, i), less(i, extent)]), IndexError, message, i, extent)
+    if not e.oracle.holds(less(0, extent)):  # Even a wrapped index would be outside the array.
+        e.check(any_of([less(0, extent), equal(indices.size, 0)]), IndexError, message, ZERO, ZERO)
+    with e.each(indices.shape) as at:
+        i = e.let(cast(e.read(indices, *at), INDEX), "index")
+        e.check(all_of([at_most(-extent, i), less(i, extent)]), IndexError, message, i, extent)
 
 
-def select(b: Builder, array: Array, key: Value) -> Array | Selection:
+def select(e: Emitter, array: Array, key: Value) -> Array | Selection:
     """The view or the selection that `array[key]` names."""
-    parts = _parts(b, array, key)
-    view, picked = _apply_basic(b, array, parts)
-    return _select(b, view, picked, parts) if picked else view
+    parts = _parts(e, array, key)
+    view, picked = _apply_basic(e, array, parts)
+    return _select(e, view, picked, parts) if picked else view
 
 
-def _gathered(b: Builder, chosen: Selection) -> Array:
+def _gathered(e: Emitter, chosen: Selection) -> Array:
     view = chosen.view
     view.buffer.is_named = True  # A gather would repeat its formula, without vectors.
-    return b.tabulate(
-        chosen.shape, lambda *at: view.window.at(*chosen.source(b, *at)), chosen.order
+    return e.tabulate(
+        chosen.shape, lambda *at: view.window.at(*chosen.source(e, *at)), chosen.order
     )
 
 
-def get_item(b: Builder, array: Array, key: Value) -> Value:
-    chosen = select(b, array, key)
+def get_item(e: Emitter, array: Array, key: Value) -> Value:
+    chosen = select(e, array, key)
     if isinstance(chosen, Selection):
-        chosen = _gathered(b, chosen)
+        chosen = _gathered(e, chosen)
     has_ellipsis = any(part is ... for part in (key if isinstance(key, tuple) else (key,)))
-    return chosen if chosen.ndim or has_ellipsis else b.load(b.read(chosen))
+    return chosen if chosen.ndim or has_ellipsis else e.load(e.read(chosen))
 
 
-def set_item(b: Builder, array: Array, key: Value, value: Value) -> None:
+def set_item(e: Emitter, array: Array, key: Value, value: Value) -> None:
     if not array.is_writable:
         raise Raises(ValueError("assignment destination is read-only"))
-    parts = _parts(b, array, key)
-    view, picked = _apply_basic(b, array, parts)
+    parts = _parts(e, array, key)
+    view, picked = _apply_basic(e, array, parts)
     if not picked:
         if all(isinstance(x, Expr) for x in parts) and isinstance(value, Array) and value.ndim:
             raise Raises(ValueError("setting an array element with a sequence."))
         if not same(view, value):
-            b.store(view, assigned(b, value, view, view.shape, view.type.kind == "i"))
+            e.store(view, assigned(e, value, view, view.shape, view.type.kind == "i"))
     elif len(picked) == 1 and _is_mask(*picked.values()) and is_number(value):
         ((axis, mask),) = picked.items()
-        new = convert(b, value, view.type)
+        new = convert(e, value, view.type)
         chosen = slice(axis, axis + mask.ndim)
-        b.store(view, lambda *at: where(b.read(mask, *at[chosen]), new, view.window.at(*at)))
-    elif not _assign_in_place(b, view, picked, value):
-        scatter(b, _select(b, view, picked, parts), value, lambda _, new: new)
+        e.store(view, lambda *at: where(e.read(mask, *at[chosen]), new, view.window.at(*at)))
+    elif not _assign_in_place(e, view, picked, value):
+        scatter(e, _select(e, view, picked, parts), value, lambda _, new: new)
 
 
-def _assign_in_place(b: Builder, view: Array, picked: dict[int, Array], value: Value) -> bool:
+def _assign_in_place(e: Emitter, view: Array, picked: dict[int, Array], value: Value) -> bool:
     """`a[mask] = f(x[mask])` as one pass over `a`, if it has that form."""
     mask = picked.get(0)
     if mask is None or not _is_mask(mask) or mask.ndim != view.ndim or not isinstance(value, Array):
         return False
-    if (found := uncompressed(b, value)) is None or found[0] is not positions_in(b, mask):
+    if (found := uncompressed(e, value)) is None or found[0] is not positions_in(e, mask):
         return False
     new, old = found[1], view.window.at
-    b.store(view, lambda *at: where(b.read(mask, *at), cast(new(*at), view.type), old(*at)))
+    e.store(view, lambda *at: where(e.read(mask, *at), cast(new(*at), view.type), old(*at)))
     return True
 
 
 def assigned(
-    b: Builder, value: Value, target: Array, shape: Shape, checks_numpy: bool = False
+    e: Emitter, value: Value, target: Array, shape: Shape, checks_numpy: bool = False
 ) -> Callable[..., Expr]:
     """The element at each position of `shape` when `value` is assigned to part of `target`."""
     if is_number(value):
-        element = convert(b, value, target.type, checks_numpy)
+        element = convert(e, value, target.type, checks_numpy)
         return lambda *_: element
-    array = as_array(b, value, target.type if is_sequence(value) else None)
+    array = as_array(e, value, target.type if is_sequence(value) else None)
     if (extra := array.ndim - len(shape)) > 0:
         for extent in array.shape[:extra]:
-            b.check(equal(extent, 1), ValueError, "could not broadcast the value into the target")
+            e.check(equal(extent, 1), ValueError, "could not broadcast the value into the target")
         array = array.viewed(array.shape[extra:], lambda *at: (*[ZERO] * extra, *at))
-    spread = broadcast_to(b, array, shape)
-    return lambda *at: cast(b.read(spread, *at), target.type)
+    spread = broadcast_to(e, array, shape)
+    return lambda *at: cast(e.read(spread, *at), target.type)
 
 
 def scatter(
-    b: Builder,
+    e: Emitter,
     chosen: Selection,
     value: Value,
     combine: Callable[[Expr, Expr], Expr],
     like: Array | None = None,
 ) -> None:
     """Sets each selected element to `combine(old, new)`, in order; `new` has the type of `like`."""
-    view, shared = chosen.view, b.sharers(chosen.view.buffer)
-    new = b.tabulate(chosen.shape, assigned(b, value, like or view, chosen.shape))
-    indices = [copy(b, x) if x.buffer in shared else x for x in chosen.indices]
+    view, shared = chosen.view, e.sharers(chosen.view.buffer)
+    new = e.tabulate(chosen.shape, assigned(e, value, like or view, chosen.shape))
+    indices = [copy(e, x) if x.buffer in shared else x for x in chosen.indices]
     chosen = replace(chosen, indices=tuple(indices))
-    b.will_write(view)
-    b.unresolved_updates += like is not None
-    with b.each(chosen.shape, kind=Loop) as at:
-        target = view.window.at(*chosen.source(b, *at))
-        b.emit(Tasklet(target, cast(combine(target, new.window.at(*at)), view.type)))
+    e.will_write(view)
+    e.unresolved_updates += like is not None
+    with e.each(chosen.shape, kind=Loop) as at:
+        target = view.window.at(*chosen.source(e, *at))
+        e.emit(Tasklet(target, cast(combine(target, new.window.at(*at)), view.type)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from headrace.expr import ZERO, all_of, at_most, cast, equal
 from headrace.frontend import iteration, registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import as_index
 from headrace.frontend.numpy.arrays import as_axis
 from headrace.frontend.signals import Raises, Unsupported
@@ -35,10 +35,10 @@ def _join(items: Any, prepare: Any, axis: Any, out: Any, dtype: Any, casting: An
 
 
 @registry.intrinsic
-def _models(b: Builder, items: Value) -> tuple[Value, ...]:
+def _models(e: Emitter, items: Value) -> tuple[Value, ...]:
     """The items that decide the layout: all, or the first if a loop must run over them."""
-    sequence = iteration.counted(b, items)
-    return tuple(iteration.unpack(b, items)) if sequence.is_static else (sequence.at(ZERO),)
+    sequence = iteration.counted(e, items)
+    return tuple(iteration.unpack(e, items)) if sequence.is_static else (sequence.at(ZERO),)
 
 
 def _require_same_rank(x: Array, y: Array) -> None:
@@ -47,22 +47,22 @@ def _require_same_rank(x: Array, y: Array) -> None:
 
 
 @registry.intrinsic
-def _length_with(b: Builder, length: Value, part: Array, first: Array, axis: Value) -> Value:
+def _length_with(e: Emitter, length: Value, part: Array, first: Array, axis: Value) -> Value:
     if not first.ndim:
         raise Raises(ValueError("zero-dimensional arrays cannot be concatenated"))
-    along = as_axis(b, axis, first.ndim)
+    along = as_axis(e, axis, first.ndim)
     _require_same_rank(part, first)
     for d, (wanted, given) in enumerate(zip(first.shape, part.shape, strict=True)):
         if d != along:
             message = (
                 f"the arrays to join must match along dimension {d}, but have sizes {{}} and {{}}"
             )
-            b.check(equal(wanted, given), ValueError, message, wanted, given)
-    return number(as_index(b, length) + part.shape[along])
+            e.check(equal(wanted, given), ValueError, message, wanted, given)
+    return number(as_index(e, length) + part.shape[along])
 
 
 @registry.intrinsic
-def _dtype_with(b: Builder, common: Value, part: Array, wanted: Value, casting: Value) -> Value:
+def _dtype_with(e: Emitter, common: Value, part: Array, wanted: Value, casting: Value) -> Value:
     dtype = np.promote_types(common, part.dtype) if wanted is None else element_type(wanted).dtype
     if not np.can_cast(part.dtype, dtype, casting):
         raise Raises(TypeError(f"cannot cast {part.dtype} to {dtype} by the rule {casting!r}"))
@@ -71,29 +71,29 @@ def _dtype_with(b: Builder, common: Value, part: Array, wanted: Value, casting: 
 
 @registry.intrinsic
 def _result(
-    b: Builder, models: Value, axis: Value, length: Value, dtype: Value, out: Value
+    e: Emitter, models: Value, axis: Value, length: Value, dtype: Value, out: Value
 ) -> Array:
-    models = [b.definite(model) for model in models]
+    models = [e.definite(model) for model in models]
     for model in models:
         _require_same_rank(model, models[0])
-    shape, total = list(models[0].shape), as_index(b, length)
-    b.oracle.assume(at_most(0, total))
-    shape[as_axis(b, axis, len(shape))] = total
+    shape, total = list(models[0].shape), as_index(e, length)
+    e.oracle.assume(at_most(0, total))
+    shape[as_axis(e, axis, len(shape))] = total
     if not isinstance(out, Array):
-        return b.allocate(shape, element_type(dtype), memory_order(*models))
+        return e.allocate(shape, element_type(dtype), memory_order(*models))
     if out.ndim != len(shape):
         raise Raises(ValueError("Output array has wrong dimensionality"))
-    b.check(all_of(map(equal, out.shape, shape)), ValueError, "Output array is the wrong shape")
+    e.check(all_of(map(equal, out.shape, shape)), ValueError, "Output array is the wrong shape")
     return out
 
 
 @registry.intrinsic
-def _place(b: Builder, result: Array, part: Array, axis: Value, offset: Value) -> Value:
+def _place(e: Emitter, result: Array, part: Array, axis: Value, offset: Value) -> Value:
     """Writes `part`, which is known to fit, at `offset`, and gives the offset after it."""
     _require_same_rank(part, result)  # Checked before, but each kind of item is compiled.
-    d, start = as_axis(b, axis, result.ndim), as_index(b, offset)
+    d, start = as_axis(e, axis, result.ndim), as_index(e, offset)
     target = result.viewed(part.shape, lambda *at: (*at[:d], at[d] + start, *at[d + 1 :]))
-    b.store(target, lambda *at: cast(b.read(part, *at), result.type))
+    e.store(target, lambda *at: cast(e.read(part, *at), result.type))
     return number(start + part.shape[d])
 
 
@@ -189,7 +189,7 @@ def block(arrays: Any) -> Any:
 
 
 @registry.intrinsic
-def _pieces(b: Builder, key: Value) -> tuple[Value, ...]:
+def _pieces(e: Emitter, key: Value) -> tuple[Value, ...]:
     pieces = key if isinstance(key, tuple) else (key,)
     if any(isinstance(piece, str) for piece in pieces):
         raise Unsupported("np.r_ and np.c_ cannot take a string", "Use np.concatenate.")

@@ -12,7 +12,7 @@ import numpy as np
 
 from headrace.expr import BOOL, INDEX, INT64, ZERO, Expr, bottom_up, cast, is_op, substitute
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numpy.arrays import as_array
 from headrace.frontend.signals import Raises
 from headrace.frontend.values import Array, Value, as_scalar
@@ -27,44 +27,44 @@ class Positions(NamedTuple):
 
 @registry.method(np.ndarray, "nonzero")
 @registry.primitive(np.nonzero)
-def nonzero(b: Builder, a: Value) -> tuple[Array, ...]:
-    mask = as_array(b, a, BOOL)
+def nonzero(e: Emitter, a: Value) -> tuple[Array, ...]:
+    mask = as_array(e, a, BOOL)
     if not mask.ndim:
         raise Raises(ValueError("Calling nonzero on 0d arrays is not allowed."))
-    count = b.bounded(cast(as_scalar(b.call(np.sum, mask)).expr, INDEX), ZERO, mask.size, "count")
+    count = e.bounded(cast(as_scalar(e.call(np.sum, mask)).expr, INDEX), ZERO, mask.size, "count")
     # Every position is written and only the chosen are kept, so the loop has no branch.
-    found = [b.allocate((count + 1,), INT64) for _ in mask.shape]
-    cursor = b.allocate((), INDEX).window.at()
-    b.emit(Tasklet(cursor, ZERO))
-    with b.each(mask.shape, kind=Loop) as at:
-        place = b.let(cursor, "place")
+    found = [e.allocate((count + 1,), INT64) for _ in mask.shape]
+    cursor = e.allocate((), INDEX).window.at()
+    e.emit(Tasklet(cursor, ZERO))
+    with e.each(mask.shape, kind=Loop) as at:
+        place = e.let(cursor, "place")
         for array, i in zip(found, at, strict=True):
-            b.emit(Tasklet(array.window.at(place), cast(i, INT64)))
-        b.emit(Tasklet(cursor, place + cast(mask.window.at(*at), INDEX)))
+            e.emit(Tasklet(array.window.at(place), cast(i, INT64)))
+        e.emit(Tasklet(cursor, place + cast(mask.window.at(*at), INDEX)))
     return tuple(array.viewed((count,), lambda i: (i,)) for array in found)
 
 
-def positions_in(b: Builder, mask: Array) -> Positions:
+def positions_in(e: Emitter, mask: Array) -> Positions:
     """As `nonzero`, but shared by every use of a mask that has not changed, lengths included."""
 
     def find() -> Positions:
-        found = Positions(mask, b.version(mask.buffer), nonzero(b, mask))
+        found = Positions(mask, e.version(mask.buffer), nonzero(e, mask))
         for array in found.along:
-            b.shared(array.window.container, lambda: found)
+            e.shared(array.window.container, lambda: found)
         return found
 
-    formula = b.read(mask, *map(position, range(mask.ndim)))
+    formula = e.read(mask, *map(position, range(mask.ndim)))
     if formula.loads == (formula,) and formula.loads[0].container == mask.window.container:
-        return b.shared((mask.window, b.version(mask.buffer)), find)
-    return b.shared((formula, mask.shape, b.epoch), find)
+        return e.shared((mask.window, e.version(mask.buffer)), find)
+    return e.shared((formula, mask.shape, e.epoch), find)
 
 
-def uncompressed(b: Builder, array: Array) -> tuple[Positions, Callable[..., Expr]] | None:
+def uncompressed(e: Emitter, array: Array) -> tuple[Positions, Callable[..., Expr]] | None:
     """For a formula over what a mask selects: that mask, and the formula at each position."""
     buffer = array.buffer
-    if array.ndim != 1 or buffer.formula is None or buffer.epoch != b.epoch:
+    if array.ndim != 1 or buffer.formula is None or buffer.epoch != e.epoch:
         return None
-    candidates = (b.recall(load.container) for load in buffer.formula.loads)
+    candidates = (e.recall(load.container) for load in buffer.formula.loads)
     found: Positions | None = next(filter(None, candidates), None)
     if (
         found is None
@@ -78,6 +78,6 @@ def uncompressed(b: Builder, array: Array) -> tuple[Positions, Callable[..., Exp
     }
     direct = bottom_up(lambda x: axes.get(x.operands[0], x) if is_op(x, "wrap_index") else x)
     formula = direct(buffer.formula)
-    if position(0) in formula.symbols or b.version(found.mask.buffer) != found.version:
+    if position(0) in formula.symbols or e.version(found.mask.buffer) != found.version:
         return None
     return found, lambda *at: substitute(formula, {position(k + 1): i for k, i in enumerate(at)})

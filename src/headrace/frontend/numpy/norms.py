@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numpy.arrays import as_axes
 from headrace.frontend.values import Value
 
 
 @registry.intrinsic
-def _axes(b: Builder, axis: Value, ndim: int) -> tuple[int, ...]:
-    return as_axes(b, axis, ndim)
+def _axes(e: Emitter, axis: Value, ndim: int) -> tuple[int, ...]:
+    return as_axes(e, axis, ndim)
 
 
 def _inexact(x: Any) -> Any:

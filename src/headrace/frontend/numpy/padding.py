@@ -16,7 +16,7 @@ from headrace.expr import (
     select,
 )
 from headrace.frontend import lists, registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import convert, scalar_of
 from headrace.frontend.numpy.arrays import as_array, as_axis, as_order, as_shape, is_sequence
 from headrace.frontend.numpy.shapes import one_or_many
@@ -45,27 +45,27 @@ _FAR: dict[str, Border] = {
 }
 
 
-def _pairs(b: Builder, given: Value, ndim: int) -> list[list[Value]]:
+def _pairs(e: Emitter, given: Value, ndim: int) -> list[list[Value]]:
     """`given` broadcast to one value for each end of each axis."""
     if kind_of(given) is dict:
-        by_axis = {as_axis(b, axis, ndim): x for axis, x in lists.contents(b, given)}
+        by_axis = {as_axis(e, axis, ndim): x for axis, x in lists.contents(e, given)}
         given = tuple(by_axis.get(d, 0) for d in range(ndim))
-        return [_pairs(b, x, 1)[0] for x in given]
-    rows = one_or_many(b, given)
+        return [_pairs(e, x, 1)[0] for x in given]
+    rows = one_or_many(e, given)
     is_nested = any(is_sequence(x) or (isinstance(x, Array) and x.ndim) for x in rows)
-    table = [one_or_many(b, row) for row in rows] if is_nested else [rows]
+    table = [one_or_many(e, row) for row in rows] if is_nested else [rows]
     if len(table) not in (1, ndim) or {len(row) for row in table} not in ({1}, {2}):
         raise Raises(ValueError(f"these values cannot be broadcast to the shape ({ndim}, 2)"))
     return [[row[0], row[-1]] for row in table * (ndim if len(table) == 1 else 1)]
 
 
-def _source(b: Builder, mode: str, widths: tuple[Expr, ...], n: Expr) -> Callable[[Expr], Expr]:
+def _source(e: Emitter, mode: str, widths: tuple[Expr, ...], n: Expr) -> Callable[[Expr], Expr]:
     """The position in an axis of length `n` for a position in the padded one."""
     message = "can't extend empty axis using modes other than 'constant' or 'empty'"
-    if not b.oracle.holds(less(0, n)):
-        b.check(any_of([less(0, n), equal(sum(widths, ZERO), 0)]), ValueError, message)
+    if not e.oracle.holds(less(0, n)):
+        e.check(any_of([less(0, n), equal(sum(widths, ZERO), 0)]), ValueError, message)
     before, after = (
-        near if mode == "edge" or b.oracle.holds(less(width, n)) else _FAR[mode]
+        near if mode == "edge" or e.oracle.holds(less(width, n)) else _FAR[mode]
         for near, width in zip(_NEAR[mode], widths, strict=True)
     )
 
@@ -85,7 +85,7 @@ def _by_part(
 
 @registry.primitive(np.pad)
 def pad(
-    b: Builder,
+    e: Emitter,
     array: Value,
     pad_width: Value,
     mode: Value = "constant",
@@ -99,19 +99,19 @@ def pad(
         )
     if mode != "constant" and constant_values is not None:
         raise Raises(ValueError(f"unsupported keyword arguments for mode '{mode}'"))
-    inner = as_array(b, array)
-    widths = [as_shape(b, tuple(pair)) for pair in _pairs(b, pad_width, inner.ndim)]
+    inner = as_array(e, array)
+    widths = [as_shape(e, tuple(pair)) for pair in _pairs(e, pad_width, inner.ndim)]
     axes = list(zip(widths, inner.shape, strict=True))
     shape, order = [sum(ends, n) for ends, n in axes], as_order("A", inner)
     if mode in _NEAR:
-        sources = [_source(b, mode, ends, n) for ends, n in axes]
-        return b.tabulate(
+        sources = [_source(e, mode, ends, n) for ends, n in axes]
+        return e.tabulate(
             shape,
             lambda *at: inner.window.at(*(f(i) for f, i in zip(sources, at, strict=True))),
             order,
         )
-    given = _pairs(b, 0 if constant_values is None else constant_values, inner.ndim)
-    fills = [[_fill(b, x, inner) for x in pair] for pair in given]
+    given = _pairs(e, 0 if constant_values is None else constant_values, inner.ndim)
+    fills = [[_fill(e, x, inner) for x in pair] for pair in given]
 
     def element(*at: Expr) -> Expr:
         position = [i - ends[0] for i, ends in zip(at, widths, strict=True)]
@@ -120,10 +120,10 @@ def pad(
             value = _by_part(i, ends, n, before, value, after)  # Later axes take the corners.
         return value
 
-    return b.tabulate(shape, element, order)
+    return e.tabulate(shape, element, order)
 
 
-def _fill(b: Builder, value: Value, array: Array) -> Expr:
+def _fill(e: Emitter, value: Value, array: Array) -> Expr:
     """`value` as NumPy assigns it once it has been through an array."""
-    strong = b.load(b.read(as_array(b, scalar_of(b, b.definite(value)))))
-    return convert(b, strong, array.type, checks_numpy=array.type.kind == "i")
+    strong = e.load(e.read(as_array(e, scalar_of(e, e.definite(value)))))
+    return convert(e, strong, array.type, checks_numpy=array.type.kind == "i")

@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace.expr import ONE, equal, index
 from headrace.frontend import iteration, registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import constant_index
 from headrace.frontend.numpy.arrays import as_array, as_axis, as_order, is_sequence, scalar_or_array
 from headrace.frontend.numpy.contractions import Factor, chain_path, contract
@@ -21,26 +21,26 @@ from headrace.frontend.signals import Raises
 from headrace.frontend.values import Array, Value, element_type, number
 
 
-def _sum_over(b: Builder, left: Array, right: Array, pairs: Sequence[tuple[int, int]]) -> Array:
+def _sum_over(e: Emitter, left: Array, right: Array, pairs: Sequence[tuple[int, int]]) -> Array:
     """Contracts pairs of axes. The other axes of `left` come first, and then those of `right`."""
     type = element_type(np.result_type(left.dtype, right.dtype))
     if len(pairs) == 1 and max(left.ndim, right.ndim) <= 2:
         left = left if pairs[0][0] == left.ndim - 1 else left.transposed((1, 0))
-        return matrix_product(b, left, right.transposed((1, 0)) if pairs[0][1] else right, type)
+        return matrix_product(e, left, right.transposed((1, 0)) if pairs[0][1] else right, type)
     first, second = list(range(left.ndim)), [left.ndim + d for d in range(right.ndim)]
     for i, j in pairs:
-        check_aligned(b, left.shape[i], right.shape[j])
+        check_aligned(e, left.shape[i], right.shape[j])
         second[j] = i
     output = [x for x in first + second if (x in first) != (x in second)]
-    return contract(b, [Factor(left, first), Factor(right, second)], output, type)
+    return contract(e, [Factor(left, first), Factor(right, second)], output, type)
 
 
 @registry.intrinsic
-def _dot(b: Builder, left: Array, right: Array, axis: int) -> Value:
+def _dot(e: Emitter, left: Array, right: Array, axis: int) -> Value:
     """Contracts the last axis of `left` with `axis` of `right`."""
     if not (left.ndim and right.ndim):
-        return b.call(np.multiply, left, right)
-    return scalar_or_array(b, _sum_over(b, left, right, [(left.ndim - 1, axis)]))
+        return e.call(np.multiply, left, right)
+    return scalar_or_array(e, _sum_over(e, left, right, [(left.ndim - 1, axis)]))
 
 
 @registry.method(np.ndarray, "dot")
@@ -55,13 +55,13 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 
 
 @registry.intrinsic
-def _store_exactly(b: Builder, result: Value, out: Value) -> None:
+def _store_exactly(e: Emitter, result: Value, out: Value) -> None:
     if not isinstance(out, Array):
         raise Raises(TypeError("'out' must be an array"))
-    is_acceptable = out.is_writable and out.type is as_array(b, result).type
-    if not (is_acceptable and is_contiguous(b, out, as_order("C", out.ndim))):
+    is_acceptable = out.is_writable and out.type is as_array(e, result).type
+    if not (is_acceptable and is_contiguous(e, out, as_order("C", out.ndim))):
         raise Raises(ValueError("the output must be a writable C array of the result's dtype"))
-    store_result(b, result, out)
+    store_result(e, result, out)
 
 
 @registry.composite(np.inner)
@@ -71,26 +71,26 @@ def inner(a: Any, b: Any, /) -> Any:
 
 
 @registry.primitive(np.vdot)
-def vdot(b: Builder, x: Value, y: Value, /) -> Value:
-    left, right = as_array(b, x), as_array(b, y)
-    if b.strict or left.ndim != right.ndim or not all(map(b.are_equal, left.shape, right.shape)):
-        left, right = b.call(np.ravel, left), b.call(np.ravel, right)
+def vdot(e: Emitter, x: Value, y: Value, /) -> Value:
+    left, right = as_array(e, x), as_array(e, y)
+    if e.strict or left.ndim != right.ndim or not all(map(e.are_equal, left.shape, right.shape)):
+        left, right = e.call(np.ravel, left), e.call(np.ravel, right)
     pairs = [(d, d) for d in range(left.ndim)]
-    return scalar_or_array(b, _sum_over(b, conjugated(b, left), right, pairs))
+    return scalar_or_array(e, _sum_over(e, conjugated(e, left), right, pairs))
 
 
 @registry.intrinsic
-def _tensordot(b: Builder, left: Array, right: Array, axes: Value) -> Array:
+def _tensordot(e: Emitter, left: Array, right: Array, axes: Value) -> Array:
     if is_sequence(axes):
         sides = [
             [
-                constant_index(b, d, "an axis")
-                for d in (iteration.unpack(b, x) if is_sequence(x) else [x])
+                constant_index(e, d, "an axis")
+                for d in (iteration.unpack(e, x) if is_sequence(x) else [x])
             ]
-            for x in iteration.unpack(b, axes)
+            for x in iteration.unpack(e, axes)
         ]
     else:
-        count = constant_index(b, axes, "the number of axes")
+        count = constant_index(e, axes, "the number of axes")
         sides = [list(range(-count, 0)), list(range(count))]
     if len(sides) != 2 or len(sides[0]) != len(sides[1]):
         raise Raises(ValueError("shape-mismatch for sum"))
@@ -100,7 +100,7 @@ def _tensordot(b: Builder, left: Array, right: Array, axes: Value) -> Array:
         side[:] = (d % array.ndim for d in side)
         if len(set(side)) < len(side):
             raise Raises(ValueError("duplicate axes are not allowed in tensordot"))
-    return _sum_over(b, left, right, list(zip(*sides, strict=True)))
+    return _sum_over(e, left, right, list(zip(*sides, strict=True)))
 
 
 @registry.composite(np.tensordot, np.linalg.tensordot)
@@ -123,20 +123,20 @@ def outer_of_vectors(x1: Any, x2: Any, /) -> Any:
 
 
 @registry.primitive(np.kron)
-def kron(builder: Builder, a: Value, b: Value) -> Value:
-    arrays = as_array(builder, a), as_array(builder, b)
+def kron(emitter: Emitter, a: Value, b: Value) -> Value:
+    arrays = as_array(emitter, a), as_array(emitter, b)
     rank = max(x.ndim for x in arrays)
     if not all(x.ndim for x in arrays):
-        return builder.call(np.multiply, *arrays)
-    left, right = (builder.call(operator.getitem, x, (None,) * (rank - x.ndim)) for x in arrays)
-    blocks = builder.call(
+        return emitter.call(np.multiply, *arrays)
+    left, right = (emitter.call(operator.getitem, x, (None,) * (rank - x.ndim)) for x in arrays)
+    blocks = emitter.call(
         np.multiply,
-        builder.call(operator.getitem, left, (slice(None), None) * rank),
-        builder.call(operator.getitem, right, (None, slice(None)) * rank),
+        emitter.call(operator.getitem, left, (slice(None), None) * rank),
+        emitter.call(operator.getitem, right, (None, slice(None)) * rank),
         order="C",
     )
     shape = tuple(number(m * n) for m, n in zip(left.shape, right.shape, strict=True))
-    return builder.call(np.reshape, blocks, shape)
+    return emitter.call(np.reshape, blocks, shape)
 
 
 @registry.method(np.ndarray, "trace")
@@ -153,21 +153,21 @@ def trace_of_matrices(x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Any:
 
 
 @registry.intrinsic
-def _components(b: Builder, vectors: Array, axis: Value, other: Array) -> tuple[Array, ...]:
+def _components(e: Emitter, vectors: Array, axis: Value, other: Array) -> tuple[Array, ...]:
     """The two or three components of each vector, in the dtype of a product with `other`."""
     if not vectors.ndim:
         raise Raises(ValueError("At least one array has zero dimension"))
     d, type = (
-        as_axis(b, axis, vectors.ndim),
+        as_axis(e, axis, vectors.ndim),
         element_type(np.result_type(vectors.dtype, other.dtype)),
     )
     extent, rest = vectors.shape[d], vectors.shape[:d] + vectors.shape[d + 1 :]
-    count = 2 if b.fork(equal(extent, 2)) else 3
+    count = 2 if e.fork(equal(extent, 2)) else 3
     message = "incompatible dimensions for cross product (dimension must be 2 or 3)"
-    b.check(equal(extent, count), ValueError, message)
+    e.check(equal(extent, count), ValueError, message)
 
     def component(k: int) -> Array:
-        return as_array(b, vectors.viewed(rest, lambda *at: (*at[:d], index(k), *at[d:])), type)
+        return as_array(e, vectors.viewed(rest, lambda *at: (*at[:d], index(k), *at[d:])), type)
 
     return tuple(map(component, range(count)))
 
@@ -239,16 +239,16 @@ def _positive_power(a: Any, n: Any) -> Any:
 
 
 @registry.intrinsic
-def _chain(b: Builder, given: Value) -> Array:
+def _chain(e: Emitter, given: Value) -> Array:
     """The product of three or more matrices, of which the first and last may be vectors."""
-    arrays = [as_array(b, x) for x in iteration.unpack(b, given)]
+    arrays = [as_array(e, x) for x in iteration.unpack(e, given)]
     ends = arrays[0].ndim == 1, arrays[-1].ndim == 1
     labels = [[k, k + 1] for k in range(len(arrays))]
     labels[0], labels[-1] = labels[0][ends[0] :], labels[-1][: 2 - ends[1]]
     if any(x.ndim != len(own) for x, own in zip(arrays, labels, strict=True)):
         raise Raises(np.linalg.LinAlgError("Array must be two-dimensional"))
     for left, right in itertools.pairwise(arrays):
-        check_aligned(b, left.shape[-1], right.shape[0])
+        check_aligned(e, left.shape[-1], right.shape[0])
     type = element_type(np.result_type(*(x.dtype for x in arrays)))
     require_no_narrow_steps(arrays, type)
     output = [
@@ -257,7 +257,7 @@ def _chain(b: Builder, given: Value) -> Array:
     inner = (x.shape[0] for x in arrays[1:])
     sizes = ONE if ends[0] else arrays[0].shape[0], *inner, ONE if ends[1] else arrays[-1].shape[1]
     factors = list(map(Factor, arrays, labels))
-    return contract(b, factors, output, type, path=chain_path(b, sizes))
+    return contract(e, factors, output, type, path=chain_path(e, sizes))
 
 
 @registry.composite(np.linalg.multi_dot)

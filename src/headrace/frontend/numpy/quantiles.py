@@ -6,7 +6,7 @@ import numpy as np
 
 from headrace.expr import product
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import constant_flag
 from headrace.frontend.numpy.arrays import as_array, as_axes
 from headrace.frontend.numpy.reductions import store_result
@@ -17,15 +17,15 @@ _ROUNDINGS = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
 
 
 @registry.intrinsic
-def _samples(b: Builder, a: Value, axis: Value, keepdims: Value) -> Value:
+def _samples(e: Emitter, a: Value, axis: Value, keepdims: Value) -> Value:
     """A matrix with one row for each result, and the shape of the results."""
-    array = as_array(b, a)
-    axes = as_axes(b, axis, array.ndim)
+    array = as_array(e, a)
+    axes = as_axes(e, axis, array.ndim)
     kept = [d for d in range(array.ndim) if d not in axes]
     sizes = tuple(number(product(array.shape[d] for d in group)) for group in (kept, axes))
-    shown = range(array.ndim) if constant_flag(b, keepdims, "keepdims") else kept
+    shown = range(array.ndim) if constant_flag(e, keepdims, "keepdims") else kept
     shape = tuple(1 if d in axes else number(array.shape[d]) for d in shown)
-    return b.call(np.reshape, array.transposed([*kept, *axes]), sizes), shape
+    return e.call(np.reshape, array.transposed([*kept, *axes]), sizes), shape
 
 
 def _shaped(values: Any, shape: Any, out: Any) -> Any:
@@ -68,7 +68,7 @@ def nanmedian(
 
 
 @registry.intrinsic
-def _rounding(b: Builder, method: Value) -> Value:
+def _rounding(e: Emitter, method: Value) -> Value:
     """How `method` picks a sample, or None if it interpolates."""
     if method != "linear" and method not in _ROUNDINGS:
         raise Unsupported(

@@ -18,7 +18,7 @@ from headrace.expr import (
     where,
 )
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import as_index
 from headrace.frontend.numpy.arrays import as_array, as_axes, as_axis, as_shape, scalar_or_array
 from headrace.frontend.numpy.reshaping import ravel, reshaped
@@ -28,14 +28,14 @@ from headrace.frontend.values import Array, Value, memory_order
 
 
 @registry.primitive(np.flip)
-def flip(b: Builder, m: Value, axis: Value = None) -> Value:
-    array = as_array(b, m)
-    axes = as_axes(b, axis, array.ndim)
+def flip(e: Emitter, m: Value, axis: Value = None) -> Value:
+    array = as_array(e, m)
+    axes = as_axes(e, axis, array.ndim)
 
     def source(*at: Expr) -> list[Expr]:
         return [array.shape[d] - 1 - i if d in axes else i for d, i in enumerate(at)]
 
-    return scalar_or_array(b, array.viewed(array.shape, source))
+    return scalar_or_array(e, array.viewed(array.shape, source))
 
 
 @registry.composite(np.flipud)
@@ -49,42 +49,42 @@ def fliplr(m: Any) -> Any:
 
 
 @registry.primitive(np.rot90)
-def rot90(b: Builder, m: Value, k: Value = 1, axes: Value = (0, 1)) -> Value:
-    array = as_array(b, m)
-    plane = as_axes(b, tuple(one_or_many(b, axes)), array.ndim)
+def rot90(e: Emitter, m: Value, k: Value = 1, axes: Value = (0, 1)) -> Value:
+    array = as_array(e, m)
+    plane = as_axes(e, tuple(one_or_many(e, axes)), array.ndim)
     if len(plane) != 2:
         raise Raises(ValueError("len(axes) must be 2."))
-    turns = remainder(as_index(b, k), 4)
-    for _ in range(next((n for n in range(3) if b.fork(equal(turns, n))), 3)):
-        array = swapaxes(b, flip(b, array, plane[1]), *plane)
+    turns = remainder(as_index(e, k), 4)
+    for _ in range(next((n for n in range(3) if e.fork(equal(turns, n))), 3)):
+        array = swapaxes(e, flip(e, array, plane[1]), *plane)
     return array
 
 
 @registry.primitive(np.roll)
-def roll(b: Builder, a: Value, shift: Value, axis: Value = None) -> Array:
-    array = as_array(b, a)
+def roll(e: Emitter, a: Value, shift: Value, axis: Value = None) -> Array:
+    array = as_array(e, a)
     if axis is None:
-        return reshaped(b, roll(b, ravel(b, array), shift, 0), array.shape)
-    shifts = [as_index(b, b.call(int, x)) for x in one_or_many(b, shift)]
-    axes = [as_axis(b, x, array.ndim) for x in one_or_many(b, axis)]
+        return reshaped(e, roll(e, ravel(e, array), shift, 0), array.shape)
+    shifts = [as_index(e, e.call(int, x)) for x in one_or_many(e, shift)]
+    axes = [as_axis(e, x, array.ndim) for x in one_or_many(e, axis)]
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise Raises(ValueError("shape mismatch: shift and axis cannot be broadcast together"))
     totals = [ZERO] * array.ndim
     for k in range(len(axes) if len(shifts) == 1 else len(shifts)):
         totals[axes[k % len(axes)]] += shifts[k % len(shifts)]
-    cuts = [_cut(b, total, n) for total, n in zip(totals, array.shape, strict=True)]
+    cuts = [_cut(e, total, n) for total, n in zip(totals, array.shape, strict=True)]
 
     def element(*at: Expr) -> Expr:
         return array.window.at(*map(_rolled, at, cuts, array.shape))
 
-    return b.tabulate(array.shape, element, memory_order(array))
+    return e.tabulate(array.shape, element, memory_order(array))
 
 
-def _cut(b: Builder, shift: Expr, extent: Expr) -> Expr:
+def _cut(e: Emitter, shift: Expr, extent: Expr) -> Expr:
     """Where the first element lands."""
     if shift is ZERO:
         return ZERO
-    return b.bounded(remainder(shift, maximum(extent, 1)), ZERO, extent, "shift")
+    return e.bounded(remainder(shift, maximum(extent, 1)), ZERO, extent, "shift")
 
 
 def _rolled(i: Expr, cut: Expr, extent: Expr) -> Expr:
@@ -124,23 +124,23 @@ def with_extent(shape: Any, axis: Any, extent: Any) -> Any:
 
 
 @registry.intrinsic
-def _repeat_evenly(b: Builder, array: Array, repeats: Value, axis: int) -> Array:
-    (count,) = as_shape(b, repeats)
+def _repeat_evenly(e: Emitter, array: Array, repeats: Value, axis: int) -> Array:
+    (count,) = as_shape(e, repeats)
     shape = with_extent(array.shape, axis, array.shape[axis] * count)
     if value_of(count) or axis < array.ndim - 1:  # The division is cheap, and a formula fuses.
-        divisor = b.at_least(count, ONE)
-        return b.tabulate(
+        divisor = e.at_least(count, ONE)
+        return e.tabulate(
             shape,
             lambda *at: array.window.at(*with_extent(at, axis, floor_divide(at[axis], divisor))),
         )
-    copies = b.tabulate((*array.shape, count), lambda *at: array.window.at(*at[:-1]))
-    return reshaped(b, copies, shape)
+    copies = e.tabulate((*array.shape, count), lambda *at: array.window.at(*at[:-1]))
+    return reshaped(e, copies, shape)
 
 
 @registry.primitive(np.tile)
-def tile(b: Builder, A: Value, reps: Value) -> Array:
-    array, counts = as_array(b, A), as_shape(b, reps)
-    array = expand_dims(b, array, tuple(range(len(counts) - array.ndim)))
+def tile(e: Emitter, A: Value, reps: Value) -> Array:
+    array, counts = as_array(e, A), as_shape(e, reps)
+    array = expand_dims(e, array, tuple(range(len(counts) - array.ndim)))
     pairs = list(zip((ONE,) * (array.ndim - len(counts)) + counts, array.shape, strict=True))
     moving = [(d, k) for d, pair in enumerate(pairs) for k in (0, 1) if pair[k] is not ONE]
 
@@ -148,8 +148,8 @@ def tile(b: Builder, A: Value, reps: Value) -> Array:
         position = dict(zip(moving, at, strict=True))
         return array.window.at(*(position.get((d, 1), ZERO) for d in range(array.ndim)))
 
-    copies = b.tabulate([pairs[d][k] for d, k in moving], element)
-    return reshaped(b, copies, tuple(count * n for count, n in pairs))
+    copies = e.tabulate([pairs[d][k] for d, k in moving], element)
+    return reshaped(e, copies, tuple(count * n for count, n in pairs))
 
 
 @registry.composite(np.resize)

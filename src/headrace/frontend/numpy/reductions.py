@@ -19,7 +19,7 @@ from headrace.expr import (
     where,
 )
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.exports import call_python
 from headrace.frontend.numbers import constant_flag, convert
 from headrace.frontend.numpy.arrays import (
@@ -61,7 +61,7 @@ def along(axis: int, key: Any) -> Any:
 @registry.method(np.ufunc, "reduce")
 @registry.intrinsic
 def reduce(
-    b: Builder,
+    e: Emitter,
     ufunc: np.ufunc,
     array: Value,
     axis: Value = 0,
@@ -72,10 +72,10 @@ def reduce(
     where: Value = True,
 ) -> Value:
     """Without `initial` it starts from the ufunc's identity, and with None, from the first term."""
-    source = as_array(b, array)
+    source = as_array(e, array)
     if kind_of(axis) is list:
         raise Raises(TypeError("'list' object cannot be interpreted as an integer"))
-    axes = as_axes(b, None if not source.ndim and axis in (0, -1) else axis, source.ndim)
+    axes = as_axes(e, None if not source.ndim and axis in (0, -1) else axis, source.ndim)
     type = running_type(ufunc, source, dtype, out, len(axes))
     if initial is ...:
         initial = None if ufunc.identity is None else ufunc.reduce(np.ones(0, type.dtype))
@@ -85,35 +85,35 @@ def reduce(
             raise Raises(ValueError(f"reduction operation '{name}' needs 'initial' with 'where'"))
         for d in axes:
             message = f"zero-size array to reduction operation {name} which has no identity"
-            b.check(less(0, source.shape[d]), ValueError, message)
-    start = None if initial is None else convert(b, initial, type)
+            e.check(less(0, source.shape[d]), ValueError, message)
+    start = None if initial is None else convert(e, initial, type)
     kept = [d for d in range(source.ndim) if d not in axes]
     order = memory_order(source)
-    result = b.allocate(
+    result = e.allocate(
         [source.shape[d] for d in kept], type, [kept.index(d) for d in order if d in kept]
     )
     op = OPS.get(ufunc.__name__)
     if op is None or (neutral := identity(op, type)) is None:
-        _reduce_in_order(b, ufunc, source, kept, start, where, result)
-    elif b.strict and type.is_inexact and op.name in ("add", "multiply"):
+        _reduce_in_order(e, ufunc, source, kept, start, where, result)
+    elif e.strict and type.is_inexact and op.name in ("add", "multiply"):
         given = None if start is None else number(start)
         options = {"axis": axes, "out": result, "initial": given, "where": where}
-        call_python(b, reduce_in_numpy, op.name, source, writes=[result], **options)
+        call_python(e, reduce_in_numpy, op.name, source, writes=[result], **options)
     else:
-        if where is True and axes and (selection := uncompressed(b, source)):
+        if where is True and axes and (selection := uncompressed(e, source)):
             where, axes = selection[0].mask, tuple(range(selection[0].mask.ndim))
             order = memory_order(where)
             terms = _terms(
-                b, b.tabulate(where.shape, selection[1], order), where, Const(neutral, type)
+                e, e.tabulate(where.shape, selection[1], order), where, Const(neutral, type)
             )
         else:
-            terms = _terms(b, source, where, Const(neutral, type))
+            terms = _terms(e, source, where, Const(neutral, type))
         inputs = terms.window, Const(neutral, type) if start is None else start
-        b.emit(Reduce(inputs, (result.window,), op, tuple(sorted(axes)), order))
-    if constant_flag(b, keepdims, "keepdims"):
+        e.emit(Reduce(inputs, (result.window,), op, tuple(sorted(axes)), order))
+    if constant_flag(e, keepdims, "keepdims"):
         shape = [ONE if d not in kept else n for d, n in enumerate(source.shape)]
         result = result.viewed(shape, lambda *at: [at[d] for d in kept])
-    return scalar_or_array(b, result) if out is None else store_result(b, result, out)
+    return scalar_or_array(e, result) if out is None else store_result(e, result, out)
 
 
 def running_type(ufunc: np.ufunc, source: Array, dtype: Value, out: Value, rank: int = 1) -> Type:
@@ -137,13 +137,13 @@ def _check_output(out: Value) -> None:
         raise Raises(TypeError("return arrays must be of ArrayType"))
 
 
-def combined(b: Builder, ufunc: np.ufunc, *operands: Expr) -> Expr:
+def combined(e: Emitter, ufunc: np.ufunc, *operands: Expr) -> Expr:
     """`ufunc` of elements, with its checks emitted here."""
-    return as_scalar(b.call(ufunc, *(Scalar(x, x.type.dtype.type) for x in operands))).expr
+    return as_scalar(e.call(ufunc, *(Scalar(x, x.type.dtype.type) for x in operands))).expr
 
 
 def sweep(
-    b: Builder,
+    e: Emitter,
     shape: Sequence[Expr],
     order: Sequence[int],
     kept: Sequence[int],
@@ -156,14 +156,14 @@ def sweep(
             body(*(position[d] for d in range(len(shape))))
             return
         d = order[len(position)]
-        with b.each([shape[d]], kind=Map if d in kept else Loop) as (i,):
+        with e.each([shape[d]], kind=Map if d in kept else Loop) as (i,):
             nested(position | {d: i})
 
     nested({})
 
 
 def _reduce_in_order(
-    b: Builder,
+    e: Emitter,
     ufunc: np.ufunc,
     source: Array,
     kept: list[int],
@@ -171,15 +171,15 @@ def _reduce_in_order(
     mask: Value,
     result: Array,
 ) -> None:
-    terms = source if source.type is result.type else copy(b, source, result.type)
-    chosen = broadcast_to(b, as_mask(b, mask), source.shape)
+    terms = source if source.type is result.type else copy(e, source, result.type)
+    chosen = broadcast_to(e, as_mask(e, mask), source.shape)
     if start is None:
         # Whatever has no identity here reduces one axis at most.
         first = terms.viewed(
             result.shape,
             lambda *at: [at[kept.index(d)] if d in kept else ZERO for d in range(source.ndim)],
         )
-        b.store(result, lambda *at: b.read(first, *at))
+        e.store(result, lambda *at: e.read(first, *at))
         if len(kept) == source.ndim:
             return
         skipped = [int(d not in kept) for d in range(source.ndim)]
@@ -188,38 +188,38 @@ def _reduce_in_order(
             lambda *at: [i + k for i, k in zip(at, skipped, strict=True)],
         )
     else:
-        b.store(result, lambda *_: start)
+        e.store(result, lambda *_: start)
 
     def step(*at: Expr) -> None:
         total = result.window.at(*(at[d] for d in kept))
-        new = cast(combined(b, ufunc, total, b.read(terms, *at)), result.type)
-        b.emit(Tasklet(total, new if mask is True else where(b.read(chosen, *at), new, total)))
+        new = cast(combined(e, ufunc, total, e.read(terms, *at)), result.type)
+        e.emit(Tasklet(total, new if mask is True else where(e.read(chosen, *at), new, total)))
 
-    sweep(b, terms.shape, memory_order(source), kept, step)
+    sweep(e, terms.shape, memory_order(source), kept, step)
 
 
-def _terms(b: Builder, source: Array, mask: Value, neutral: Expr) -> Array:
+def _terms(e: Emitter, source: Array, mask: Value, neutral: Expr) -> Array:
     if mask is True and source.type is neutral.type:
         return source
-    chosen = broadcast_to(b, as_mask(b, mask), source.shape)
+    chosen = broadcast_to(e, as_mask(e, mask), source.shape)
 
     def term(*at: Expr) -> Expr:
-        return where(b.read(chosen, *at), cast(b.read(source, *at), neutral.type), neutral)
+        return where(e.read(chosen, *at), cast(e.read(source, *at), neutral.type), neutral)
 
-    return b.tabulate(source.shape, term, memory_order(source))
+    return e.tabulate(source.shape, term, memory_order(source))
 
 
 @registry.intrinsic
-def store_result(b: Builder, result: Value, out: Value) -> Value:
+def store_result(e: Emitter, result: Value, out: Value) -> Value:
     """`result`, or if `out` is given, that array, which must have its shape, holding it."""
     if out is None:
         return result
     _check_output(out)
-    array, message = as_array(b, result), "the output has the wrong shape"
-    b.check(equal(out.ndim, array.ndim), ValueError, message)
+    array, message = as_array(e, result), "the output has the wrong shape"
+    e.check(equal(out.ndim, array.ndim), ValueError, message)
     for given, wanted in zip(out.shape, array.shape, strict=True):
-        b.check(equal(given, wanted), ValueError, message)
-    b.store(out, lambda *at: cast(b.read(array, *at), out.type))
+        e.check(equal(given, wanted), ValueError, message)
+    e.store(out, lambda *at: cast(e.read(array, *at), out.type))
     return out
 
 

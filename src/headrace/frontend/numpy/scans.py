@@ -6,7 +6,7 @@ import numpy as np
 
 from headrace.expr import ONE, ZERO, Expr, cast
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numpy.arrays import as_array, as_axes
 from headrace.frontend.numpy.reductions import (
     ARRAY_OR_SCALAR,
@@ -24,35 +24,35 @@ from headrace.ir import Loop, Tasklet
 @registry.method(np.ufunc, "accumulate")
 @registry.intrinsic
 def accumulate(
-    b: Builder,
+    e: Emitter,
     ufunc: np.ufunc,
     array: Value,
     axis: Value = 0,
     dtype: Value = None,
     out: Value = None,
 ) -> Value:
-    source = as_array(b, array)
+    source = as_array(e, array)
     if not source.ndim:
         raise Raises(TypeError("cannot accumulate on a scalar"))
-    axes = as_axes(b, axis, source.ndim)
+    axes = as_axes(e, axis, source.ndim)
     if len(axes) != 1:
         raise Raises(ValueError("accumulate does not allow multiple axes"))
     (d,), type, order = axes, running_type(ufunc, source, dtype, out), memory_order(source)
-    result, length = b.allocate(source.shape, type, order), source.shape[d]
+    result, length = e.allocate(source.shape, type, order), source.shape[d]
     slower, faster = order[: order.index(d)], order[order.index(d) + 1 :]
 
     def place(outer: list[Any], k: Expr, inner: list[Any]) -> list[Expr]:
         return [k if x == d else (outer if x in slower else inner)[x] for x in range(source.ndim)]
 
-    with b.each(source.shape, slower) as outer:
-        with b.each([b.at_most(length, ONE)]), b.each(source.shape, faster) as inner:
+    with e.each(source.shape, slower) as outer:
+        with e.each([e.at_most(length, ONE)]), e.each(source.shape, faster) as inner:
             at = place(outer, ZERO, inner)
-            b.emit(Tasklet(result.window.at(*at), cast(b.read(source, *at), type)))
-        with b.each([length - 1], kind=Loop) as (k,), b.each(source.shape, faster) as inner:
+            e.emit(Tasklet(result.window.at(*at), cast(e.read(source, *at), type)))
+        with e.each([length - 1], kind=Loop) as (k,), e.each(source.shape, faster) as inner:
             at, before = place(outer, k + 1, inner), result.window.at(*place(outer, k, inner))
-            new = combined(b, ufunc, before, cast(b.read(source, *at), type))
-            b.emit(Tasklet(result.window.at(*at), cast(new, type)))
-    return store_result(b, result, out)
+            new = combined(e, ufunc, before, cast(e.read(source, *at), type))
+            e.emit(Tasklet(result.window.at(*at), cast(new, type)))
+    return store_result(e, result, out)
 
 
 def _scan(ufunc: Any, a: Any, axis: Any, dtype: Any, out: Any) -> Any:

@@ -24,7 +24,7 @@ from headrace.expr import (
     where,
 )
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import convert
 from headrace.frontend.values import Array, Value, element_type
 from headrace.ir import Loop, Tasklet
@@ -46,7 +46,7 @@ def _precedes(x: Expr, y: Expr) -> Expr:
 
 
 @registry.intrinsic
-def _bisect(b: Builder, table: Array, keys: Array, side: str) -> Array:
+def _bisect(e: Emitter, table: Array, keys: Array, side: str) -> Array:
     """For each key, how many items come before it. Both arrays have one dimension.
 
     A group of keys halves its intervals in step. Their loads then overlap, and nothing branches.
@@ -54,23 +54,23 @@ def _bisect(b: Builder, table: Array, keys: Array, side: str) -> Array:
     (n,), (count,) = table.shape, keys.shape
     type = element_type(np.result_type(table.dtype, keys.dtype))
     bits = cast(apply("exponent", cast(n - 1, FLOAT64)), INDEX)
-    rounds = b.bounded(where(equal(n, 0), 0, bits + 1), ZERO, None, "rounds")
-    found, at_once = b.allocate((count,), INT64), b.thresholds.keys_at_once
-    with b.each((floor_divide(count + at_once - 1, at_once),)) as (group,):
+    rounds = e.bounded(where(equal(n, 0), 0, bits + 1), ZERO, None, "rounds")
+    found, at_once = e.allocate((count,), INT64), e.thresholds.keys_at_once
+    with e.each((floor_divide(count + at_once - 1, at_once),)) as (group,):
         first = group * at_once
         size = minimum(count - first, at_once)
-        with b.each((size,)) as (k,):
-            b.emit(Tasklet(found.window.at(first + k), Const(0, INT64)))
-        with b.each((rounds,), kind=Loop) as (level,):
-            half = b.let(floor_divide(apply("right_shift", n - 1, level) + 1, 2), "half")
-            step = b.let(maximum(half, 1), "step")
-            with b.each((size,)) as (k,):
-                low = b.let(cast(found.window.at(first + k), INDEX), "low")
+        with e.each((size,)) as (k,):
+            e.emit(Tasklet(found.window.at(first + k), Const(0, INT64)))
+        with e.each((rounds,), kind=Loop) as (level,):
+            half = e.let(floor_divide(apply("right_shift", n - 1, level) + 1, 2), "half")
+            step = e.let(maximum(half, 1), "step")
+            with e.each((size,)) as (k,):
+                low = e.let(cast(found.window.at(first + k), INDEX), "low")
                 item = cast(table.window.at(low + half), type)
                 key = cast(keys.window.at(first + k), type)
                 passes = _precedes(item, key) if side == "left" else negate(_precedes(key, item))
                 moved = apply("blend", low + step, low, passes)
-                b.emit(Tasklet(found.window.at(first + k), cast(moved, INT64)))
+                e.emit(Tasklet(found.window.at(first + k), cast(moved, INT64)))
     return found
 
 
@@ -162,11 +162,11 @@ def _one_period(knots: Any, values: Any, period: Any) -> Any:
 
 @registry.intrinsic
 def _interpolate(
-    b: Builder, points: Array, knots: Array, values: Array, passed: Array, left: Value, right: Value
+    e: Emitter, points: Array, knots: Array, values: Array, passed: Array, left: Value, right: Value
 ) -> Array:
     last, type = knots.shape[0] - 1, values.type
     below, above = (
-        convert(b, b.load(b.read(x)) if isinstance(x, Array) and not x.ndim else x, type)
+        convert(e, e.load(e.read(x)) if isinstance(x, Array) and not x.ndim else x, type)
         for x in (left, right)
     )
 
@@ -184,7 +184,7 @@ def _interpolate(
         beyond = less(knots.window.at(last), x)
         return where(beyond, above, where(less(x, knots.window.at(ZERO)), below, inside))
 
-    return b.tabulate(points.shape, element)
+    return e.tabulate(points.shape, element)
 
 
 def _line(x: Expr, x0: Expr, x1: Expr, y0: Expr, y1: Expr) -> Expr:

@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace.expr import INDEX, Expr, any_of, apply, cast, equal, less, maximum, minimum, remainder
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numpy.arrays import as_axis, scalar_or_array
 from headrace.frontend.numpy.indexing import check_indices
 from headrace.frontend.numpy.reductions import store_result
@@ -36,13 +36,13 @@ def as_positions(indices: Any) -> Any:
     return _converted(indices, np.intp, "same_kind")
 
 
-def _check_mode(b: Builder, mode: Value, indices: Array, extent: Expr, axis: int) -> None:
+def _check_mode(e: Emitter, mode: Value, indices: Array, extent: Expr, axis: int) -> None:
     if mode not in _MODES:
         raise Raises(ValueError("clipmode must be one of 'clip', 'raise', or 'wrap'"))
     has_room = any_of([less(0, extent), equal(indices.size, 0)])
-    b.check(has_room, IndexError, "cannot index an empty axis")
+    e.check(has_room, IndexError, "cannot index an empty axis")
     if mode == "raise":
-        check_indices(b, indices, extent, axis)
+        check_indices(e, indices, extent, axis)
 
 
 @registry.method(np.ndarray, "take")
@@ -55,17 +55,17 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
 
 
 @registry.intrinsic
-def _take(b: Builder, array: Array, indices: Array, axis: Value, mode: Value) -> Value:
-    first = as_axis(b, axis, array.ndim)
+def _take(e: Emitter, array: Array, indices: Array, axis: Value, mode: Value) -> Value:
+    first = as_axis(e, axis, array.ndim)
     end, extent = first + indices.ndim, array.shape[first]
-    _check_mode(b, mode, indices, extent, first)
+    _check_mode(e, mode, indices, extent, first)
 
     def element(*at: Expr) -> Expr:
-        place = _MODES[mode](cast(b.read(indices, *at[first:end]), INDEX), extent)
+        place = _MODES[mode](cast(e.read(indices, *at[first:end]), INDEX), extent)
         return array.window.at(*at[:first], place, *at[end:])
 
     shape = (*array.shape[:first], *indices.shape, *array.shape[first + 1 :])
-    return scalar_or_array(b, b.tabulate(shape, element))
+    return scalar_or_array(e, e.tabulate(shape, element))
 
 
 @registry.method(np.ndarray, "put")
@@ -84,15 +84,15 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
 
 
 @registry.intrinsic
-def _put(b: Builder, target: Array, places: Array, values: Array, mode: Value) -> None:
-    _check_mode(b, "clip" if mode == "raise" else mode, places, target.size, 0)
-    b.will_write(target)
-    with b.each(places.shape, kind=Loop) as (k,):
+def _put(e: Emitter, target: Array, places: Array, values: Array, mode: Value) -> None:
+    _check_mode(e, "clip" if mode == "raise" else mode, places, target.size, 0)
+    e.will_write(target)
+    with e.each(places.shape, kind=Loop) as (k,):
         if mode == "raise":  # Unlike an assignment, it has written all before the index at fault.
-            check_indices(b, places.viewed((), lambda: [k]), target.size, 0)
-        flat = b.let(_MODES[mode](cast(places.window.at(k), INDEX), target.size), "place")
-        turn = k if b.are_equal(values.size, places.size) else remainder(k, values.size)
-        b.emit(Tasklet(target.window.at(*unravel(flat, target.shape)), values.window.at(turn)))
+            check_indices(e, places.viewed((), lambda: [k]), target.size, 0)
+        flat = e.let(_MODES[mode](cast(places.window.at(k), INDEX), target.size), "place")
+        turn = k if e.are_equal(values.size, places.size) else remainder(k, values.size)
+        e.emit(Tasklet(target.window.at(*unravel(flat, target.shape)), values.window.at(turn)))
 
 
 def _flat_mask_and_values(array: Any, mask: Any, values: Any) -> Any:
@@ -122,8 +122,8 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
 
 
 @registry.intrinsic
-def _axis_number(b: Builder, axis: Value, ndim: int) -> int:
-    return as_axis(b, axis, ndim)
+def _axis_number(e: Emitter, axis: Value, ndim: int) -> int:
+    return as_axis(e, axis, ndim)
 
 
 def _key_along(array: Any, indices: Any, axis: Any) -> Any:

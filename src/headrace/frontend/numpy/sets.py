@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.signals import Unsupported
 from headrace.frontend.values import Array
 
@@ -16,7 +16,7 @@ _ALL, _COUNTS, _INVERSE = (
 
 
 @registry.intrinsic
-def _check_sortable(b: Builder, *arrays: Array) -> None:
+def _check_sortable(e: Emitter, *arrays: Array) -> None:
     common = np.result_type(*(x.dtype for x in arrays))
     if common.kind == "c":
         raise Unsupported("sets of complex numbers are not supported", "Use np.lexsort.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from headrace.expr import floor_divide, minimum, remainder
 from headrace.frontend import iteration, lists, registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import constant_index
 from headrace.frontend.numpy.arrays import as_array, as_axis, is_sequence
 from headrace.frontend.signals import Raises
@@ -18,18 +18,18 @@ _COUNT = "the number of parts of a split"
 
 
 @registry.primitive(np.array_split)
-def array_split(b: Builder, ary: Value, indices_or_sections: Value, axis: Value = 0) -> Mutable:
-    array, given = as_array(b, ary), indices_or_sections
-    d = as_axis(b, axis, array.ndim)
+def array_split(e: Emitter, ary: Value, indices_or_sections: Value, axis: Value = 0) -> Mutable:
+    array, given = as_array(e, ary), indices_or_sections
+    d = as_axis(e, axis, array.ndim)
     if is_sequence(given) or (isinstance(given, Array) and given.ndim):
-        cuts = iteration.unpack(b, given, _COUNT)
-    elif (count := constant_index(b, b.call(int, given), _COUNT)) > 0:
+        cuts = iteration.unpack(e, given, _COUNT)
+    elif (count := constant_index(e, e.call(int, given), _COUNT)) > 0:
         each, extra = floor_divide(array.shape[d], count), remainder(array.shape[d], count)
-        cuts = [number(k * each + minimum(extra, k)) for k in iteration.unpack(b, range(1, count))]
+        cuts = [number(k * each + minimum(extra, k)) for k in iteration.unpack(e, range(1, count))]
     else:
         raise Raises(ValueError("number sections must be larger than 0."))
     keys = ((*[slice(None)] * d, slice(*ends)) for ends in pairwise([None, *cuts, None]))
-    return lists.new_list(b, [b.call(operator.getitem, array, key) for key in keys])
+    return lists.new_list(e, [e.call(operator.getitem, array, key) for key in keys])
 
 
 @registry.composite(np.split)

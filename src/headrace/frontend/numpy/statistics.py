@@ -6,7 +6,7 @@ import numpy as np
 
 from headrace.expr import ONE
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numpy.reductions import ARRAY_OR_SCALAR, axes_of
 from headrace.frontend.values import Array
 
@@ -138,7 +138,7 @@ def _aligned(weights: Any, a: Any, axis: Any) -> Any:
 
 
 @registry.intrinsic
-def _spread(b: Builder, weights: Array, axes: tuple[int, ...], ndim: int) -> Array:
+def _spread(e: Emitter, weights: Array, axes: tuple[int, ...], ndim: int) -> Array:
     shape = [weights.shape[axes.index(d)] if d in axes else ONE for d in range(ndim)]
     return weights.viewed(shape, lambda *at: [at[d] for d in axes])
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.iteration import Counted, Iterator
 from headrace.frontend.layouts import is_dense
 from headrace.frontend.numbers import as_index
@@ -57,23 +57,23 @@ class Flat(Iterator):
 
 @registry.attribute(np.ndarray, "flat")
 @registry.intrinsic
-def flat(b: Builder, a: Value) -> Flat:
-    array = as_array(b, a)
-    if is_dense(b, array, range(array.ndim)):  # Then no position takes a division.
-        array = reshaped(b, array, (array.size,))
-    items = Counted(array.size, lambda k: b.load(array.window.at(*unravel(k, array.shape))))
-    return Flat(items, array=array, born=b.oracle.tick())
+def flat(e: Emitter, a: Value) -> Flat:
+    array = as_array(e, a)
+    if is_dense(e, array, range(array.ndim)):  # Then no position takes a division.
+        array = reshaped(e, array, (array.size,))
+    items = Counted(array.size, lambda k: e.load(array.window.at(*unravel(k, array.shape))))
+    return Flat(items, array=array, born=e.oracle.tick())
 
 
 @registry.intrinsic
-def _array_of(b: Builder, elements: Flat) -> Array:
+def _array_of(e: Emitter, elements: Flat) -> Array:
     return elements.array
 
 
 @registry.intrinsic
-def _element(b: Builder, array: Array, key: Value) -> Array:
+def _element(e: Emitter, array: Array, key: Value) -> Array:
     """A view of one element, by its number."""
-    place = checked_index(b, as_index(b, key), array.size, "index {} is out of bounds for size {}")
+    place = checked_index(e, as_index(e, key), array.size, "index {} is out of bounds for size {}")
     return array.viewed((), lambda: unravel(place, array.shape))
 
 

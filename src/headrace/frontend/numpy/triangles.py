@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace.expr import ZERO, Const, Expr, all_of, at_most, cast, equal, select, where
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import as_index
 from headrace.frontend.numpy.arrays import as_array, as_axes, as_order, as_shape
 from headrace.frontend.signals import Raises
@@ -16,12 +16,12 @@ from headrace.frontend.values import Array, Value, element_type
 
 @registry.primitive(np.eye)
 def eye(
-    b: Builder, N: Value, M: Value = None, k: Value = 0, dtype: Value = float, order: Value = "C"
+    e: Emitter, N: Value, M: Value = None, k: Value = 0, dtype: Value = float, order: Value = "C"
 ) -> Array:
-    shape, offset = as_shape(b, (N, N if M is None else M)), as_index(b, k)
+    shape, offset = as_shape(e, (N, N if M is None else M)), as_index(e, k)
     type = element_type(dtype)
     one, zero = Const(1, type), Const(0, type)
-    return b.tabulate(
+    return e.tabulate(
         shape, lambda i, j: where(equal(j - i, offset), one, zero), as_order(order, 2)
     )
 
@@ -32,14 +32,14 @@ def identity(n: Any, dtype: Any = None) -> Any:
 
 
 @registry.primitive(np.tri)
-def tri(b: Builder, N: Value, M: Value = None, k: Value = 0, dtype: Value = float) -> Array:
-    shape = [b.at_least(as_index(b, n), ZERO) for n in (N, N if M is None else M)]
-    offset, type = as_index(b, k), element_type(dtype)
-    return b.tabulate(shape, lambda i, j: cast(at_most(j - i, offset), type))
+def tri(e: Emitter, N: Value, M: Value = None, k: Value = 0, dtype: Value = float) -> Array:
+    shape = [e.at_least(as_index(e, n), ZERO) for n in (N, N if M is None else M)]
+    offset, type = as_index(e, k), element_type(dtype)
+    return e.tabulate(shape, lambda i, j: cast(at_most(j - i, offset), type))
 
 
-def _triangle(b: Builder, m: Value, k: Value, is_lower: bool) -> Array:
-    array, offset = as_array(b, m), as_index(b, k)
+def _triangle(e: Emitter, m: Value, k: Value, is_lower: bool) -> Array:
+    array, offset = as_array(e, m), as_index(e, k)
     if not array.ndim:
         raise Raises(TypeError("a triangle needs an array with at least one dimension"))
     if array.ndim == 1:
@@ -48,26 +48,26 @@ def _triangle(b: Builder, m: Value, k: Value, is_lower: bool) -> Array:
     def element(*at: Expr) -> Expr:
         above = at[-1] - at[-2]
         is_kept = at_most(above, offset) if is_lower else at_most(offset, above)
-        return where(is_kept, b.read(array, *at), Const(0, array.type))
+        return where(is_kept, e.read(array, *at), Const(0, array.type))
 
-    return b.tabulate(array.shape, element)
+    return e.tabulate(array.shape, element)
 
 
 @registry.primitive(np.tril)
-def tril(b: Builder, m: Value, k: Value = 0) -> Array:
-    return _triangle(b, m, k, True)
+def tril(e: Emitter, m: Value, k: Value = 0) -> Array:
+    return _triangle(e, m, k, True)
 
 
 @registry.primitive(np.triu)
-def triu(b: Builder, m: Value, k: Value = 0) -> Array:
-    return _triangle(b, m, k, False)
+def triu(e: Emitter, m: Value, k: Value = 0) -> Array:
+    return _triangle(e, m, k, False)
 
 
-def _diagonal(b: Builder, array: Array, offset: Expr, axes: tuple[int, ...]) -> Array:
+def _diagonal(e: Emitter, array: Array, offset: Expr, axes: tuple[int, ...]) -> Array:
     others = [d for d in range(array.ndim) if d not in axes]
     array = array.transposed([*others, *axes])
-    row, column = b.at_least(-offset, ZERO), b.at_least(offset, ZERO)
-    length = b.at_least(b.at_most(array.shape[-2] - row, array.shape[-1] - column), ZERO)
+    row, column = e.at_least(-offset, ZERO), e.at_least(offset, ZERO)
+    length = e.at_least(e.at_most(array.shape[-2] - row, array.shape[-1] - column), ZERO)
     return array.viewed(
         (*array.shape[:-2], length), lambda *at: (*at[:-1], row + at[-1], column + at[-1])
     )
@@ -75,28 +75,28 @@ def _diagonal(b: Builder, array: Array, offset: Expr, axes: tuple[int, ...]) -> 
 
 @registry.method(np.ndarray, "diagonal")
 @registry.primitive(np.diagonal)
-def diagonal(b: Builder, a: Value, offset: Value = 0, axis1: Value = 0, axis2: Value = 1) -> Array:
-    array = as_array(b, a)
+def diagonal(e: Emitter, a: Value, offset: Value = 0, axis1: Value = 0, axis2: Value = 1) -> Array:
+    array = as_array(e, a)
     if array.ndim < 2:
         raise Raises(ValueError("diag requires an array of at least two dimensions"))
-    axes = as_axes(b, (axis1, axis2), array.ndim)
-    return replace(_diagonal(b, array, as_index(b, offset), axes), is_writable=False)
+    axes = as_axes(e, (axis1, axis2), array.ndim)
+    return replace(_diagonal(e, array, as_index(e, offset), axes), is_writable=False)
 
 
 @registry.primitive(np.diag)
-def diag(b: Builder, v: Value, k: Value = 0) -> Array:
-    array, offset = as_array(b, v), as_index(b, k)
+def diag(e: Emitter, v: Value, k: Value = 0) -> Array:
+    array, offset = as_array(e, v), as_index(e, k)
     if array.ndim == 2:
-        return diagonal(b, array, k)
+        return diagonal(e, array, k)
     if array.ndim != 1:
         raise Raises(ValueError("Input must be 1- or 2-d."))
-    row = b.at_least(-offset, ZERO)
+    row = e.at_least(-offset, ZERO)
     side = array.shape[0] + offset + 2 * row
 
     def element(i: Expr, j: Expr) -> Expr:
         return select(equal(j - i, offset), array.window.at(i - row), Const(0, array.type))
 
-    return b.tabulate((side, side), element)
+    return e.tabulate((side, side), element)
 
 
 @registry.composite(np.diagflat)
@@ -114,13 +114,13 @@ def fill_diagonal(a: Any, val: Any) -> None:
 
 
 @registry.intrinsic
-def _main_diagonal(b: Builder, a: Value) -> Array:
+def _main_diagonal(e: Emitter, a: Value) -> Array:
     if not isinstance(a, Array) or a.ndim < 2:
         raise Raises(ValueError("array must be at least 2-d"))
     if a.ndim > 2:
         is_cube = all_of(equal(n, a.shape[0]) for n in a.shape)
-        b.check(is_cube, ValueError, "All dimensions of input must be of equal length")
-    return a.viewed((b.at_most(*a.shape[:2]),), lambda i: (i,) * a.ndim)
+        e.check(is_cube, ValueError, "All dimensions of input must be of equal length")
+    return a.viewed((e.at_most(*a.shape[:2]),), lambda i: (i,) * a.ndim)
 
 
 @registry.composite(np.diag_indices)

@@ -6,7 +6,7 @@ import numpy as np
 
 from headrace.expr import Expr
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numpy import indexing
 from headrace.frontend.numpy.arrays import as_array
 from headrace.frontend.numpy.reductions import along, axis_of, combined, running_type, store_result
@@ -23,26 +23,26 @@ def outer(ufunc: Any, a: Any, b: Any, /, **options: Any) -> Any:
 
 @registry.method(np.ufunc, "at")
 @registry.intrinsic
-def at(b: Builder, ufunc: np.ufunc, a: Value, indices: Value, values: Value = None, /) -> None:
+def at(e: Emitter, ufunc: np.ufunc, a: Value, indices: Value, values: Value = None, /) -> None:
     if not isinstance(a, Array):
         raise Raises(TypeError("first operand must be array"))
-    others = [] if values is None else [as_array(b, values)]
+    others = [] if values is None else [as_array(e, values)]
     if ufunc.nout != 1 or ufunc.nin != 1 + len(others):
         raise Raises(ValueError(f"{ufunc.__name__}.at cannot take {1 + len(others)} operands"))
-    chosen = indexing.select(b, a, indices)
+    chosen = indexing.select(e, a, indices)
     if isinstance(chosen, Array):
-        b.call(ufunc, chosen, *others, out=chosen, casting="unsafe")
+        e.call(ufunc, chosen, *others, out=chosen, casting="unsafe")
         return
 
     def update(*elements: Expr) -> Expr:
-        return combined(b, ufunc, *elements[: ufunc.nin])
+        return combined(e, ufunc, *elements[: ufunc.nin])
 
-    given = others[0] if others else as_array(b, False)
-    indexing.scatter(b, chosen, given, update, like=given)
+    given = others[0] if others else as_array(e, False)
+    indexing.scatter(e, chosen, given, update, like=given)
 
 
 @registry.intrinsic
-def _running_dtype(b: Builder, ufunc: np.ufunc, array: Array, dtype: Value, out: Value) -> Value:
+def _running_dtype(e: Emitter, ufunc: np.ufunc, array: Array, dtype: Value, out: Value) -> Value:
     return running_type(ufunc, array, dtype, out).dtype
 
 

@@ -25,7 +25,7 @@ from headrace.expr import (
 )
 from headrace.expr.ops import CLIP
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import compare_integers, convert, for_options
 from headrace.frontend.numpy.arrays import (
     as_array,
@@ -73,17 +73,17 @@ UFUNCS: list[np.ufunc] = [
 ]
 
 
-def operand(b: Builder, value: Value) -> Value:
+def operand(e: Emitter, value: Value) -> Value:
     """An array, or a number; a choice of numbers stays one."""
-    value = value if is_number(value) else b.definite(value)  # Its number must stay weak.
-    return value if is_number(value) else as_array(b, value)
+    value = value if is_number(value) else e.definite(value)  # Its number must stay weak.
+    return value if is_number(value) else as_array(e, value)
 
 
-def as_mask(b: Builder, where: Value) -> Array:
+def as_mask(e: Emitter, where: Value) -> Array:
     """The keyword `where` of a ufunc. An array must be boolean already."""
     if isinstance(where, Array) and where.type is not BOOL:
         raise Raises(TypeError(f"Cannot cast array data from {where.dtype!r} to dtype('bool')"))
-    return as_array(b, where, BOOL)
+    return as_array(e, where, BOOL)
 
 
 def promotion_keys(value: Value) -> list[Any]:
@@ -93,7 +93,7 @@ def promotion_keys(value: Value) -> list[Any]:
 
 
 def agreed(
-    b: Builder, operands: Sequence[Value], resolve: Callable[..., Any]
+    e: Emitter, operands: Sequence[Value], resolve: Callable[..., Any]
 ) -> tuple[list[Value], Any]:
     """The operands and `resolve` of their promotion keys, split by option where that differs."""
     outcomes = []
@@ -103,7 +103,7 @@ def agreed(
         except TypeError as error:
             outcomes.append(error)
     if any(outcome != outcomes[0] for outcome in outcomes[1:]):
-        return agreed(b, [b.definite(x) for x in operands], resolve)
+        return agreed(e, [e.definite(x) for x in operands], resolve)
     if isinstance(outcomes[0], TypeError):
         raise Raises(outcomes[0])
     return list(operands), outcomes[0]
@@ -115,38 +115,38 @@ def common_type(*keys: Any) -> np.dtype[Any]:
 
 
 def elementwise(
-    b: Builder, operands: Sequence[Value], types: Sequence[Type], element: Element
+    e: Emitter, operands: Sequence[Value], types: Sequence[Type], element: Element
 ) -> Value:
     """`element` of the operands, broadcast and converted to `types`; a scalar if they all are."""
-    arrays = iter(broadcast(b, *(x for x in operands if isinstance(x, Array))))
+    arrays = iter(broadcast(e, *(x for x in operands if isinstance(x, Array))))
     operands = [next(arrays) if isinstance(x, Array) else x for x in operands]
-    return _tabulated(b, operands, _reader(b, operands, types, element))
+    return _tabulated(e, operands, _reader(e, operands, types, element))
 
 
 def _reader(
-    b: Builder, operands: Sequence[Value], types: Sequence[Type], element: Element
+    e: Emitter, operands: Sequence[Value], types: Sequence[Type], element: Element
 ) -> Element:
     pairs = list(zip(operands, types, strict=True))
-    given = [None if isinstance(x, Array) else convert(b, x, type) for x, type in pairs]
+    given = [None if isinstance(x, Array) else convert(e, x, type) for x, type in pairs]
 
     def read(*at: Expr) -> Expr:
         parts = zip(pairs, given, strict=True)
-        return element(*(cast(b.read(x, *at), t) if y is None else y for (x, t), y in parts))
+        return element(*(cast(e.read(x, *at), t) if y is None else y for (x, t), y in parts))
 
     return read
 
 
-def _tabulated(b: Builder, operands: Sequence[Value], read: Element, order: Value = "K") -> Value:
+def _tabulated(e: Emitter, operands: Sequence[Value], read: Element, order: Value = "K") -> Value:
     arrays = [x for x in operands if isinstance(x, Array)]
     if not arrays or not arrays[0].ndim:
         value = read()
-        return b.load(value) if value.loads else number(value)
+        return e.load(value) if value.loads else number(value)
     axes = memory_order(*arrays) if order == "K" else as_order(order, arrays[0])
-    return b.tabulate(arrays[0].shape, read, axes)
+    return e.tabulate(arrays[0].shape, read, axes)
 
 
 def call_ufunc(
-    b: Builder,
+    e: Emitter,
     ufunc: np.ufunc,
     *args: Value,
     out: Value = None,
@@ -160,7 +160,7 @@ def call_ufunc(
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise Raises(TypeError(f"{ufunc.__name__}() takes {ufunc.nin} arguments"))
     given = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
-    outputs = [b.definite(x) for x in given] + [None] * (ufunc.nout - len(given))
+    outputs = [e.definite(x) for x in given] + [None] * (ufunc.nout - len(given))
     if any(x is not None and not isinstance(x, Array) for x in outputs):
         raise Raises(TypeError("return arrays must be of ArrayType"))
     signature = (None,) * ufunc.nin + (
@@ -176,75 +176,75 @@ def call_ufunc(
         options: dict[str, Any] = {"signature": signature} if dtype is not None else {}
         return ufunc.resolve_dtypes(wanted, casting=casting, **options)
 
-    operands, dtypes = agreed(b, [operand(b, x) for x in args[: ufunc.nin]], resolve)
-    mask = [] if where is True else [as_mask(b, where)]
+    operands, dtypes = agreed(e, [operand(e, x) for x in args[: ufunc.nin]], resolve)
+    mask = [] if where is True else [as_mask(e, where)]
     present = [x for x in (*operands, *mask, *outputs) if isinstance(x, Array)]
-    shape = broadcast_shapes(b, *(x.shape for x in present))
+    shape = broadcast_shapes(e, *(x.shape for x in present))
     for output in filter(None, outputs):
-        _check_output(b, output, shape)
+        _check_output(e, output, shape)
     *operands, chosen = (
-        broadcast_to(b, x, shape, is_checked=False) if isinstance(x, Array) else x
+        broadcast_to(e, x, shape, is_checked=False) if isinstance(x, Array) else x
         for x in (*operands, *(mask or (None,)))
     )
-    readers = _readers(b, ufunc, operands, [element_type(x) for x in dtypes])
-    if is_update and _is_unseen(b, out):  # As in `a[index] += x`: the result can stay a formula.
-        return _tabulated(b, [out], lambda *at: cast(readers[0](*at), out.type))
+    readers = _readers(e, ufunc, operands, [element_type(x) for x in dtypes])
+    if is_update and _is_unseen(e, out):  # As in `a[index] += x`: the result can stay a formula.
+        return _tabulated(e, [out], lambda *at: cast(readers[0](*at), out.type))
     if ufunc.nout == 1 and outputs[0] is not None:
-        return _store(b, outputs[0], readers[0], chosen)
+        return _store(e, outputs[0], readers[0], chosen)
     like = [*operands, chosen, *outputs]
-    results = [_tabulated(b, like, read, order) for read in readers]
+    results = [_tabulated(e, like, read, order) for read in readers]
     for k, output in enumerate(outputs):
         if output is not None:
             results[k] = _store(
-                b, output, functools.partial(b.read, as_array(b, results[k])), chosen
+                e, output, functools.partial(e.read, as_array(e, results[k])), chosen
             )
     return results[0] if ufunc.nout == 1 else tuple(results)
 
 
-def _is_unseen(b: Builder, array: Array) -> bool:
+def _is_unseen(e: Emitter, array: Array) -> bool:
     buffer = array.buffer
     is_temporary = buffer.formula is not None and not buffer.is_named and array.ndim > 0
-    return is_temporary and array.is_writable and b.sharers(buffer) == {buffer}
+    return is_temporary and array.is_writable and e.sharers(buffer) == {buffer}
 
 
-def _check_output(b: Builder, output: Array, shape: Sequence[Expr]) -> None:
+def _check_output(e: Emitter, output: Array, shape: Sequence[Expr]) -> None:
     message = "non-broadcastable output operand: its shape does not match the broadcast shape"
-    b.check(equal(output.ndim, len(shape)), ValueError, message)
+    e.check(equal(output.ndim, len(shape)), ValueError, message)
     for given, wanted in zip(output.shape, shape, strict=True):
-        b.check(equal(given, wanted), ValueError, message)
+        e.check(equal(given, wanted), ValueError, message)
 
 
-def _store(b: Builder, output: Array, read: Element, mask: Array | None) -> Array:
+def _store(e: Emitter, output: Array, read: Element, mask: Array | None) -> Array:
     def element(*at: Expr) -> Expr:
         new = cast(read(*at), output.type)
-        return new if mask is None else where(b.read(mask, *at), new, output.window.at(*at))
+        return new if mask is None else where(e.read(mask, *at), new, output.window.at(*at))
 
-    b.store(output, element)
+    e.store(output, element)
     return output
 
 
 def _readers(
-    b: Builder, ufunc: np.ufunc, operands: list[Value], types: list[Type]
+    e: Emitter, ufunc: np.ufunc, operands: list[Value], types: list[Type]
 ) -> list[Element]:
     """For each output, its element at a position."""
     name, inputs = ufunc.__name__, types[: ufunc.nin]
     if name in _SWAPPED:
         name, operands, inputs = _SWAPPED[name], operands[::-1], inputs[::-1]
     if name in _COMPARISONS and inputs[0].is_integer:
-        return [functools.partial(_compare, b, name, operands)]
+        return [functools.partial(_compare, e, name, operands)]
     if name.startswith("logical_"):
         inputs = [BOOL] * ufunc.nin
     if name in ("nextafter", "spacing") and inputs[0] is FLOAT16:
         raise Unsupported(f"np.{name} of float16 is not supported")
     elements = _DERIVED.get(name) or (functools.partial(apply, name),)
     if name == "power":
-        elements = (_power(b, operands[0], operands[1], inputs[0]),)
-    return [_reader(b, operands, inputs, element) for element in elements]
+        elements = (_power(e, operands[0], operands[1], inputs[0]),)
+    return [_reader(e, operands, inputs, element) for element in elements]
 
 
-def _compare(b: Builder, name: str, operands: Sequence[Value], *at: Expr) -> Expr:
+def _compare(e: Emitter, name: str, operands: Sequence[Value], *at: Expr) -> Expr:
     def read(x: Value) -> Expr:
-        return b.read(x, *at) if isinstance(x, Array) else as_scalar(x).expr
+        return e.read(x, *at) if isinstance(x, Array) else as_scalar(x).expr
 
     def against(x: Value) -> Expr:
         return for_options(operands[1], lambda y, _: compare_integers(name, x, y, read))
@@ -252,18 +252,18 @@ def _compare(b: Builder, name: str, operands: Sequence[Value], *at: Expr) -> Exp
     return for_options(operands[0], lambda x, _: against(x))
 
 
-def _power(b: Builder, base: Value, exponent: Value, type: Type) -> Element:
+def _power(e: Emitter, base: Value, exponent: Value, type: Type) -> Element:
     if type.kind == "i":
         message = "Integers to negative integer powers are not allowed."
-        array = as_array(b, exponent, None if isinstance(exponent, Array) else type)
-        with b.each(array.shape) as at:
-            given = cast(b.read(array, *at), type)
-            b.check(apply("less_equal", Const(0, type), given), ValueError, message)
+        array = as_array(e, exponent, None if isinstance(exponent, Array) else type)
+        with e.each(array.shape) as at:
+            given = cast(e.read(array, *at), type)
+            e.check(apply("less_equal", Const(0, type), given), ValueError, message)
     if isinstance(exponent, Array):
         return functools.partial(apply, "power")
 
     def element(x: Expr, y: Expr) -> Expr:
-        result = power(x, y, b.strict)
+        result = power(x, y, e.strict)
         if value_of(y) is None and type.kind == "f" and isinstance(base, Array):
             # NumPy takes a root, which differs for -0.0 and -inf.
             return where(apply("equal", y, Const(0.5, type)), apply("sqrt", x), result)
@@ -303,7 +303,7 @@ def _half_power(base: Expr, n: float) -> Expr:
 
 def _register(ufunc: np.ufunc) -> None:
     def call(
-        b: Builder,
+        e: Emitter,
         *args: Value,
         out: Value = None,
         where: Value = True,
@@ -312,7 +312,7 @@ def _register(ufunc: np.ufunc) -> None:
         order: Value = "K",
     ) -> Value:
         options = {"out": out, "where": where, "dtype": dtype, "casting": casting, "order": order}
-        return call_ufunc(b, ufunc, *args, **options)
+        return call_ufunc(e, ufunc, *args, **options)
 
     registry.pure(ufunc)
     registry.primitive(ufunc, takes_choices=True)(call)
@@ -323,24 +323,24 @@ for _ufunc in UFUNCS:
 
 
 @registry.primitive(np.where, takes_choices=True)
-def choose_where(b: Builder, condition: Value, *sides: Value) -> Value:
+def choose_where(e: Emitter, condition: Value, *sides: Value) -> Value:
     if not sides:
-        return b.call(np.nonzero, condition)
+        return e.call(np.nonzero, condition)
     if len(sides) != 2:
         raise Raises(ValueError("either both or neither of x and y should be given"))
-    operands, dtype = agreed(b, [operand(b, x) for x in sides], common_type)
+    operands, dtype = agreed(e, [operand(e, x) for x in sides], common_type)
     type = element_type(dtype)
     # Unlike a ufunc, np.where casts a Python integer that does not fit.
-    operands = [as_array(b, x) if kind_of(x) is int and type.is_integer else x for x in operands]
+    operands = [as_array(e, x) if kind_of(x) is int and type.is_integer else x for x in operands]
     return as_array(
-        b, elementwise(b, [operand(b, condition), *operands], [BOOL, type, type], where)
+        e, elementwise(e, [operand(e, condition), *operands], [BOOL, type, type], where)
     )
 
 
 @registry.method((np.ndarray, np.generic), "clip")
 @registry.primitive(np.clip, takes_choices=True)
 def clip(
-    b: Builder,
+    e: Emitter,
     a: Value,
     a_min: Value = None,
     a_max: Value = None,
@@ -349,17 +349,17 @@ def clip(
     min: Value = None,
     max: Value = None,
 ) -> Value:
-    array = as_array(b, a)
+    array = as_array(e, a)
     low, high = (x if y is None else y for x, y in ((a_min, min), (a_max, max)))
     if array.type.is_integer:  # A Python integer beyond the dtype's range does not bind.
         least, most = array.type.limits
-        low = b.call(builtins.max, low, least) if kind_of(low) is int else low
-        high = b.call(builtins.min, high, most) if kind_of(high) is int and most < 2**63 else high
+        low = e.call(builtins.max, low, least) if kind_of(low) is int else low
+        high = e.call(builtins.min, high, most) if kind_of(high) is int and most < 2**63 else high
     if low is None or high is None:
         ufunc, bound = (np.minimum, high) if low is None else (np.maximum, low)
         return (
-            b.call(np.positive, array, out=out)
+            e.call(np.positive, array, out=out)
             if bound is None
-            else b.call(ufunc, array, bound, out=out)
+            else e.call(ufunc, array, bound, out=out)
         )
-    return call_ufunc(b, CLIP, array, low, high, out=out)
+    return call_ufunc(e, CLIP, array, low, high, out=out)

@@ -24,7 +24,7 @@ from headrace.expr import (
     type_of,
     value_of,
 )
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import as_one_integer, compare_integers, convert, is_nonzero
 from headrace.frontend.numpy.ufuncs import power
 from headrace.frontend.signals import Raises
@@ -38,7 +38,7 @@ _SAFE_MAGNITUDE = 2.0**62
 _MAX_TERMS = 24
 
 
-def python_arithmetic(b: Builder, name: str, *operands: Value) -> Value:
+def python_arithmetic(e: Emitter, name: str, *operands: Value) -> Value:
     """The operator that matches the ufunc `name`, on Python numbers."""
     if name in _SWAPPED:
         name, operands = _SWAPPED[name], operands[::-1]
@@ -49,133 +49,133 @@ def python_arithmetic(b: Builder, name: str, *operands: Value) -> Value:
     if kind in (bool, int):
         if is_comparison:
             x, y = operands
-            return number(compare_integers(name, x, y, lambda v: convert(b, v, INDEX)), bool)
-        return _integer(b, name, *(convert(b, x, INDEX) for x in operands))
+            return number(compare_integers(name, x, y, lambda v: convert(e, v, INDEX)), bool)
+        return _integer(e, name, *(convert(e, x, INDEX) for x in operands))
     only_integers = name in (*_BITWISE, "invert", "left_shift", "right_shift")
     if only_integers or (kind is complex and name in (*_ORDERINGS, "floor_divide", "remainder")):
         raise Raises(TypeError(f"unsupported operand type for {name}: '{kind.__name__}'"))
-    values = [convert(b, x, PYTHON_TYPES[kind]) for x in operands]
+    values = [convert(e, x, PYTHON_TYPES[kind]) for x in operands]
     if is_comparison:
         integers = [as_one_integer(x) for x in operands]
-        if kind is float and any(x is not None and _is_huge(b, x) for x in integers):
+        if kind is float and any(x is not None and _is_huge(e, x) for x in integers):
             exact_type = type_of(np.longdouble)  # Python compares an int with a float exactly.
-            values = [convert(b, x, exact_type) for x in operands]
+            values = [convert(e, x, exact_type) for x in operands]
         return number(apply(name, *values), bool)
-    return _inexact(b, name, *values)
+    return _inexact(e, name, *values)
 
 
-def _is_huge(b: Builder, integer: Expr) -> bool:
-    return max(map(abs, b.oracle.interval(integer))) > 2**53
+def _is_huge(e: Emitter, integer: Expr) -> bool:
+    return max(map(abs, e.oracle.interval(integer))) > 2**53
 
 
-def _inexact(b: Builder, name: str, *operands: Expr) -> Value:
+def _inexact(e: Emitter, name: str, *operands: Expr) -> Value:
     if name in ("divide", "floor_divide", "remainder"):
-        b.check(is_nonzero(operands[1]), ZeroDivisionError, "division by zero")
+        e.check(is_nonzero(operands[1]), ZeroDivisionError, "division by zero")
     if name == "power":
-        result = _power(b, *operands)
+        result = _power(e, *operands)
     else:
         result = operands[0] if name == "positive" else apply(name, *operands)
     return number(result, complex if result.type is COMPLEX128 else float)
 
 
-def _power(b: Builder, base: Expr, exponent: Expr) -> Expr:
+def _power(e: Emitter, base: Expr, exponent: Expr) -> Expr:
     zero = Const(0, base.type)
     is_safe = any_of([is_nonzero(base), negate(apply("less", exponent, zero))])
-    b.check(is_safe, ZeroDivisionError, "zero cannot be raised to a negative power")
+    e.check(is_safe, ZeroDivisionError, "zero cannot be raised to a negative power")
     if base.type is FLOAT64:
         is_whole = negate(apply("less", apply("floor", exponent), exponent))
-        b.check(
+        e.check(
             any_of([is_whole, negate(apply("less", base, zero))]),
             ValueError,
             "a negative float to a fractional power is complex, which compiled code cannot "
             "foresee; make the base complex(x)",
         )
-    result = power(base, exponent, b.strict)
+    result = power(base, exponent, e.strict)
     were_finite = all_of(apply("isfinite", x) for x in (base, exponent))
     is_fine = any_of([apply("isfinite", result), negate(were_finite)])
-    b.check(is_fine, OverflowError, "Numerical result out of range")
+    e.check(is_fine, OverflowError, "Numerical result out of range")
     return result
 
 
-def _integer(b: Builder, name: str, x: Expr, y: Expr = ONE) -> Value:
-    if (reduced := _modular(b, name, x, y)) is not None:
+def _integer(e: Emitter, name: str, x: Expr, y: Expr = ONE) -> Value:
+    if (reduced := _modular(e, name, x, y)) is not None:
         return number(reduced)
     match name:
         case "add" | "subtract" | "multiply":
-            return number(exact(b, name, x, y))
+            return number(exact(e, name, x, y))
         case "positive":
             return number(x)
         case "negative":
-            return number(exact(b, "subtract", ONE - 1, x))
+            return number(exact(e, "subtract", ONE - 1, x))
         case "invert":
             return number(-x - 1)
         case "absolute":
-            return number(b.pick(at_most(0, x), x, exact(b, "subtract", ONE - 1, x)))
+            return number(e.pick(at_most(0, x), x, exact(e, "subtract", ONE - 1, x)))
         case "divide":
-            b.check(is_nonzero(y), ZeroDivisionError, "division by zero")
+            e.check(is_nonzero(y), ZeroDivisionError, "division by zero")
             return number(apply(name, cast(x, FLOAT64), cast(y, FLOAT64)), float)
         case "floor_divide" | "remainder":
-            b.check(is_nonzero(y), ZeroDivisionError, "integer division or modulo by zero")
-            if name == "floor_divide" and b.oracle.interval(x)[0] == INDEX.limits[0]:
+            e.check(is_nonzero(y), ZeroDivisionError, "integer division or modulo by zero")
+            if name == "floor_divide" and e.oracle.interval(x)[0] == INDEX.limits[0]:
                 wraps = all_of([equal(y, -1), equal(x, INDEX.limits[0])])
-                b.check(negate(wraps), OverflowError, "a Python integer does not fit in 64 bits")
+                e.check(negate(wraps), OverflowError, "a Python integer does not fit in 64 bits")
         case "left_shift" | "right_shift":
-            b.check(at_most(0, y), ValueError, "negative shift count")
+            e.check(at_most(0, y), ValueError, "negative shift count")
             if name == "left_shift":
-                y = select(equal(x, 0), 0, y) if b.oracle.interval(y)[1] > 62 else y
-                return number(exact(b, "multiply", x, _integer_power(b, ONE + 1, y)))
+                y = select(equal(x, 0), 0, y) if e.oracle.interval(y)[1] > 62 else y
+                return number(exact(e, "multiply", x, _integer_power(e, ONE + 1, y)))
         case "power":
-            if not b.fork(at_most(0, y)):
-                return _inexact(b, name, cast(x, FLOAT64), cast(y, FLOAT64))
-            return number(_integer_power(b, x, y))
+            if not e.fork(at_most(0, y)):
+                return _inexact(e, name, cast(x, FLOAT64), cast(y, FLOAT64))
+            return number(_integer_power(e, x, y))
     return number(apply(name, x, y))
 
 
-def _modular(b: Builder, name: str, x: Expr, y: Expr) -> Expr | None:
+def _modular(e: Emitter, name: str, x: Expr, y: Expr) -> Expr | None:
     """`x % y` or `x & y` where `x` may exceed 64 bits, as in hashes and random generators."""
     if name == "bitwise_and" and value_of(x) is not None:
         x, y = y, x
-    x, modulus = b.oracle.unchecked.get(x, x), value_of(y)
-    is_wide = x.may_overflow or not b.oracle.unchecked.keys().isdisjoint(x.symbols)
+    x, modulus = e.oracle.unchecked.get(x, x), value_of(y)
+    is_wide = x.may_overflow or not e.oracle.unchecked.keys().isdisjoint(x.symbols)
     if name not in ("remainder", "bitwise_and") or not is_wide:
         return None
     if name == "remainder" and modulus is not None and modulus > 0 and modulus.bit_count() == 1:
         name, y = "bitwise_and", y - 1
     if name == "bitwise_and":
-        return apply(name, _low_bits(b, x), y) if b.oracle.proves(at_most(0, y)) else None
+        return apply(name, _low_bits(e, x), y) if e.oracle.proves(at_most(0, y)) else None
     term, added = x.operands if is_op(x, "checked_add") else (x, ZERO)
     term, added = (added, term) if is_op(added, "checked_multiply") else (term, added)
-    if not is_op(term := b.oracle.unchecked.get(term, term), "checked_multiply"):
+    if not is_op(term := e.oracle.unchecked.get(term, term), "checked_multiply"):
         return None
-    b.check(is_nonzero(y), ZeroDivisionError, "integer modulo by zero")
+    e.check(is_nonzero(y), ZeroDivisionError, "integer modulo by zero")
     return apply("multiply_add_modulo", *term.operands, added, y)
 
 
-def _low_bits(b: Builder, x: Expr) -> Expr:
+def _low_bits(e: Emitter, x: Expr) -> Expr:
     """The lowest 64 bits of `x`, which wrapping arithmetic gets right."""
-    x = b.oracle.unchecked.get(x, x)
+    x = e.oracle.unchecked.get(x, x)
     if not isinstance(x, Apply) or (name := x.op.name.removeprefix("checked_")) not in _RING:
         return x
-    return cast(apply(name, *(cast(_low_bits(b, y), INT64) for y in x.operands)), INDEX)
+    return cast(apply(name, *(cast(_low_bits(e, y), INT64) for y in x.operands)), INDEX)
 
 
-def _integer_power(b: Builder, base: Expr, exponent: Expr) -> Expr:
+def _integer_power(e: Emitter, base: Expr, exponent: Expr) -> Expr:
     if value_of(exponent) not in range(5):
         return apply("checked_power", base, exponent)
     result = ONE
     for _ in range(value_of(exponent)):
-        result = exact(b, "multiply", result, base)
+        result = exact(e, "multiply", result, base)
     return result
 
 
-def exact(b: Builder, name: str, x: Expr, y: Expr) -> Expr:
+def exact(e: Emitter, name: str, x: Expr, y: Expr) -> Expr:
     """A sum, difference or product: a polynomial if it surely fits in 64 bits, else checked."""
     result = apply(name, x, y)
-    low, high = b.oracle.interval(result)
+    low, high = e.oracle.interval(result)
     if INDEX.limits[0] <= low and high <= INDEX.limits[1] and len(result.terms) <= _MAX_TERMS:
         return result
     estimate = apply("absolute", apply(name, cast(x, FLOAT64), cast(y, FLOAT64)))
-    if b.oracle.is_argument(result) and b.oracle.holds(
+    if e.oracle.is_argument(result) and e.oracle.holds(
         apply("less", estimate, Const(_SAFE_MAGNITUDE, FLOAT64))
     ):
         return result

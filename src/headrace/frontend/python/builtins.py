@@ -9,8 +9,8 @@ import numpy as np
 
 from headrace.expr import COMPLEX128, FLOAT64, INDEX, ZERO, Expr, apply, equal, narrow, negate
 from headrace.frontend import iteration, lists, registry
-from headrace.frontend.builder import Builder
 from headrace.frontend.choices import choose, named
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.exports import call_python
 from headrace.frontend.iteration import Counted, Iterator
 from headrace.frontend.numbers import (
@@ -41,51 +41,51 @@ registry.pure(int, float, complex, len, range, min, max, round, pow, divmod, sum
 registry.pure(operator.index, any, all)
 
 
-def _number(b: Builder, value: Value) -> Value:
-    return value if is_number(value) else scalar_of(b, b.definite(value))
+def _number(e: Emitter, value: Value) -> Value:
+    return value if is_number(value) else scalar_of(e, e.definite(value))
 
 
 @registry.primitive(int, takes_choices=True)
-def make_int(b: Builder, x: Value) -> Value:
-    return number(convert(b, _number(b, x), INDEX, checks_numpy=True))
+def make_int(e: Emitter, x: Value) -> Value:
+    return number(convert(e, _number(e, x), INDEX, checks_numpy=True))
 
 
 @registry.primitive(float, takes_choices=True)
-def make_float(b: Builder, x: Value) -> Value:
-    return number(convert(b, _number(b, x), FLOAT64), float)
+def make_float(e: Emitter, x: Value) -> Value:
+    return number(convert(e, _number(e, x), FLOAT64), float)
 
 
 @registry.primitive(complex, takes_choices=True)
-def make_complex(b: Builder, real: Value = 0, imag: Value = None) -> Value:
+def make_complex(e: Emitter, real: Value = 0, imag: Value = None) -> Value:
     if imag is None:
-        return number(convert(b, _number(b, real), COMPLEX128), complex)
-    parts = (convert(b, _number(b, x), FLOAT64) for x in (real, imag))
+        return number(convert(e, _number(e, real), COMPLEX128), complex)
+    parts = (convert(e, _number(e, x), FLOAT64) for x in (real, imag))
     return number(apply("complex", *parts), complex)
 
 
 @registry.primitive(operator.index, takes_choices=True)
-def make_index(b: Builder, x: Value) -> Value:
-    return number(as_index(b, x))
+def make_index(e: Emitter, x: Value) -> Value:
+    return number(as_index(e, x))
 
 
 @registry.primitive(slice, takes_choices=True)
-def make_slice(b: Builder, *ends: Value) -> slice:
+def make_slice(e: Emitter, *ends: Value) -> slice:
     return slice(*ends)
 
 
 @registry.primitive(type)
-def type_of(b: Builder, value: Value) -> Value:
-    return b.objects.class_of(value)
+def type_of(e: Emitter, value: Value) -> Value:
+    return e.objects.class_of(value)
 
 
 @registry.primitive(isinstance)
-def is_instance(b: Builder, value: Value, classes: Value) -> bool:
-    return b.objects.is_instance(value, classes)
+def is_instance(e: Emitter, value: Value, classes: Value) -> bool:
+    return e.objects.is_instance(value, classes)
 
 
 @registry.primitive(issubclass)
-def is_subclass(b: Builder, kind: Value, classes: Value) -> bool:
-    return b.objects.is_subclass(kind, classes)
+def is_subclass(e: Emitter, kind: Value, classes: Value) -> bool:
+    return e.objects.is_subclass(kind, classes)
 
 
 def _as_name(name: Value) -> str:
@@ -95,16 +95,16 @@ def _as_name(name: Value) -> str:
 
 
 @registry.primitive(hasattr)
-def has_attribute(b: Builder, value: Value, name: Value) -> bool:
-    return b.objects.has_attribute(value, _as_name(name))
+def has_attribute(e: Emitter, value: Value, name: Value) -> bool:
+    return e.objects.has_attribute(value, _as_name(name))
 
 
 @registry.primitive(getattr, takes_choices=True)
-def get_attribute(b: Builder, value: Value, name: Value, default: Value = ABSENT) -> Value:
-    value, name = b.definite(value), _as_name(b.definite(name))
+def get_attribute(e: Emitter, value: Value, name: Value, default: Value = ABSENT) -> Value:
+    value, name = e.definite(value), _as_name(e.definite(name))
     if default is ABSENT:
-        return b.objects.attribute(value, name)
-    return default if (found := b.objects.lookup(value, name)) is ABSENT else found
+        return e.objects.attribute(value, name)
+    return default if (found := e.objects.lookup(value, name)) is ABSENT else found
 
 
 @registry.composite(functools.partial)
@@ -113,76 +113,76 @@ def partial(function: Any, /, *first: Any, **preset: Any) -> Any:
 
 
 @registry.primitive(len)
-def length(b: Builder, value: Value) -> Value:
+def length(e: Emitter, value: Value) -> Value:
     if isinstance(value, Iterator):
         raise Unsupported("the length of an iterator or a view is not known", "Make a list of it.")
     if is_number(value) or (isinstance(value, Array) and not value.ndim):
         raise Raises(TypeError(f"object of type '{describe(value)}' has no len()"))
-    return number(b.oracle.normal(b.at_least(iteration.counted(b, value).count, ZERO)))
+    return number(e.oracle.normal(e.at_least(iteration.counted(e, value).count, ZERO)))
 
 
 # Iterators
 
 
 @registry.primitive(range, takes_choices=True)
-def make_range(b: Builder, first: Value, stop: Value = None, step: Value = 1) -> Range:
+def make_range(e: Emitter, first: Value, stop: Value = None, step: Value = 1) -> Range:
     start, end, pace = (
-        as_index(b, x) for x in ((0, first, 1) if stop is None else (first, stop, step))
+        as_index(e, x) for x in ((0, first, 1) if stop is None else (first, stop, step))
     )
-    start, end = (b.let(x, "end") if x.may_overflow else x for x in (start, end))
-    b.check(negate(equal(pace, 0)), ValueError, "range() arg 3 must not be zero")
-    return Range(start, pace, iteration.range_count(b, start, end, pace))
+    start, end = (e.let(x, "end") if x.may_overflow else x for x in (start, end))
+    e.check(negate(equal(pace, 0)), ValueError, "range() arg 3 must not be zero")
+    return Range(start, pace, iteration.range_count(e, start, end, pace))
 
 
-def _iterator(b: Builder, count: Expr, item: Any, *sources: Counted) -> Iterator:
+def _iterator(e: Emitter, count: Expr, item: Any, *sources: Counted) -> Iterator:
     is_fixed, is_read_ahead = (
         any(x.is_static for x in sources),
         any(x.is_read_ahead for x in sources),
     )
     items = Counted(count, item, is_fixed, is_read_ahead=is_read_ahead)
-    return Iterator(items, born=b.oracle.tick())
+    return Iterator(items, born=e.oracle.tick())
 
 
 @registry.primitive(enumerate)
-def make_enumerate(b: Builder, iterable: Value, start: Value = 0) -> Iterator:
-    first = as_index(b, start)
+def make_enumerate(e: Emitter, iterable: Value, start: Value = 0) -> Iterator:
+    first = as_index(e, start)
     if isinstance(iterable, Iterator) and iterable.run is not None:
-        return _enumerate_lazily(b, iterable, first)
-    items = iteration.counted(b, iterable)
-    return _iterator(b, items.count, lambda k: (number(first + k), items.at(k)), items)
+        return _enumerate_lazily(e, iterable, first)
+    items = iteration.counted(e, iterable)
+    return _iterator(e, items.count, lambda k: (number(first + k), items.at(k)), items)
 
 
-def _enumerate_lazily(b: Builder, generator: Iterator, first: Expr) -> Iterator:
+def _enumerate_lazily(e: Emitter, generator: Iterator, first: Expr) -> Iterator:
     """A generator must see what the loop over it has written so far."""
 
     def run(body: iteration.Body) -> None:
-        counter = lists.new_list(b, [number(first)])
+        counter = lists.new_list(e, [number(first)])
 
         def each(item: Value) -> None:
-            (place,) = lists.contents(b, counter)
-            lists.change(b, counter, [b.call(operator.add, place, 1)])
+            (place,) = lists.contents(e, counter)
+            lists.change(e, counter, [e.call(operator.add, place, 1)])
             body((place, item))
 
-        iteration.for_each(b, generator, each)
+        iteration.for_each(e, generator, each)
 
-    return Iterator(run=run, born=b.oracle.tick())
+    return Iterator(run=run, born=e.oracle.tick())
 
 
 @registry.primitive(zip)
-def make_zip(b: Builder, *iterables: Value, strict: Value = False) -> Iterator:
-    columns = [iteration.counted(b, x) for x in iterables]
+def make_zip(e: Emitter, *iterables: Value, strict: Value = False) -> Iterator:
+    columns = [iteration.counted(e, x) for x in iterables]
     counts = sorted((x.count for x in columns), key=lambda count: bool(count.symbols)) or [ZERO]
-    for count in counts[1:] if constant_flag(b, strict, "strict") else ():
-        is_same = equal(b.at_least(count, ZERO), b.at_least(counts[0], ZERO))
-        b.check(is_same, ValueError, "zip() arguments differ in length")
-    shortest = functools.reduce(b.at_most, counts)
-    return _iterator(b, shortest, lambda k: tuple(x.at(k) for x in columns), *columns)
+    for count in counts[1:] if constant_flag(e, strict, "strict") else ():
+        is_same = equal(e.at_least(count, ZERO), e.at_least(counts[0], ZERO))
+        e.check(is_same, ValueError, "zip() arguments differ in length")
+    shortest = functools.reduce(e.at_most, counts)
+    return _iterator(e, shortest, lambda k: tuple(x.at(k) for x in columns), *columns)
 
 
 @registry.primitive(reversed)
-def make_reversed(b: Builder, sequence: Value) -> Iterator:
-    items = iteration.counted(b, sequence)
-    return _iterator(b, items.count, lambda k: items.at(items.count - 1 - k), items)
+def make_reversed(e: Emitter, sequence: Value) -> Iterator:
+    items = iteration.counted(e, sequence)
+    return _iterator(e, items.count, lambda k: items.at(items.count - 1 - k), items)
 
 
 @registry.composite(map)
@@ -218,8 +218,8 @@ def _rising(count: Any, r: Any) -> Any:
 
 
 @registry.intrinsic
-def _constant(b: Builder, r: Value) -> int:
-    if (known := constant_index(b, r, "the length of a combination")) < 1:
+def _constant(e: Emitter, r: Value) -> int:
+    if (known := constant_index(e, r, "the length of a combination")) < 1:
         raise Unsupported("a combination needs at least one item")
     return known
 
@@ -292,9 +292,9 @@ def _extreme(beats: Any, iterable: Any, key: Any, default: Any) -> Any:
 
 
 def _register_extreme(function: Any, beats: Any, name: str) -> None:
-    def extreme(b: Builder, *args: Value, key: Value = None, default: Value = ...) -> Value:
+    def extreme(e: Emitter, *args: Value, key: Value = None, default: Value = ...) -> Value:
         if len(args) == 1 or key is not None or not all(map(is_number, args)):
-            return b.call(_extreme, beats, args[0] if len(args) == 1 else args, key, default)
+            return e.call(_extreme, beats, args[0] if len(args) == 1 else args, key, default)
         best = args[0]
         for item in args[1:]:
             if kind_of(best) is kind_of(item) and issubclass(kind_of(item), int | np.integer):
@@ -302,18 +302,18 @@ def _register_extreme(function: Any, beats: Any, name: str) -> None:
                     apply(name, as_scalar(best).expr, as_scalar(item).expr), kind_of(item)
                 )
             else:
-                wins = b.let(as_scalar(b.call(bool, b.call(beats, item, best))).expr, "wins")
+                wins = e.let(as_scalar(e.call(bool, e.call(beats, item, best))).expr, "wins")
                 chosen, integers = (
                     choose(wins, item, best),
                     [*map(as_one_integer, (best, item))],
                 )
                 if isinstance(chosen, Choice) and None not in integers:
                     # Only the type depends on which one wins, and it is rarely needed.
-                    value = b.let(apply(name, *(x for x in integers if x is not None)))
+                    value = e.let(apply(name, *(x for x in integers if x is not None)))
                     kinds = map(kind_of, chosen.options)
                     options = (number(narrow(value, scalar_type(kind)), kind) for kind in kinds)
                     chosen = Choice(chosen.tag, tuple(options))
-                best = named(b, chosen, b.hint)
+                best = named(e, chosen, e.hint)
         return best
 
     registry.primitive(function, takes_choices=True)(extreme)
@@ -349,12 +349,12 @@ def round_number(number: Any, ndigits: Any = None) -> Any:
 
 
 @registry.intrinsic
-def _round_to_digits(b: Builder, x: Value, digits: Value) -> Value:
+def _round_to_digits(e: Emitter, x: Value, digits: Value) -> Value:
     if not as_scalar(x).is_weak:
-        return b.call(np.round, x, digits)
+        return e.call(np.round, x, digits)
     # Python rounds its own numbers by their decimal expansion, which only it knows exactly.
-    result = b.allocate(
-        (), as_scalar(b.call(np.int64 if kind_of(x) is not float else np.float64, x)).expr.type
+    result = e.allocate(
+        (), as_scalar(e.call(np.int64 if kind_of(x) is not float else np.float64, x)).expr.type
     )
-    call_python(b, round_into, result, x, digits, writes=[result])
-    return b.call(float if kind_of(x) is float else int, result)
+    call_python(e, round_into, result, x, digits, writes=[result])
+    return e.call(float if kind_of(x) is float else int, result)

@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace.expr import COMPLEX128, FLOAT64, Const, Expr, Type, all_of, any_of, apply, negate
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import convert, scalar_of
 from headrace.frontend.values import Value, is_number, number
 
@@ -26,22 +26,22 @@ _HAVE_POLES = ("log", "log2", "log10", "log1p", "arctanh")
 registry.pure(*(x for module in (math, cmath) for x in vars(module).values() if callable(x)))
 
 
-def _function(b: Builder, op: str, type: Type, *args: Value) -> Value:
-    operands = [convert(b, x if is_number(x) else scalar_of(b, b.definite(x)), type) for x in args]
+def _function(e: Emitter, op: str, type: Type, *args: Value) -> Value:
+    operands = [convert(e, x if is_number(x) else scalar_of(e, e.definite(x)), type) for x in args]
     result = apply(op, *operands)
     if op in _TESTS:
         return number(result, bool)
     if op == "sqrt" and type is FLOAT64:
-        b.check(negate(apply("less", operands[0], Const(0, type))), ValueError, "math domain error")
+        e.check(negate(apply("less", operands[0], Const(0, type))), ValueError, "math domain error")
     elif op not in _NEVER_FAIL:
-        result = b.let(result)
-        _check_result(b, op, operands, result)
+        result = e.let(result)
+        _check_result(e, op, operands, result)
     return number(result, float if type is FLOAT64 else complex)
 
 
-def _check_result(b: Builder, op: str, operands: list[Expr], result: Expr) -> None:
+def _check_result(e: Emitter, op: str, operands: list[Expr], result: Expr) -> None:
     had_nan = any_of(apply("isnan", x) for x in operands)
-    b.check(any_of([negate(apply("isnan", result)), had_nan]), ValueError, "math domain error")
+    e.check(any_of([negate(apply("isnan", result)), had_nan]), ValueError, "math domain error")
     if (
         op in ("sin", "cos", "tan", "arcsin", "arccos", "arccosh", "fmod")
         and result.type is FLOAT64
@@ -53,16 +53,16 @@ def _check_result(b: Builder, op: str, operands: list[Expr], result: Expr) -> No
         is_positive = apply(
             "less", Const(0, FLOAT64), apply("absolute" if op == "power" else "ceil", operands[0])
         )
-        b.check(any_of([is_fine, is_positive]), ValueError, "math domain error")
+        e.check(any_of([is_fine, is_positive]), ValueError, "math domain error")
     if op in _HAVE_POLES:
-        b.check(is_fine, ValueError, "math domain error")
+        e.check(is_fine, ValueError, "math domain error")
     else:
-        b.check(is_fine, OverflowError, "math range error")
+        e.check(is_fine, OverflowError, "math range error")
 
 
 def _register(function: Any, op: str, type: Type) -> Any:
-    def call(b: Builder, *args: Value) -> Value:
-        return _function(b, op, type, *args)
+    def call(e: Emitter, *args: Value) -> Value:
+        return _function(e, op, type, *args)
 
     return registry.primitive(*filter(None, [function]), takes_choices=True)(call)
 

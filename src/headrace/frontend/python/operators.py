@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace.expr import FALSE, TRUE, ZERO, Expr, equal, less, negate
 from headrace.frontend import registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.functions import Function
 from headrace.frontend.numbers import for_options, is_nonzero
 from headrace.frontend.numpy import indexing
@@ -53,7 +53,7 @@ def _is_numpy(value: Value) -> bool:
     return all(issubclass(kind_of(x), np.ndarray | np.generic) for x in options_of(value))
 
 
-def _operate(b: Builder, ufunc: np.ufunc, operands: tuple[Value, ...]) -> Value:
+def _operate(e: Emitter, ufunc: np.ufunc, operands: tuple[Value, ...]) -> Value:
     are_numeric = all(is_number(x) or _is_numpy(x) or is_sequence(x) for x in operands)
     repeats = (
         ufunc is np.multiply and any(map(is_sequence, operands)) and any(map(is_number, operands))
@@ -61,7 +61,7 @@ def _operate(b: Builder, ufunc: np.ufunc, operands: tuple[Value, ...]) -> Value:
     if are_numeric and any(map(_is_numpy, operands)) and not repeats:
         is_square = ufunc is np.power and type(operands[1]) is int and operands[1] == 2
         if is_square and isinstance(operands[0], Array):  # As in NumPy; it matters for booleans.
-            return call_ufunc(b, np.square, operands[0])
+            return call_ufunc(e, np.square, operands[0])
         is_root = (
             ufunc is np.power
             and is_number(operands[1])
@@ -69,23 +69,23 @@ def _operate(b: Builder, ufunc: np.ufunc, operands: tuple[Value, ...]) -> Value:
             and operands[1] == 0.5
         )
         if is_root and issubclass(kind_of(operands[0]), np.floating):
-            return b.call(_scalar_root, *operands)
-        return call_ufunc(b, ufunc, *operands)
+            return e.call(_scalar_root, *operands)
+        return call_ufunc(e, ufunc, *operands)
     if any(isinstance(x, Choice) for x in operands):
-        return b.call(_BY_UFUNC[ufunc], *map(b.definite, operands))
+        return e.call(_BY_UFUNC[ufunc], *map(e.definite, operands))
     if all(kind_of(x) in PYTHON_TYPES for x in operands):
-        return python_arithmetic(b, ufunc.__name__, *operands)
+        return python_arithmetic(e, ufunc.__name__, *operands)
     if kind_of(operands[0]) is str and ufunc in (np.add, np.remainder):
-        return text.deferred(b, _BY_UFUNC[ufunc], *operands)
+        return text.deferred(e, _BY_UFUNC[ufunc], *operands)
     if ufunc in (np.equal, np.not_equal) and not any(isinstance(x, Array) for x in operands):
-        is_equal = sequences.are_equal(b, *operands)
+        is_equal = sequences.are_equal(e, *operands)
         return number(is_equal if ufunc is np.equal else negate(is_equal), bool)
     if ufunc in _ORDERINGS and {*map(kind_of, operands)} in ({tuple}, {list}):
-        return b.call(sequences.compare, _BY_UFUNC[ufunc], *operands)
+        return e.call(sequences.compare, _BY_UFUNC[ufunc], *operands)
     if ufunc is np.add and all(map(is_sequence, operands)):
-        return sequences.concatenated(b, *operands)
+        return sequences.concatenated(e, *operands)
     if repeats:
-        return sequences.repeated(b, *sorted(operands, key=is_number))
+        return sequences.repeated(e, *sorted(operands, key=is_number))
     kinds = " and ".join(map(describe, operands))
     if any(x is None for x in operands) and ufunc not in (np.equal, np.not_equal):
         raise Raises(TypeError(f"unsupported operand types for {ufunc.__name__}: {kinds}"))
@@ -98,16 +98,16 @@ def _scalar_root(base: Any, half: Any) -> Any:
 
 
 def _register(name: str, ufunc: np.ufunc) -> None:
-    def plain(b: Builder, *operands: Value) -> Value:
-        return _operate(b, ufunc, operands)
+    def plain(e: Emitter, *operands: Value) -> Value:
+        return _operate(e, ufunc, operands)
 
-    def in_place(b: Builder, target: Value, value: Value) -> Value:
-        target = target if is_number(target) else b.definite(target)
+    def in_place(e: Emitter, target: Value, value: Value) -> Value:
+        target = target if is_number(target) else e.definite(target)
         if isinstance(target, Array):
-            return call_ufunc(b, ufunc, target, value, out=target, is_update=True)
+            return call_ufunc(e, ufunc, target, value, out=target, is_update=True)
         if isinstance(target, Mutable):
-            return sequences.updated(b, target, ufunc, value)
-        return b.call(function, target, value)
+            return sequences.updated(e, target, ufunc, value)
+        return e.call(function, target, value)
 
     function = getattr(operator, name)
     targets = (function, abs) if name == "abs" else (function,)
@@ -136,23 +136,23 @@ def matmul_in_place(a: Any, b: Any) -> Any:
 
 
 @registry.primitive(operator.truth, bool, takes_choices=True)
-def truth(b: Builder, value: Value = False) -> Value:
+def truth(e: Emitter, value: Value = False) -> Value:
     if all(is_number(x) or x is None for x in options_of(value)):
-        return number(for_options(value, lambda x, _: _truth(b, x)), bool)
-    return number(_truth(b, b.definite(value)), bool)
+        return number(for_options(value, lambda x, _: _truth(e, x)), bool)
+    return number(_truth(e, e.definite(value)), bool)
 
 
-def _truth(b: Builder, value: Value) -> Expr:
+def _truth(e: Emitter, value: Value) -> Expr:
     if isinstance(value, Scalar):
         return is_nonzero(value.expr)
     if isinstance(value, Array):
         message = (
             "The truth value of an array with {} elements is ambiguous. Use a.any() or a.all()"
         )
-        b.check(equal(value.size, 1), ValueError, message, value.size)
-        return is_nonzero(b.let(b.read(value, *[ZERO] * value.ndim)))
+        e.check(equal(value.size, 1), ValueError, message, value.size)
+        return is_nonzero(e.let(e.read(value, *[ZERO] * value.ndim)))
     if isinstance(value, Mutable | Range | Table):
-        return less(0, as_scalar(b.call(len, value)).expr)
+        return less(0, as_scalar(e.call(len, value)).expr)
     if isinstance(value, Function | Method):
         return TRUE
     if isinstance(value, Abstract):
@@ -166,9 +166,9 @@ def negation(value: Any) -> Any:
 
 
 @registry.primitive(operator.is_, takes_choices=True)
-def is_identical(b: Builder, x: Value, y: Value) -> Value:
+def is_identical(e: Emitter, x: Value, y: Value) -> Value:
     def against(p: Value, _: Expr) -> Expr:
-        return for_options(y, lambda q, _: b.objects.are_identical(p, q))
+        return for_options(y, lambda q, _: e.objects.are_identical(p, q))
 
     return number(for_options(x, against), bool)
 
@@ -188,32 +188,32 @@ def contains(container: Any, item: Any) -> Any:
 
 
 @registry.intrinsic
-def _is_part(b: Builder, whole: Value, part: Value) -> Value:
+def _is_part(e: Emitter, whole: Value, part: Value) -> Value:
     if not is_static((whole, part)):
         raise Unsupported("text can be searched only if both sides are known while compiling")
-    return b.call(operator.contains, whole, builtin_value(part))
+    return e.call(operator.contains, whole, builtin_value(part))
 
 
 @registry.primitive(operator.getitem, takes_choices=True)
-def get_item(b: Builder, owner: Value, key: Value) -> Value:
-    owner = b.definite(owner)
+def get_item(e: Emitter, owner: Value, key: Value) -> Value:
+    owner = e.definite(owner)
     if _is_numpy(owner):
-        return indexing.get_item(b, as_array(b, owner), key)
+        return indexing.get_item(e, as_array(e, owner), key)
     if entry := registry.ATTRIBUTES.get((kind_of(owner), "__getitem__")):
-        return b.call(entry[0], owner, key)
-    return sequences.get_item(b, owner, key)
+        return e.call(entry[0], owner, key)
+    return sequences.get_item(e, owner, key)
 
 
 @registry.primitive(operator.setitem, takes_choices=True)
-def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
-    owner = b.definite(owner)
+def set_item(e: Emitter, owner: Value, key: Value, value: Value) -> None:
+    owner = e.definite(owner)
     if isinstance(owner, Array):
-        value = value if is_number(value) else builtin_value(b.definite(value))
-        indexing.set_item(b, owner, key, value)
+        value = value if is_number(value) else builtin_value(e.definite(value))
+        indexing.set_item(e, owner, key, value)
     elif isinstance(owner, Mutable):
-        sequences.set_item(b, owner, key, value)
+        sequences.set_item(e, owner, key, value)
     elif entry := registry.ATTRIBUTES.get((kind_of(owner), "__setitem__")):
-        b.call(entry[0], owner, key, value)
+        e.call(entry[0], owner, key, value)
     elif hasattr(kind_of(owner), "__setitem__"):
         raise Unsupported(f"assigning to an item of {describe(owner)} is not supported")
     else:

@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace.expr import FALSE, TRUE, ZERO, Expr, any_of, equal, index, less, value_of
 from headrace.frontend import iteration, lists, registry, tables
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.functions import Function
 from headrace.frontend.numbers import as_index, constant_index
 from headrace.frontend.numpy.arrays import is_sequence
@@ -35,43 +35,43 @@ _UNLIKE: tuple[Any, ...] = (
 )  # fmt: skip
 
 
-def _known_items(b: Builder, items: Mutable) -> list[Value]:
-    held = lists.contents(b, items)
+def _known_items(e: Emitter, items: Mutable) -> list[Value]:
+    held = lists.contents(e, items)
     if isinstance(held, lists.Growing):
         raise NeedsConstant("the length of this list", as_scalar(held.length).expr)
     return list(held)
 
 
-def _position(b: Builder, key: Value, count: int, kind: type) -> int:
+def _position(e: Emitter, key: Value, count: int, kind: type) -> int:
     """The constant position that `key` names, by unrolling or else by a case for each."""
-    place = checked_index(b, as_index(b, key), index(count), f"{kind.__name__} index out of range")
+    place = checked_index(e, as_index(e, key), index(count), f"{kind.__name__} index out of range")
     if not count:
         raise Raises(IndexError(f"{kind.__name__} index out of range"))
-    if b.oracle.is_argument(place) or not b.unrollable.isdisjoint(place.symbols):
-        return int(b.constant(place, "the index of a tuple or a list"))
-    if b.oracle.age(place) > b.oracle.age(as_index(b, key)):
-        place = as_index(b, key)  # A case may test only what the operation was given.
+    if e.oracle.is_argument(place) or not e.unrollable.isdisjoint(place.symbols):
+        return int(e.constant(place, "the index of a tuple or a list"))
+    if e.oracle.age(place) > e.oracle.age(as_index(e, key)):
+        place = as_index(e, key)  # A case may test only what the operation was given.
     for k in range(count - 1):
         matches = any_of([equal(place, k), equal(place, k - count)])
-        if (known := b.oracle.decide(matches)) is None:
+        if (known := e.oracle.decide(matches)) is None:
             raise Split(matches)
         if known:
             return k
     return count - 1
 
 
-def _constant_slice(b: Builder, key: slice) -> slice:
+def _constant_slice(e: Emitter, key: slice) -> slice:
     ends = (key.start, key.stop, key.step)
-    return slice(*(None if x is None else constant_index(b, x, "a slice of a list") for x in ends))
+    return slice(*(None if x is None else constant_index(e, x, "a slice of a list") for x in ends))
 
 
-def get_item(b: Builder, owner: Value, key: Value) -> Value:
+def get_item(e: Emitter, owner: Value, key: Value) -> Value:
     kind = kind_of(owner)
     if kind is dict:
-        constant = lists.as_key(b, key)
+        constant = lists.as_key(e, key)
         if owner.probe is not None and constant in (given := dict(owner.initial)):
-            return b.objects.inputs.item(owner.probe, constant, given[constant])
-        pairs = dict(lists.contents(b, owner))
+            return e.objects.inputs.item(owner.probe, constant, given[constant])
+        pairs = dict(lists.contents(e, owner))
         if constant not in pairs:
             raise Raises(KeyError(constant))
         return pairs[constant]
@@ -79,43 +79,43 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
         if hasattr(kind, "__getitem__") or isinstance(owner, type):
             raise Unsupported(f"indexing {describe(owner)} is not supported")
         raise Raises(TypeError(f"'{kind.__name__}' object is not subscriptable"))
-    items = iteration.counted(b, owner)
+    items = iteration.counted(e, owner)
     if not isinstance(key, slice):
         if items.is_static:
-            return items.at(index(_position(b, key, value_of(items.count), kind)))
-        count = b.at_least(items.count, ZERO)
-        return items.at(checked_index(b, as_index(b, key), count, "index out of range"))
+            return items.at(index(_position(e, key, value_of(items.count), kind)))
+        count = e.at_least(items.count, ZERO)
+        return items.at(checked_index(e, as_index(e, key), count, "index out of range"))
     if items.is_static:
-        chosen = (owner if kind is not list else _known_items(b, owner))[_constant_slice(b, key)]
-        return lists.new_list(b, chosen) if kind is list else chosen
-    start, step, count = slice_range(b, key, b.at_least(items.count, ZERO))
+        chosen = (owner if kind is not list else _known_items(e, owner))[_constant_slice(e, key)]
+        return lists.new_list(e, chosen) if kind is list else chosen
+    start, step, count = slice_range(e, key, e.at_least(items.count, ZERO))
     if isinstance(owner, Table) and owner.levels != (list,):  # A new list of numbers can change.
         return tables.sliced(owner, start, step, count)
     if kind is range:
         first, second = (as_scalar(items.at(k)).expr for k in (start, start + step))
         return Range(first, second - first, count)
     part = iteration.Counted(count, lambda k: items.at(start + step * k))
-    return iteration.collect(b, iteration.Iterator(part, born=b.oracle.tick()))
+    return iteration.collect(e, iteration.Iterator(part, born=e.oracle.tick()))
 
 
-def set_item(b: Builder, owner: Mutable, key: Value, value: Value) -> None:
-    held = lists.contents(b, owner)
+def set_item(e: Emitter, owner: Mutable, key: Value, value: Value) -> None:
+    held = lists.contents(e, owner)
     if isinstance(held, lists.Growing) and is_number(value) and not isinstance(key, slice):
         count = as_scalar(held.length).expr
-        row = checked_index(b, as_index(b, key), count, "list assignment index out of range")
-        lists.overwrite(b, owner, row, value)
+        row = checked_index(e, as_index(e, key), count, "list assignment index out of range")
+        lists.overwrite(e, owner, row, value)
         return
     if isinstance(held, lists.Growing) and isinstance(key, slice) and key.step is None:
-        lists.change(b, owner, lists.contents(b, b.call(_spliced, owner, key, value)))
+        lists.change(e, owner, lists.contents(e, e.call(_spliced, owner, key, value)))
         return
-    items = _known_items(b, owner)
+    items = _known_items(e, owner)
     if owner.kind is dict:
-        items = list((dict(items) | {lists.as_key(b, key): value}).items())
+        items = list((dict(items) | {lists.as_key(e, key): value}).items())
     elif isinstance(key, slice):
-        items[_constant_slice(b, key)] = iteration.unpack(b, value)
+        items[_constant_slice(e, key)] = iteration.unpack(e, value)
     else:
-        items[_position(b, key, len(items), list)] = value
-    lists.change(b, owner, items)
+        items[_position(e, key, len(items), list)] = value
+    lists.change(e, owner, items)
 
 
 def _spliced(items: Any, key: Any, new: Any) -> Any:
@@ -126,36 +126,36 @@ def _spliced(items: Any, key: Any, new: Any) -> Any:
 
 @registry.method((list, dict), "pop")
 @registry.primitive(operator.delitem)
-def pop(b: Builder, owner: Value, key: Value = -1) -> Value:
+def pop(e: Emitter, owner: Value, key: Value = -1) -> Value:
     if not isinstance(owner, Mutable) or isinstance(key, slice):
         raise Unsupported(f"deleting this from {describe(owner)} is not supported")
-    removed, held = get_item(b, owner, key), lists.contents(b, owner)
+    removed, held = get_item(e, owner, key), lists.contents(e, owner)
     if isinstance(held, lists.Growing) and key == -1:
-        lists.change(b, owner, held._replace(length=number(as_scalar(held.length).expr - 1)))
+        lists.change(e, owner, held._replace(length=number(as_scalar(held.length).expr - 1)))
         return removed
     if isinstance(held, lists.Growing):
-        place = as_index(b, key)
-        place = b.pick(less(place, 0), place + as_scalar(held.length).expr, place)
-        set_item(b, owner, slice(number(place), number(place + 1)), ())
+        place = as_index(e, key)
+        place = e.pick(less(place, 0), place + as_scalar(held.length).expr, place)
+        set_item(e, owner, slice(number(place), number(place + 1)), ())
         return removed
-    items = _known_items(b, owner)
+    items = _known_items(e, owner)
     keys = [item[0] for item in items] if owner.kind is dict else None
-    del items[keys.index(lists.as_key(b, key)) if keys else _position(b, key, len(items), list)]
-    lists.change(b, owner, items)
+    del items[keys.index(lists.as_key(e, key)) if keys else _position(e, key, len(items), list)]
+    lists.change(e, owner, items)
     return removed
 
 
-def are_equal(b: Builder, x: Value, y: Value) -> Expr:
+def are_equal(e: Emitter, x: Value, y: Value) -> Expr:
     """`==` of values that are not both numbers, and whose classes are Python's own."""
     if is_static((x, y)) and not holds_object((x, y)):
         return TRUE if x == y else FALSE
     kinds = {kind_of(x), kind_of(y)}
     if kinds == {slice}:
-        return are_equal(b, *((z.start, z.stop, z.step) for z in (x, y)))
+        return are_equal(e, *((z.start, z.stop, z.step) for z in (x, y)))
     if kinds in ({tuple}, {list}):
-        return as_scalar(b.call(_have_equal_items, x, y)).expr
+        return as_scalar(e.call(_have_equal_items, x, y)).expr
     if any(z is None or isinstance(z, Function) for z in (x, y)):
-        return b.objects.are_identical(x, y)
+        return e.objects.are_identical(x, y)
     groups = [next((k for k, z in enumerate(_UNLIKE) if issubclass(c, z)), None) for c in kinds]
     if None in groups or len(set(groups)) < 2:
         raise Unsupported(f"comparing {describe(x)} and {describe(y)} is not supported")
@@ -167,14 +167,14 @@ def _have_equal_items(x: Any, y: Any) -> Any:
 
 
 @registry.primitive(takes_choices=True)
-def matches(b: Builder, x: Value, y: Value) -> Value:
+def matches(e: Emitter, x: Value, y: Value) -> Value:
     """How a collection compares items: an object matches itself, whatever `==` says."""
-    x, y = (z if is_number(z) else b.definite(z) for z in (x, y))
+    x, y = (z if is_number(z) else e.definite(z) for z in (x, y))
     if x is y and (is_static(x) or not is_number(x)):
         return True
-    if all(isinstance(z, Array | External) for z in (x, y)) and b.call(operator.is_, x, y):
+    if all(isinstance(z, Array | External) for z in (x, y)) and e.call(operator.is_, x, y):
         return True
-    return b.call(bool, b.call(operator.eq, x, y))
+    return e.call(bool, e.call(operator.eq, x, y))
 
 
 def compare(relation: Any, x: Any, y: Any) -> Any:
@@ -185,32 +185,32 @@ def compare(relation: Any, x: Any, y: Any) -> Any:
     return relation(len(x), len(y))
 
 
-def concatenated(b: Builder, x: Value, y: Value) -> Value:
+def concatenated(e: Emitter, x: Value, y: Value) -> Value:
     if kind_of(x) is kind_of(y) is tuple:
-        return (*iteration.unpack(b, x), *iteration.unpack(b, y))
+        return (*iteration.unpack(e, x), *iteration.unpack(e, y))
     if kind_of(x) is not list or kind_of(y) is not list:
         raise Raises(TypeError(f"cannot concatenate {describe(x)} and {describe(y)}"))
-    result = iteration.collect(b, x)
-    extend(b, result, y)
+    result = iteration.collect(e, x)
+    extend(e, result, y)
     return result
 
 
-def repeated(b: Builder, items: Value, times: Value) -> Value:
-    count = constant_index(b, times, "the number of repetitions of a list or a tuple")
-    once = iteration.unpack(b, items)
+def repeated(e: Emitter, items: Value, times: Value) -> Value:
+    count = constant_index(e, times, "the number of repetitions of a list or a tuple")
+    once = iteration.unpack(e, items)
     if count * len(once) > iteration.MAX_UNROLLED_PER_LOOP:
         raise Unsupported(
             f"a repeated list may have at most {iteration.MAX_UNROLLED_PER_LOOP} items",
             "Use np.full or np.zeros.",
         )
-    return tuple(once) * count if kind_of(items) is tuple else lists.new_list(b, once * count)
+    return tuple(once) * count if kind_of(items) is tuple else lists.new_list(e, once * count)
 
 
-def updated(b: Builder, items: Mutable, ufunc: np.ufunc, value: Value) -> Mutable:
+def updated(e: Emitter, items: Mutable, ufunc: np.ufunc, value: Value) -> Mutable:
     if items.kind is list and ufunc is np.add:
-        extend(b, items, value)
+        extend(e, items, value)
     elif items.kind is list and ufunc is np.multiply:
-        lists.change(b, items, _known_items(b, repeated(b, items, value)))
+        lists.change(e, items, _known_items(e, repeated(e, items, value)))
     else:
         raise Unsupported(f"this operator is not supported for {describe(items)}")
     return items
@@ -218,15 +218,15 @@ def updated(b: Builder, items: Mutable, ufunc: np.ufunc, value: Value) -> Mutabl
 
 @registry.method(list, "append")
 @registry.primitive(takes_choices=True)
-def append(b: Builder, items: Value, item: Value) -> None:
-    lists.append(b, b.definite(items), item)
+def append(e: Emitter, items: Value, item: Value) -> None:
+    lists.append(e, e.definite(items), item)
 
 
 @registry.method(list, "extend")
 @registry.primitive()
-def extend(b: Builder, items: Mutable, more: Value) -> None:
-    more = iteration.collect(b, more) if more is items else more
-    iteration.for_each(b, more, lambda item: lists.append(b, items, item))
+def extend(e: Emitter, items: Mutable, more: Value) -> None:
+    more = iteration.collect(e, more) if more is items else more
+    iteration.for_each(e, more, lambda item: lists.append(e, items, item))
 
 
 @registry.method(list, "insert")
@@ -263,21 +263,21 @@ def make_sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> A
 
 @registry.method(list, "copy")
 @registry.primitive(list)
-def make_list(b: Builder, iterable: Value = ()) -> Mutable:
-    return iteration.collect(b, iterable)
+def make_list(e: Emitter, iterable: Value = ()) -> Mutable:
+    return iteration.collect(e, iterable)
 
 
 @registry.primitive(tuple)
-def make_tuple(b: Builder, iterable: Value = ()) -> tuple[Value, ...]:
-    return tuple(iteration.unpack(b, iterable, "the length of a tuple"))
+def make_tuple(e: Emitter, iterable: Value = ()) -> tuple[Value, ...]:
+    return tuple(iteration.unpack(e, iterable, "the length of a tuple"))
 
 
 @registry.method(dict, "copy")
 @registry.primitive(dict)
-def make_dict(b: Builder, source: Value = (), /, **named: Value) -> Mutable:
-    given = lists.contents(b, source) if kind_of(source) is dict else iteration.unpack(b, source)
-    pairs = {lists.as_key(b, key): x for key, x in (iteration.unpack(b, pair) for pair in given)}
-    return lists.new_list(b, list((pairs | named).items()), dict)
+def make_dict(e: Emitter, source: Value = (), /, **named: Value) -> Mutable:
+    given = lists.contents(e, source) if kind_of(source) is dict else iteration.unpack(e, source)
+    pairs = {lists.as_key(e, key): x for key, x in (iteration.unpack(e, pair) for pair in given)}
+    return lists.new_list(e, list((pairs | named).items()), dict)
 
 
 @registry.method(dict, "items")
@@ -287,9 +287,9 @@ def dict_items(mapping: Any) -> Any:
 
 @registry.method(dict, "keys")
 @registry.intrinsic
-def dict_keys(b: Builder, mapping: Mutable) -> Value:
+def dict_keys(e: Emitter, mapping: Mutable) -> Value:
     """Keys are constants, so Python's own view serves, which compares as a set."""
-    return dict.fromkeys(iteration.unpack(b, mapping)).keys()
+    return dict.fromkeys(iteration.unpack(e, mapping)).keys()
 
 
 @registry.method(dict, "values")

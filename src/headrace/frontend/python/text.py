@@ -3,7 +3,7 @@
 from typing import Any
 
 from headrace.frontend import lists, registry
-from headrace.frontend.builder import Builder
+from headrace.frontend.emitter import Emitter
 from headrace.frontend.exports import call_python
 from headrace.frontend.numpy.arrays import copy
 from headrace.frontend.values import Array, Hosted, Mutable, Value, is_number, rebuild
@@ -11,17 +11,17 @@ from headrace.frontend.values import Array, Hosted, Mutable, Value, is_number, r
 registry.pure(str, repr, format, str.format)
 
 
-def deferred(b: Builder, function: Any, *args: Value) -> Hosted:
-    return Hosted(function, tuple(_snapshot(b, x) for x in args))
+def deferred(e: Emitter, function: Any, *args: Value) -> Hosted:
+    return Hosted(function, tuple(_snapshot(e, x) for x in args))
 
 
-def _snapshot(b: Builder, value: Value) -> Value:
-    value = value if is_number(value) else b.definite(value)
+def _snapshot(e: Emitter, value: Value) -> Value:
+    value = value if is_number(value) else e.definite(value)
     if isinstance(value, tuple):
-        return rebuild(type(value), [_snapshot(b, item) for item in value])
+        return rebuild(type(value), [_snapshot(e, item) for item in value])
     if isinstance(value, Mutable):
-        return Mutable(value.kind, b.oracle.tick(), _snapshot(b, lists.contents(b, value)))
-    return copy(b, value) if isinstance(value, Array) else value
+        return Mutable(value.kind, e.oracle.tick(), _snapshot(e, lists.contents(e, value)))
+    return copy(e, value) if isinstance(value, Array) else value
 
 
 def _register(function: Any) -> None:
@@ -35,6 +35,6 @@ registry.method(str, "format")(str.format)
 
 @registry.primitive(print, takes_choices=True)
 def print_values(
-    b: Builder, *values: Value, sep: Value = " ", end: Value = "\n", flush: Value = False
+    e: Emitter, *values: Value, sep: Value = " ", end: Value = "\n", flush: Value = False
 ) -> None:
-    call_python(b, print, *values, sep=sep, end=end, flush=flush)
+    call_python(e, print, *values, sep=sep, end=end, flush=flush)

@@ -24,8 +24,8 @@ from headrace.targets.c_names import identifier
 from headrace.targets.c_native import Natives
 from headrace.targets.c_printer import FunctionPrinter, Unit, stored_type
 from headrace.targets.cpu.rows import in_rows
-from headrace.targets.cpu.threads import THREAD_COUNT
 from headrace.targets.cpu.units import Sections
+from headrace.transforms.parallel.threads import THREAD_COUNT
 
 _BUILT_IN_REDUCTIONS = {
     "add": "+", "multiply": "*", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^",

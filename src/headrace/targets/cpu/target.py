@@ -10,23 +10,23 @@ from headrace.runtime import blas, state, toolchain
 from headrace.runtime.templates import Template
 from headrace.targets.c_printer import Listing
 from headrace.targets.cpu.blas import BLAS
-from headrace.targets.cpu.columns import ColumnBlocking
-from headrace.targets.cpu.dense_windows import DenseWindows
-from headrace.targets.cpu.jamming import UnrollAndJam
 from headrace.targets.cpu.lapack import LAPACK
 from headrace.targets.cpu.library import Library
 from headrace.targets.cpu.printer import CpuUnit, print_unit
-from headrace.targets.cpu.storage import assign_storage
-from headrace.targets.cpu.straightening import DeferredChecks, UnitPaces
-from headrace.targets.cpu.sweeps import TimeTiling, Wavefront
-from headrace.targets.cpu.threads import Threading
-from headrace.targets.cpu.transposes import TransposeTiling
 from headrace.targets.cpu.units import Sections
-from headrace.targets.cpu.vectors import BlockedSums, LocalAccumulators, VectorLoops
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
+from headrace.transforms.loops.column_blocking import ColumnBlocking
+from headrace.transforms.loops.jamming import UnrollAndJam
+from headrace.transforms.loops.register_tiles import PlaneTiling
+from headrace.transforms.loops.transposes import TransposeTiling
+from headrace.transforms.parallel.straightening import DeferredChecks, UnitPaces
+from headrace.transforms.parallel.threads import Threading
+from headrace.transforms.parallel.vectors import BlockedSums, LocalAccumulators, VectorLoops
 from headrace.transforms.pipelines import Pass
-from headrace.transforms.register_tiles import PlaneTiling
-from headrace.transforms.stencil_blocking import StencilBlocking
+from headrace.transforms.stencils.blocking import StencilBlocking
+from headrace.transforms.storage.dense_windows import DenseWindows
+from headrace.transforms.storage.stack import assign_storage
+from headrace.transforms.sweeps import TimeTiling, Wavefront
 
 LOWER: list[Pass] = [
     DenseWindows(),

@@ -45,7 +45,7 @@ from headrace.ir import (
     unnest,
     walk,
 )
-from headrace.transforms.base import Context, Cursor, Transformation
+from headrace.transforms.core.base import Context, Cursor, Transformation
 
 
 @dataclass(frozen=True)

@@ -38,8 +38,8 @@ from headrace.targets.cuda.nodes import Kernel, Launch, Layout, Offloaded, OverL
 from headrace.targets.cuda.reductions import Accumulators, conflicts, with_atomics
 from headrace.targets.cuda.teams import Team
 from headrace.targets.cuda.threads import Shared, guarded, with_own_arrays
-from headrace.transforms.base import Context, Cursor, Transformation
-from headrace.transforms.register_tiles import is_light, side_by_side
+from headrace.transforms.core.base import Context, Cursor, Transformation
+from headrace.transforms.loops.register_tiles import is_light, side_by_side
 
 
 class ThreadMapping(Transformation):

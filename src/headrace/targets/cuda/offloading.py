@@ -36,7 +36,7 @@ from headrace.ir import (
 )
 from headrace.targets.cuda.abilities import has_wide_map, is_wide, obstacle, width
 from headrace.targets.cuda.nodes import DeviceProduct, Offloaded
-from headrace.transforms.base import Context, Note, Settings
+from headrace.transforms.core.base import Context, Note, Settings
 
 
 def offload(graph: Graph, settings: Settings) -> Graph:

@@ -18,7 +18,7 @@ from headrace.ir import (
 )
 from headrace.runtime.errors import CompileError
 from headrace.targets.cuda.nodes import DeviceProduct, Fetch, Launch, Movement
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
 
 # What the host may not read, and what it may not write, without a `Fetch`.
 _Away = tuple[frozenset[str], frozenset[str]]

@@ -17,9 +17,9 @@ from headrace.ir import (
     Tasklet,
     splice,
 )
-from headrace.targets.cpu import accumulators
 from headrace.targets.cuda.nodes import IS_FIRST_IN_BLOCK, BlockTotal, TeamTotal
-from headrace.transforms.base import Context
+from headrace.transforms.core.base import Context
+from headrace.transforms.reductions import accumulators
 
 
 def conflicts(loops: Sequence[For], context: Context) -> list[str]:

@@ -46,7 +46,7 @@ from headrace.ir import (
     replace_elements,
 )
 from headrace.library.ranges import RangeTest
-from headrace.transforms.base import Context, Cursor, Refusal, Transformation
+from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
 
 
 class ParallelScan(Transformation):

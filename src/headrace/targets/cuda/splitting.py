@@ -49,8 +49,8 @@ from headrace.ir import (
 from headrace.runtime.errors import CompileError
 from headrace.targets.cuda.abilities import obstacle
 from headrace.targets.cuda.nodes import Launch
-from headrace.transforms.base import Context, Cursor, Settings, Transformation
-from headrace.transforms.multi_gpu import has_partials, obstacles
+from headrace.transforms.core.base import Context, Cursor, Settings, Transformation
+from headrace.transforms.devices.multi_gpu import has_partials, obstacles
 
 PART, START, STOP, ALL_DEVICES = map(Symbol, ("%part", "%start", "%stop", "%devices"))
 

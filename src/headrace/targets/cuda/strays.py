@@ -39,7 +39,7 @@ from headrace.ir import (
 )
 from headrace.targets.cuda.abilities import is_wide, obstacle
 from headrace.targets.cuda.nodes import DeviceProduct, Offloaded
-from headrace.transforms.base import Context, Settings
+from headrace.transforms.core.base import Context, Settings
 
 
 def place_strays(graph: Graph, settings: Settings) -> Graph:

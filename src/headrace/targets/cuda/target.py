@@ -7,7 +7,6 @@ from functools import cached_property
 from headrace.ir import Graph, Machine
 from headrace.runtime.cuda import backends, nvrtc
 from headrace.targets import cpu
-from headrace.targets.cpu.dense_windows import DenseWindows
 from headrace.targets.cuda.alternation import AlternatingBuffers
 from headrace.targets.cuda.host_printer import HostUnit
 from headrace.targets.cuda.kernels import ThreadMapping
@@ -17,8 +16,9 @@ from headrace.targets.cuda.scans import ParallelScan
 from headrace.targets.cuda.splitting import Splitting, launch_divided
 from headrace.targets.cuda.strays import place_strays
 from headrace.targets.cuda.transfers import add_transfers
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
 from headrace.transforms.pipelines import Pass
+from headrace.transforms.storage.dense_windows import DenseWindows
 
 LOWER: list[Pass] = [
     DenseWindows(),

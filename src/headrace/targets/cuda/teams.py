@@ -36,7 +36,7 @@ from headrace.targets.cuda.threads import (
     guarded,
     with_own_arrays,
 )
-from headrace.transforms.base import Context
+from headrace.transforms.core.base import Context
 
 
 class Team:

@@ -21,7 +21,7 @@ from headrace.ir import (
     splice,
 )
 from headrace.targets.cuda.nodes import Failure, Quotient
-from headrace.transforms.base import Context
+from headrace.transforms.core.base import Context
 
 MOST_IN_REGISTERS = 128
 

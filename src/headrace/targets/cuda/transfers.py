@@ -23,7 +23,7 @@ from headrace.ir import (
 )
 from headrace.runtime.templates import only_wraps
 from headrace.targets.cuda.nodes import Clear, DeviceProduct, Exclude, Fetch, Launch
-from headrace.transforms.base import Context, Settings
+from headrace.transforms.core.base import Context, Settings
 
 
 def add_transfers(graph: Graph, settings: Settings) -> Graph:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from headrace.ir import FPGA, Block, Graph, Node, splice
 from headrace.targets.hls.nodes import Launch
-from headrace.transforms.base import Context, Settings
+from headrace.transforms.core.base import Context, Settings
 
 MOST_PORTS = 15  # That Vitis connects to one bank, from all kernels together.
 _USUAL_BANKS = tuple(f"DDR[{k}]" for k in range(4))

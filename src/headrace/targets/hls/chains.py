@@ -11,7 +11,7 @@ from headrace.expr import Expr, Load, Symbol, Type, replacing, select, substitut
 from headrace.ir import Axis, Memlet, Source, block_memlets, position, stem
 from headrace.targets.hls.frames import Box, Offset
 from headrace.targets.hls.stages import Stage, leading_axes
-from headrace.transforms.base import Context, Refusal
+from headrace.transforms.core.base import Context, Refusal
 
 _REACH, _REACH_IN_ROW = 16, 64  # Of a window. What is further away gets a port of its own.
 MOST_STAGES = 12

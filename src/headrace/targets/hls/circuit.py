@@ -42,7 +42,7 @@ from headrace.ir import (
 from headrace.targets.hls import nodes
 from headrace.targets.hls.banks import MOST_PORTS
 from headrace.targets.hls.nodes import Element, Kernel, OnChip, Port, Stream, Unrolled
-from headrace.transforms.base import Context, Refusal
+from headrace.transforms.core.base import Context, Refusal
 
 DEPTH = 32  # Of a FIFO that only smooths the flow. It fits one shift register a bit.
 _BUS_BYTES, _MOST_LANES, _MOST_BYTES = 64, 16, 40 << 20

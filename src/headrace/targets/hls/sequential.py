@@ -18,7 +18,7 @@ from headrace.ir import (
 )
 from headrace.targets.hls.circuit import Circuit
 from headrace.targets.hls.nodes import OnChip, Pipelined, Unrolled
-from headrace.transforms.base import Context
+from headrace.transforms.core.base import Context
 
 _MOST_UNROLLED, _MOST_REGISTERS = 8, 64
 

@@ -38,7 +38,7 @@ from headrace.ir import (
     rectangle,
     stem,
 )
-from headrace.transforms.base import Context, Refusal
+from headrace.transforms.core.base import Context, Refusal
 
 
 class Update(NamedTuple):

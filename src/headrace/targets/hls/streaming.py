@@ -13,7 +13,7 @@ from headrace.targets.hls.circuit import Circuit
 from headrace.targets.hls.frames import Frame, Offset
 from headrace.targets.hls.nodes import Stream
 from headrace.targets.hls.stages import Stage
-from headrace.transforms.base import Context
+from headrace.transforms.core.base import Context
 
 _PIPELINE_DEPTH = 64  # Words that a step may have in flight without slowing a path beside it.
 

@@ -28,7 +28,7 @@ from headrace.targets.hls.movers import move_row
 from headrace.targets.hls.nodes import Pipelined, Stream
 from headrace.targets.hls.reductions import LATENCY, finish_row
 from headrace.targets.hls.stages import Stage
-from headrace.transforms.base import Context
+from headrace.transforms.core.base import Context
 
 ELEMENTS, _WORDS, _TERMS_AT_ONCE = 8, LATENCY, 64
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from headrace.ir import Graph, Machine
 from headrace.runtime import fpga, state, toolchain
 from headrace.targets import cpu
-from headrace.targets.cpu.dense_windows import DenseWindows
 from headrace.targets.cpu.lapack import LAPACK
 from headrace.targets.cpu.library import Library
 from headrace.targets.hls import project
@@ -15,8 +14,9 @@ from headrace.targets.hls.host_printer import HostUnit
 from headrace.targets.hls.kernel_printer import Interface
 from headrace.targets.hls.offloading import offload
 from headrace.targets.hls.transfers import add_transfers
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
 from headrace.transforms.pipelines import Pass
+from headrace.transforms.storage.dense_windows import DenseWindows
 
 LOWER: list[Pass] = [DenseWindows(), offload, place_in_banks, add_transfers, *cpu.LOWER]
 

@@ -18,7 +18,7 @@ from headrace.ir import (
     with_blocks,
 )
 from headrace.targets.hls.nodes import Fetch, Launch
-from headrace.transforms.base import Context, Settings
+from headrace.transforms.core.base import Context, Settings
 
 _ONLY_NAMES = Launch | View | Bind | Return  # The call's end brings back what it returns.
 

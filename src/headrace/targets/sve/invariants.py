@@ -28,7 +28,7 @@ from headrace.ir import (
     stem,
     walk,
 )
-from headrace.transforms.base import Cursor, Transformation
+from headrace.transforms.core.base import Cursor, Transformation
 
 
 class ForwardIndices(Transformation):

@@ -38,7 +38,7 @@ from headrace.ir import (
     with_blocks,
 )
 from headrace.targets.sve.lanes import Lanes
-from headrace.transforms.base import Context, Cursor, Refusal, Transformation
+from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
 
 _OF_SCALARS = (Storage.HEAP, Storage.REGISTER)
 _PREDICATED = (Alloc, Branch, Check, Leave, Let, Loop, Push, Region, State, Tasklet, While)

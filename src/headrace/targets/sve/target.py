@@ -10,12 +10,12 @@ from headrace.ir import Graph, Machine
 from headrace.runtime import toolchain
 from headrace.runtime.errors import DeviceError
 from headrace.targets import cpu
-from headrace.targets.cpu.straightening import DeferredChecks
-from headrace.targets.cpu.vectors import VectorLoops
 from headrace.targets.sve.invariants import ForwardIndices, InvariantLoads
 from headrace.targets.sve.predication import Predication
 from headrace.targets.sve.printer import SveUnit
-from headrace.transforms.base import Settings
+from headrace.transforms.core.base import Settings
+from headrace.transforms.parallel.straightening import DeferredChecks
+from headrace.transforms.parallel.vectors import VectorLoops
 from headrace.transforms.pipelines import Pass
 
 _VECTORS: list[Pass] = [ForwardIndices(), Predication(), InvariantLoads()]

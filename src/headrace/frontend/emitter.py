@@ -1,0 +1,416 @@
+"""Emits the graph. What it has emitted can be thrown away, back to a checkpoint."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
+
+from headrace.expr import (
+    FALSE,
+    ONE,
+    TRUE,
+    ZERO,
+    Const,
+    Expr,
+    Load,
+    Resolution,
+    Symbol,
+    Type,
+    at_most,
+    equal,
+    maximum,
+    minimum,
+    substitute,
+    where,
+)
+from headrace.frontend.oracle import Oracle
+from headrace.frontend.signals import NeedsConstant, PathEnds, Raises, Split, Unsupported
+from headrace.frontend.values import Array, Buffer, Choice, Mutable, Value, memory_order, number
+from headrace.ir import (
+    Alloc,
+    Block,
+    Check,
+    Container,
+    For,
+    Let,
+    Map,
+    Names,
+    Node,
+    Source,
+    Tasklet,
+    View,
+    effects,
+    nest,
+    position,
+    with_blocks,
+)
+from headrace.ir.thresholds import Thresholds
+from headrace.runtime.probes import MAX_RANK, qualified_name
+
+if TYPE_CHECKING:
+    from headrace.frontend.objects import Objects
+
+MAX_SPLITS = 1000
+
+T = TypeVar("T")
+Drafts: TypeAlias = "list[Node | Nested | Tabulation | Drafts]"
+State: TypeAlias = Mapping[Hashable, Value]
+
+
+@dataclass
+class Nested:
+    """A node whose blocks may still grow."""
+
+    node: Node
+    blocks: Sequence[Drafts]
+
+
+@dataclass
+class Tabulation:
+    """A buffer filled from its formula; dropped if every reader used the formula instead."""
+
+    buffer: Buffer
+    source: Source
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    time: int
+    block: Drafts
+    length: int
+    state: State
+    views: tuple[Buffer, ...]
+    facts: int
+    guards: int
+    jumps: int
+
+
+class Emitter:
+    call: Callable[..., Value]  # Calls any function as the user's code would.
+    objects: "Objects"
+    dialect: Any  # Its scope, in a function that uses it.
+    reference: Callable[[Any], str | int]  # How run-time code finds a class or a function.
+
+    def __init__(self, oracle: Oracle, strict: bool, thresholds: Thresholds) -> None:
+        self.oracle = oracle
+        self.strict = strict
+        self.thresholds = thresholds
+        self.names = Names()
+        self.block: Drafts = []
+        self.source = Source()
+        self.hint = "t"  # The user's name for what is being computed.
+        self.state: State = {}  # Variables and the items of lists. Replaced, never changed.
+        self.views: tuple[Buffer, ...] = ()  # The buffers in scope that have aliases.
+        self.overlapping: tuple[Buffer, ...] = ()  # The arguments that have aliases.
+        self.epoch = 0  # Advances whenever an array may have changed.
+        self.written: list[Buffer] = []
+        self.jumps: list[tuple[object, Any]] = []
+        self.loop_variables: Mapping[Hashable, Container] = {}
+        self.loop_started = self.nest_started = 0  # When the innermost and outermost loop did.
+        self.unresolved_updates = 0  # Counts those that iterations of a map may not make at once.
+        self.unrollable: frozenset[Symbol] = frozenset()
+        self.persistent: dict[Hashable, Container] = {}
+        # What `np.errstate` has set inside the program. None where no error can be reported.
+        self.error_modes: Mapping[str, str] | None = {}
+        self.unrolled = self._splits = 0
+        self._shared: dict[Hashable, Any] = {}
+
+    # Blocks
+
+    def emit(self, node: Node, *blocks: Drafts) -> None:
+        node = replace(node, source=self.source)
+        self.block.append(Nested(node, blocks) if blocks else node)
+
+    def placeholder(self) -> Drafts:
+        """A place in the current block, to be filled later."""
+        drafts: Drafts = []
+        self.block.append(drafts)
+        return drafts
+
+    @contextmanager
+    def inside(self, block: Drafts, assuming: Expr = TRUE) -> Iterator[Drafts]:
+        outer, views, self.block = self.block, self.views, block
+        try:
+            with self.oracle.scope(assuming):
+                yield block
+        finally:
+            self.block, self.views = outer, views
+
+    @contextmanager
+    def with_error_modes(self, modes: Mapping[str, str] | None) -> Iterator[None]:
+        outer = self.error_modes
+        self.error_modes = None if modes is None or outer is None else {**outer, **modes}
+        try:
+            yield
+        finally:
+            self.error_modes = outer
+
+    @contextmanager
+    def each(
+        self, shape: Sequence[Expr], order: Iterable[int] | None = None, kind: type[For] = Map
+    ) -> Iterator[list[Symbol]]:
+        """Emits the enclosed code once, inside loops over `shape`. Variables may not change."""
+        symbols = self.names.indices(len(shape))
+        axes = list(range(len(shape)) if order is None else order)
+        if not axes:
+            yield symbols
+            return
+        body = self.block
+        for axis in axes:
+            self.oracle.declare(symbols[axis], ZERO, shape[axis] - 1)
+            loop, outer, body = kind(symbols[axis], ZERO, shape[axis], ()), body, []
+            outer.append(Nested(replace(loop, source=self.source), [body]))
+        with self.inside(body), suppress(PathEnds):
+            yield symbols
+
+    def checkpoint(self) -> Checkpoint:
+        oracle = self.oracle
+        marks = oracle.mark(), oracle.guard_mark(), len(self.jumps)
+        return Checkpoint(
+            oracle.tick(), self.block, len(self.block), self.state, self.views, *marks
+        )
+
+    def rollback(self, to: Checkpoint) -> None:
+        self.block, self.state, self.views = to.block, to.state, to.views
+        del self.block[to.length :], self.jumps[to.jumps :]
+        self.oracle.forget(to.facts)
+        self.oracle.forget_guards(to.guards)
+
+    def has_changed(self, since: Checkpoint) -> bool:
+        """Whether any variable or list that is older than `since` has."""
+        lists = (key for key in self.state if isinstance(key, Mutable) and key.born < since.time)
+        return any(self.state.get(x) is not since.state.get(x) for x in (*since.state, *lists))
+
+    def finish(self, drafts: "Drafts | None" = None) -> Block:
+        return self._finish(self.block if drafts is None else drafts, set())
+
+    def _finish(self, drafts: Drafts, used: set[str]) -> Block:
+        backwards: list[Node] = []
+        for draft in reversed(drafts):
+            if isinstance(draft, list):
+                backwards += reversed(self._finish(draft, used))
+                continue
+            if isinstance(draft, Tabulation):
+                nodes = self._fill(draft) if draft.buffer.container.name in used else ()
+            elif isinstance(draft, Nested):
+                nodes = (with_blocks(draft.node, [self._finish(x, used) for x in draft.blocks]),)
+            else:
+                nodes = (draft,)
+            for node in reversed(nodes):
+                used |= effects(node).reads | effects(node).writes
+                backwards.append(node)
+        return tuple(reversed(backwards))
+
+    def _fill(self, draft: Tabulation) -> Block:
+        container, formula, source = draft.buffer.container, draft.buffer.formula, draft.source
+        assert formula is not None
+        indices = self.names.indices(len(container.shape))
+        value = substitute(formula, {position(k): i for k, i in enumerate(indices)})
+        store = Tasklet(container.at(*indices), value, source=source)
+        loops = nest(indices, container.shape, [store], source, container.order)
+        return Alloc(container, source=source), *loops
+
+    # Scalars
+
+    def assign(self, key: Hashable, value: Value) -> None:
+        self.state = {**self.state, key: value}
+
+    def let(self, value: Expr, name: str | None = None) -> Expr:
+        """`value` as of now, as a symbol or a constant."""
+        if isinstance(value, Const | Symbol):
+            return value
+
+        def bind() -> Expr:
+            symbol = self.names.symbol(name or self.hint, value.type)
+            self.emit(Let(symbol, value))
+            self.oracle.define(symbol, value)
+            return symbol
+
+        return bind() if value.loads else self.shared(value, bind)
+
+    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gave for `key` before, if that is still in scope."""
+        if key not in self._shared:
+            self._shared[key] = make()
+            self.oracle.on_forget(lambda: self._shared.pop(key))
+        result: T = self._shared[key]
+        return result
+
+    def recall(self, key: Hashable) -> Any:
+        return self._shared.get(key)
+
+    def version(self, buffer: Buffer) -> tuple[int, int]:
+        """Stays the same for as long as the buffer's contents certainly do."""
+        return buffer.last_written, self.loop_started
+
+    def bounded(self, value: Expr, low: Expr, high: Expr | None, name: str) -> Expr:
+        """An index that is known to lie within these bounds, as a symbol."""
+        is_new = value not in self._shared
+        symbol = self.let(value, name)
+        if isinstance(symbol, Symbol) and symbol is not value and is_new:
+            self.oracle.declare(symbol, low, high)
+        return symbol
+
+    def load(self, element: Expr) -> Value:
+        """A NumPy scalar with the present value of `element`."""
+        return number(self.let(element))
+
+    def pick(self, condition: Expr, yes: Expr, no: Expr) -> Expr:
+        known = self.oracle.settle(condition)
+        return where(condition, yes, no) if known is None else yes if known else no
+
+    def at_least(self, x: Expr, low: Expr) -> Expr:
+        if self.oracle.holds(at_most(low, x)):
+            return x
+        return low if self.oracle.holds(at_most(x, low)) else maximum(x, low)
+
+    def at_most(self, x: Expr, high: Expr) -> Expr:
+        if self.oracle.holds(at_most(x, high)):
+            return x
+        return high if self.oracle.holds(at_most(high, x)) else minimum(x, high)
+
+    def are_equal(self, x: Expr, y: Expr) -> bool:
+        return x is y or self.oracle.holds(equal(x, y))
+
+    def constant(self, x: Expr, what: str) -> Any:
+        """The value of an integer that `what` needs while compiling."""
+        if (value := self.oracle.constant(x)) is None:
+            raise NeedsConstant(what, x)
+        return value
+
+    def fork(self, condition: Expr) -> bool:
+        """The outcome of `condition`. If it is open, the operation in hand is compiled for both."""
+        if (known := self.oracle.settle(condition)) is None:
+            raise Split(condition)
+        return known
+
+    def definite(self, value: Value) -> Value:
+        """`value` if it is no choice; otherwise the operation in hand is compiled per option."""
+        if not isinstance(value, Choice):
+            return value
+        for k, option in enumerate(value.options[:-1]):
+            if (known := self.oracle.decide(equal(value.tag, k))) is None:
+                self._splits += any(isinstance(x, Array) for x in value.options)
+                if self._splits > MAX_SPLITS:
+                    raise Unsupported(
+                        "too many operations depend on which rank or dtype an array has",
+                        "Keep each variable to one rank and dtype.",
+                    )
+                raise Split(equal(value.tag, k))
+            if known:
+                return option
+        return value.options[-1]
+
+    # Errors
+
+    def check(
+        self, condition: Expr, error: type | str | int, message: str | None, *values: Expr
+    ) -> None:
+        """Raises `error(message.format(*values))` at run time unless `condition` holds."""
+        known = self.oracle.passes(condition)
+        if known is not True:
+            reference = qualified_name(error) if isinstance(error, type) else error
+            self.emit(Check(condition if known is None else FALSE, reference, message, values))
+            self.oracle.assume(condition)
+        if known is False:
+            raise PathEnds
+
+    def fail(self, error: Exception) -> NoReturn:
+        """Raises at run time an error that NumPy or Python gave while compiling."""
+        public = (kind for kind in type(error).__mro__ if not kind.__name__.startswith("_"))
+        kind = next(kind for kind in public if kind.__name__ != "UFuncTypeError")
+        self.check(FALSE, kind, str(error).replace("{", "{{").replace("}", "}}"))
+        raise PathEnds
+
+    # Arrays
+
+    def container(
+        self, shape: Sequence[Expr], type: Type, order: Iterable[int] | None = None
+    ) -> Container:
+        if len(shape) > MAX_RANK:
+            raise Unsupported(f"arrays may have at most {MAX_RANK} dimensions", "Merge some.")
+        order = range(len(shape)) if order is None else order
+        return Container(self.names.fresh(self.hint), type, tuple(shape), tuple(order))
+
+    def allocate(
+        self, shape: Sequence[Expr], type: Type, order: Iterable[int] | None = None
+    ) -> Array:
+        container = self.container(shape, type, order)
+        self.emit(Alloc(container))
+        return Array(Buffer(container, self.oracle.tick()), container.whole)
+
+    def tabulate(
+        self,
+        shape: Sequence[Expr],
+        element: Callable[..., Expr],
+        order: Iterable[int] | None = None,
+    ) -> Array:
+        """A new array that holds `element(*position)`. `element` may only build an expression."""
+        formula = element(*map(position, range(len(shape))))
+        container = self.container(shape, formula.type, order)
+        buffer = Buffer(container, self.oracle.tick(), formula=formula, epoch=self.epoch)
+        self.block.append(Tabulation(buffer, self.source))
+        return Array(buffer, container.whole)
+
+    def read(self, array: Array, *indices: Expr) -> Expr:
+        """The element at `indices`, which must be in range, as of now."""
+        element, buffer = array.window.at(*indices), array.buffer
+        if buffer.formula is None or buffer.epoch != self.epoch:
+            return element
+        reread = any(array.repeats(d) and array.shape[d] is not ONE for d in range(array.ndim))
+        if (buffer.is_named or reread) and not isinstance(buffer.formula, Const | Symbol):
+            return element
+        moved = {position(k): i for k, i in enumerate(element.operands) if i is not position(k)}
+        return substitute(buffer.formula, moved) if moved else buffer.formula
+
+    def will_write(self, array: Array) -> None:
+        """Must come before any node that writes to `array`, and after `read`s for that node."""
+        if not array.is_writable:
+            raise Raises(ValueError("assignment destination is read-only"))
+        if any(buffer.is_frozen for buffer in self.sharers(array.buffer)):
+            raise Unsupported(
+                "this writes to an array that is held by a list that grows in a loop, or viewed in "
+                "another byte order",
+                "Append or view a copy of the array, or collect results in one preallocated array.",
+            )
+        self.may_have_written([array.buffer])
+
+    def may_have_written(self, buffers: Iterable[Buffer]) -> None:
+        self.epoch += 1
+        for buffer in (sharer for x in buffers for sharer in self.sharers(x)):
+            buffer.last_written = self.epoch
+            self.written.append(buffer)
+
+    def store(
+        self, array: Array, element: Callable[..., Expr], wcr: Resolution | None = None
+    ) -> None:
+        """Sets each element to `element(*position)`, all of which are computed first."""
+        here = tuple(map(position, range(array.ndim)))
+        value, target = element(*here), array.window.at(*here)
+        shared = {buffer.container.name for buffer in self.sharers(array.buffer)}
+        order = memory_order(array)
+        if array.ndim and any(x.container in shared and x is not target for x in value.loads):
+            value = self.tabulate(array.shape, lambda *_: value, order).window.at(*here)
+        self.will_write(array)
+        with self.each(array.shape, order) as indices:
+            value = substitute(value, dict(zip(here, indices, strict=True)))
+            self.emit(Tasklet(array.window.at(*indices), value, wcr))
+
+    def sharers(self, buffer: Buffer) -> set[Buffer]:
+        """The buffers whose memory `buffer` may share, itself included."""
+        newer = (view for view in self.views + self.overlapping if buffer in view.aliases)
+        return {buffer, *buffer.aliases, *newer}
+
+    def declare_view(self, container: Container, first: Load, aliases: Iterable[Buffer]) -> Buffer:
+        shared = frozenset(aliases)
+        names = frozenset({first.container, *(buffer.container.name for buffer in shared)})
+        buffer = Buffer(replace(container, aliases=names), self.oracle.tick(), shared)
+        self.emit(View(buffer.container, first))
+        self.views += (buffer,)
+        return buffer
+
+    def reinterpret(self, array: Array, container: Container) -> Array:
+        """`container` as a view of the memory that starts at the first element of `array`."""
+        buffer = self.declare_view(container, array.window.first, self.sharers(array.buffer))
+        buffer.is_swapped = array.buffer.is_swapped
+        return Array(buffer, container.whole, array.is_writable)

@@ -1,0 +1,64 @@
+"""Computes once, into a transient, a term that neighbouring iterations would each compute.
+
+map i in 0:n:                            map i in 0:n + 1: t[i] = f(a[i], a[i + 1])
+  b[i] = f(a[i + 1], a[i + 2])     ->    map i in 0:n: b[i] = t[i + 1] - t[i]
+       - f(a[i], a[i + 1])
+
+The inner derivative of a nested one is such a term. `StencilBlocking` then keeps `t` in cache.
+"""
+
+from dataclasses import replace
+
+from headrace.analysis.operations import arithmetic_cost
+from headrace.analysis.shifts import Form, Shifts
+from headrace.expr import Apply, Expr, subexpressions
+from headrace.ir import Axis, Let, Map, Memlet, effects, memlets, renest, unnest
+from headrace.transforms.arithmetic.tables import tabulated, values_of, with_values
+from headrace.transforms.core.base import Cursor, Refusal, Transformation
+
+
+class ShiftedReuse(Transformation):
+    candidates = Map
+    _suits_streams = False
+
+    def apply(self, cursor: Cursor) -> None:
+        nest, context = cursor.node, cursor.context
+        loops, body = unnest(nest)
+        symbols = [loop.symbol for loop in loops]
+        if (
+            cursor.ancestors
+            and cursor.ancestors[-1].blocks == ((nest,),)
+            and isinstance(cursor.ancestors[-1], Map)
+        ):
+            return None  # It is part of a larger nest.
+        if any(not (x.start.symbols | x.stop.symbols).isdisjoint(symbols) for x in loops):
+            raise Refusal("its ranges are not rectangular")
+        if effects(nest).calls_back:
+            raise Refusal("it calls code that may change any array")
+        local = [node.symbol for node in body if isinstance(node, Let)]
+        groups: dict[int, dict[Expr, Form]] = {}
+        for x, form in Shifts().forms(subexpressions(*values_of(body)), symbols, local).items():
+            if isinstance(x, Apply) and x.loads and None not in form.anchor and not x.may_overflow:
+                groups.setdefault(form.number, {})[x] = form
+        costs = (
+            (arithmetic_cost([next(iter(x))], set(symbols)), x)
+            for x in groups.values()
+            if len(x) > 1
+        )
+        savings = [((len(uses) - 1) * cost, uses) for cost, uses in costs if cost > 1]
+        writes = [memlet for memlet in memlets(nest) if memlet.is_write]
+        axes = tuple(Axis(loop.symbol, loop.start, loop.stop) for loop in loops)
+        for saving, uses in sorted(savings, key=lambda pair: -pair[0]):
+            if saving < context.thresholds.least_reuse_saving:
+                context.advise_against("too little is computed twice")
+            reads = [replace(Memlet.of(load, False), axes=axes) for x in uses for load in x.loads]
+            is_outside = all(read.container in effects(nest).reads for read in reads)
+            if not is_outside or any(context.dependences.between(writes, reads)):
+                continue
+            (term, form), anchors = next(iter(uses.items())), [x.anchor for x in uses.values()]
+            if table := tabulated(loops, term, form.anchor, anchors, context):
+                loads = {x: table.at(symbols, use.anchor) for x, use in uses.items()}
+                return cursor.replace(
+                    [*table.nodes, *renest(loops, with_values(body, loads))], revisit=True
+                )
+        raise Refusal("no term recurs at an offset, and can be computed ahead")

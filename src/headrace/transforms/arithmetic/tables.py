@@ -1,0 +1,101 @@
+"""Computes an expression into a transient, over the box that its shifted uses in a nest cover."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from headrace.analysis.shifts import Anchor, offsets
+from headrace.expr import (
+    Expr,
+    Load,
+    Symbol,
+    all_of,
+    at_most,
+    index,
+    less,
+    maximum,
+    replacing,
+    substitute,
+    value_of,
+)
+from headrace.ir import Alloc, Block, Container, For, Let, Map, Node, Tasklet, renest
+from headrace.transforms.core.base import Context
+
+_VECTOR_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Table:
+    nodes: Block  # They declare and fill it.
+    container: Container
+    anchor: Anchor  # That of the expression which was tabulated.
+    origins: tuple[Expr, ...]  # For each loop, the position that index 0 stands for.
+
+    def at(self, symbols: Sequence[Symbol], anchor: Anchor) -> Load:
+        moves = zip(symbols, offsets(anchor, self.anchor), self.origins, anchor, strict=True)
+        return self.container.at(
+            *(i + k - origin for i, k, origin, used in moves if used is not None)
+        )
+
+
+def tabulated(
+    loops: Sequence[For], value: Expr, anchor: Anchor, uses: Sequence[Anchor], context: Context
+) -> Table | None:
+    """None if some point of the box may be outside an array. `value` is the use at `anchor`."""
+    moves = [offsets(use, anchor) for use in uses]
+    lanes = max(_VECTOR_BYTES // value.type.size, 1)
+    used = [k for k, place in enumerate(anchor) if place is not None]
+    maps: dict[int, Map] = {}
+    origins, shape = [loop.start for loop in loops], []
+    for k in used:
+        low, high = min(x[k] for x in moves), max(x[k] for x in moves)
+        symbol = context.names.symbol(loops[k].symbol.name)
+        maps[k] = Map(
+            symbol, loops[k].start + low, loops[k].stop + high, (), source=loops[k].source
+        )
+        # Rows are whole vectors long, and the nest's own first element starts one.
+        origins[k] += low // lanes * lanes if k == used[-1] else low
+        shape.append(maximum(maps[k].stop - origins[k], 0))
+    formula = substitute(value, {loops[k].symbol: loop.symbol for k, loop in maps.items()})
+    if not stays_inside(formula, list(maps.values()), context):
+        return None
+    row = maps[used[-1]]
+    if (length := value_of(row.extent)) is not None and length > lanes:
+        whole = replace(row, stop=row.stop + -length % lanes)  # It then needs no scalar remainder.
+        if stays_inside(formula, [*list(maps.values())[:-1], whole], context):
+            maps[used[-1]] = row = whole
+        shape[-1] = index(-(-value_of(row.stop - origins[used[-1]]) // lanes) * lanes)
+    table = Container(
+        context.names.fresh("table"), value.type, tuple(shape), tuple(range(len(used)))
+    )
+    context.containers[table.name] = table
+    target = table.at(*(loop.symbol - origins[k] for k, loop in maps.items()))
+    fill = renest(list(maps.values()), [Tasklet(target, formula, source=row.source)])
+    return Table((Alloc(table, source=row.source), *fill), table, anchor, tuple(origins))
+
+
+def stays_inside(formula: Expr, loops: Sequence[For], context: Context) -> bool:
+    for loop in loops:
+        context.facts.enter(loop)
+    positions = {
+        pair
+        for load in formula.loads
+        for pair in zip(load.operands, context.containers[load.container].shape, strict=True)
+    }
+    return all(context.facts.proves(all_of([at_most(0, i), less(i, n)])) for i, n in positions)
+
+
+def values_of(body: Block) -> list[Expr]:
+    """What the statements of a nest compute, whatever their conditions are."""
+    return [node.value for node in body if isinstance(node, Tasklet | Let)]
+
+
+def with_values(body: Block, new: Mapping[Expr, Expr]) -> Block:
+    """`body` with the outermost of these subexpressions replaced in its `values_of`."""
+    rewrite = replacing(new)
+
+    def visit(node: Node) -> Node:
+        if isinstance(node, Tasklet | Let) and rewrite(node.value) is not node.value:
+            return replace(node, value=rewrite(node.value))
+        return node
+
+    return tuple(map(visit, body))

@@ -1,0 +1,1 @@
+"""Rewrites that let loops with checks run in parallel, and still raise as Python does."""

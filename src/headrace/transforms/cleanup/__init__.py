@@ -1,0 +1,1 @@
+"""Rewrites that remove what is idle, and write out what is nested."""

@@ -1,0 +1,136 @@
+"""Forwards stored values to the reads that follow, and drops stores that change nothing.
+
+t[] = a[i] * 2                let v = a[i] * 2
+b[i] = t[] + 1       ->       t[] = v
+b[i] = b[i] * t[]             b[i] = (v + 1) * v
+"""
+
+from dataclasses import replace
+
+from headrace.expr import Const, Expr, Load, Symbol, bottom_up, substitution, value_of
+from headrace.ir import (
+    Block,
+    Branch,
+    Check,
+    For,
+    Graph,
+    Let,
+    Node,
+    Tasklet,
+    While,
+    effects,
+    map_expressions,
+    with_blocks,
+)
+from headrace.transforms.core.base import Context, Settings
+
+Known = dict[str, dict[Load, Expr]]  # By container: the symbol or constant that an element holds.
+_MAX_KNOWN_PER_CONTAINER = 64
+
+
+def forward_values(graph: Graph, settings: Settings) -> Graph:
+    return replace(graph, body=_Forwarder(Context(graph, settings)).block(graph.body, {}))
+
+
+class _Forwarder:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.copies: dict[Symbol, Expr] = {}
+        self.uncopied = substitution(self.copies)
+
+    def block(self, block: Block, known: Known) -> Block:
+        last_read = {name: k for k, node in enumerate(block) for name in effects(node).reads}
+        result: list[Node | None] = []
+        unread: dict[str, dict[Load, int]] = {}  # Stores that nothing has read, by position.
+        for position, node in enumerate(block):
+            node = self.rewritten(node, known)
+            if isinstance(node, Let) and isinstance(node.value, Const | Symbol):
+                self.copies[node.symbol] = node.value
+                continue
+            if isinstance(node, Let) and isinstance(node.value, Load) and _is_fixed(node.value):
+                _learn(known, node.value, node.symbol)
+            for name in self.context.dependences.with_aliases(effects(node).reads):
+                unread.pop(name, None)
+            if effects(node).exits:
+                unread.clear()
+            elif not effects(node).is_pure:  # An exception, or Python, may show them.
+                unread = {x: y for x, y in unread.items() if x not in self.context.visible}
+            if not isinstance(node, Tasklet) or node.wcr or not _is_fixed(node.target):
+                self.forget(known, node)
+                for name in effects(node).writes:
+                    unread.pop(name, None)
+                result.append(node)
+                continue
+            target, value = node.target, node.value
+            if value is target or known.get(target.container, {}).get(target) is value:
+                continue
+            if last_read.get(target.container, 0) > position and not isinstance(
+                value, Const | Symbol
+            ):
+                symbol = self.context.names.symbol(target.container, value.type)
+                result.append(Let(symbol, value, source=node.source))
+                node = replace(node, value=symbol)
+            self.store(known, node)
+            stores = unread.setdefault(target.container, {})
+            if target in stores:
+                result[stores[target]] = None
+            stores[target] = len(result)
+            result.append(node)
+        return tuple(node for node in result if node is not None)
+
+    def rewritten(self, node: Node, known: Known) -> Node:
+        if not self.copies.keys().isdisjoint(effects(node).symbols):
+            node = map_expressions(node, self.uncopied)
+        if isinstance(node, Tasklet | Let | Branch | Check) and any(
+            x in known for x in effects(node).reads
+        ):
+
+            def held(x: Expr) -> Expr:
+                return known.get(x.container, {}).get(x, x) if isinstance(x, Load) else x
+
+            read = bottom_up(held, lambda x: x.loads)
+            if isinstance(node, Tasklet):
+                target = Load(
+                    node.target.container, map(read, node.target.operands), node.target.type
+                )
+                node = replace(node, target=target, value=read(node.value))
+            else:
+                node = map_expressions(node, read)
+        if not node.BLOCKS:
+            return node
+        if isinstance(node, For | While):
+            self.forget(known, node)
+        relevant = effects(node).reads | effects(node).writes
+        return with_blocks(
+            node,
+            (
+                self.block(x, {name: dict(known[name]) for name in relevant if name in known})
+                for x in node.blocks
+            ),
+        )
+
+    def forget(self, known: Known, node: Node) -> None:
+        for name in self.context.dependences.with_aliases(effects(node).writes):
+            known.pop(name, None)
+
+    def store(self, known: Known, node: Tasklet) -> None:
+        target, before = node.target, known.get(node.target.container, {})
+        self.forget(known, node)
+        known[target.container] = {x: value for x, value in before.items() if _differ(x, target)}
+        if isinstance(node.value, Const | Symbol):
+            _learn(known, target, node.value)
+
+
+def _learn(known: Known, element: Load, value: Expr) -> None:
+    elements = known.setdefault(element.container, {})
+    elements[element] = value
+    if len(elements) > _MAX_KNOWN_PER_CONTAINER:
+        del elements[next(iter(elements))]
+
+
+def _is_fixed(element: Load) -> bool:
+    return len(element.loads) == 1
+
+
+def _differ(x: Load, y: Load) -> bool:
+    return any(value_of(i - j) for i, j in zip(x.operands, y.operands, strict=True))

@@ -1,0 +1,1 @@
+"""What a transformation is, and how one is found, applied and recorded."""

@@ -1,0 +1,1 @@
+"""Rewrites that send work to GPUs, FPGAs and MPI ranks."""

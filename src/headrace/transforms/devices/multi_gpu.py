@@ -1,0 +1,121 @@
+"""Divides the outermost range of a top-level map among several GPUs.
+
+map i in 0:n: b[i] = a[i] * 2     ->     map i in 0:n (on 2 devices): b[i] = a[i] * 2
+
+The map stays whole. `targets/cuda/splitting.py` gives each device its part.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+from headrace.analysis.conflicts import conflicted
+from headrace.analysis.footprints import constant_bound, index_range
+from headrace.expr import Op, linear_in
+from headrace.ir import (
+    Call,
+    Container,
+    For,
+    Map,
+    Memlet,
+    Native,
+    Node,
+    Push,
+    Schedule,
+    While,
+    block_memlets,
+    effects,
+    walk,
+)
+from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
+
+
+@dataclass(frozen=True)
+class MultiGPU(Transformation):
+    devices: int | None = None
+
+    candidates = Map
+
+    def _check_options(self) -> None:
+        count, most = self.devices, Map.MOST_DEVICES
+        if count is not None and (type(count) is not int or not 2 <= count <= most):
+            raise ValueError(f"devices must be None, or an int from 2 to {most}, not {count!r}")
+
+    def apply(self, cursor: Cursor) -> None:
+        loop, context = cursor.node, cursor.context
+        assert isinstance(loop, Map)
+        if not (context.graph.offload or context.settings.machine.is_gpu):
+            raise Refusal("the graph is for the CPU; apply GPUOffload first")
+        if loop.devices == (self.devices or 0):
+            raise Refusal("it is divided so already")
+        if reason := next(obstacles(loop, cursor.ancestors, context), None):
+            raise Refusal(reason)
+        cursor.replace([replace(loop, devices=self.devices or 0)])
+
+
+def obstacles(loop: Map, ancestors: Sequence[Node], context: Context) -> Iterator[str]:
+    seen, aliases = effects(loop), context.dependences.with_aliases
+    if any(isinstance(x, Map) for x in ancestors):
+        yield "it is inside another map"
+    if loop.schedule is Schedule.ONE_THREAD:
+        yield "its schedule is sequential"
+    if loop.start.loads or loop.stop.loads:
+        yield "its range is read from an array"
+    for node in walk(loop.body):
+        if isinstance(node, Call | Native | Push):
+            yield f"{node.title} cannot run in a kernel"
+    if any(map(seen.touches, aliases(frozenset(x.name for x in context.graph.persistent)))):
+        yield "it uses a persistent array, which stays on the host"
+    accesses, meeting = list(block_memlets(loop.body)), conflicted(loop, context.dependences)
+    for name in sorted(seen.writes):
+        own, container = [x for x in accesses if x.container == name], context.containers[name]
+        if others := aliases(frozenset([name])) & (seen.reads | seen.writes) - {name}:
+            yield f"{name} may share memory with {min(others)}"
+        if name not in meeting:
+            if not _stays_in_own_rows([x for x in own if x.is_write], loop, container, context):
+                yield f"the parts of {name} that the devices would write are not separate rows"
+        elif len({x.wcr for x in own}) > 1:
+            yield f"iterations meet in {name}, and use it in more than one way"
+        elif not has_partials(own[0].wcr, container):
+            if not getattr(own[0].wcr, "symbols", seen.symbols) <= seen.symbols:
+                yield f"the conflict resolution of {name} differs between iterations"
+            for inner in walk(loop.body):
+                if _is_irregular(inner, loop) and name in effects(inner).writes:
+                    yield f"the number of updates of {name} is not known before the map starts"
+
+
+def has_partials(wcr: object, container: Container) -> bool:
+    """Whether its updates can start from an identity, which a complex product of inf lacks."""
+    return isinstance(wcr, Op) and (container.type.kind != "c" or wcr.name == "add")
+
+
+def _is_irregular(node: Node, outer: Map) -> bool:
+    ends = (node.start, node.stop) if isinstance(node, For) else ()
+    is_varying = any(x.loads or not x.symbols <= effects(outer).symbols for x in ends)
+    return is_varying or isinstance(node, While)
+
+
+def _stays_in_own_rows(
+    writes: Sequence[Memlet], loop: Map, container: Container, context: Context
+) -> bool:
+    """Whether the slowest index that varies at all moves on with each iteration."""
+    for d in container.order:
+        indices = [x.indices[d] if x.indices else None for x in writes]
+        ranges = [
+            (None, None) if index is None else index_range(index, x.axes)
+            for index, x in zip(indices, writes, strict=True)
+        ]
+        known = [(low, high) for low, high in ranges if low is not None and high is not None]
+        if len(known) < len(ranges):
+            return False
+        ends = {end for pair in known for end in pair}
+        if len(ends) == 1 and loop.symbol not in known[0][0].symbols:
+            continue
+        if (line := linear_in(known[0][0], loop.symbol)) is None:
+            return False
+        widths = [high - low for (low, _), (_, high) in product(known, known)]
+        return any(
+            all(constant_bound(x - step, context.facts) < 0 for x in widths)
+            for step in (line[0], -line[0])
+        )
+    return False

@@ -1,0 +1,1 @@
+"""Policies that split, join and reorder loops."""

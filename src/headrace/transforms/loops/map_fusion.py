@@ -1,0 +1,215 @@
+"""Joins a map to an earlier one of the same extent with which it shares data.
+
+    map i in 0:n: t[i] = f(a[i])            map i in 0:n:
+    map j in 0:n: b[j] = g(t[j])     ->       t[i] = f(a[i])
+                                              b[i] = g(t[i])
+
+Nodes between the two move before or after the result, as their dependences require.
+
+The optimizer goes a level at a time. A user's request also joins the inner levels, shrinks `t`, and
+takes a map that shares no data if there is no other.
+"""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from headrace.expr import Apply, Symbol, equal, subexpressions
+from headrace.expr.ops import LIBRARY_CALL
+from headrace.ir import (
+    Alloc,
+    Block,
+    For,
+    Let,
+    Map,
+    Node,
+    Tasklet,
+    View,
+    block_memlets,
+    computed,
+    effects,
+    replace_symbols,
+    walk,
+    with_blocks,
+)
+from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
+from headrace.transforms.core.options import require_name
+from headrace.transforms.storage.contraction import Contraction
+
+_SEARCH_DISTANCE = 96
+
+
+@dataclass(frozen=True)
+class MapFusion(Transformation):
+    """`into` names the earlier map, which is otherwise the nearest that suits."""
+
+    into: str | None = None
+
+    candidates = Map
+    _suits_streams = False
+
+    def _check_options(self) -> None:
+        require_name("into", self.into, "a map")
+
+    def apply(self, cursor: Cursor) -> None:
+        second, context = cursor.node, cursor.context
+        assert isinstance(second, Map)
+        if self.into is not None:
+            fuse_nests(cursor, lambda first: first.symbol.name == self.into)
+        elif not context.is_requested:
+            _fuse(cursor, lambda first: _share_data(first, second, context))
+        elif not fuse_nests(cursor, lambda first: _share_data(first, second, context)):
+            fuse_nests(cursor, lambda _: True)
+
+
+def fuse_nests(cursor: Cursor, is_partner: Callable[[Map], bool]) -> bool:
+    """Fuses all levels that match, and shrinks what passes between them. False if no partner."""
+    read = effects(cursor.node).reads
+    if (first := _fuse(cursor, is_partner)) is None:
+        return False
+    cursor.nodes[:] = _contracted(cursor.block, effects(first).writes & read, cursor.context)
+    return True
+
+
+def _fuse(cursor: Cursor, is_partner: Callable[[Map], bool]) -> Map | None:
+    """Joins the map at `cursor` to the nearest partner that it can, and gives that partner."""
+    second, context = cursor.node, cursor.context
+    assert isinstance(second, Map)
+    own, needed = _Needs(context), _Needs(context)
+    own.add(second)
+    before: list[Node] = []
+    after: list[Node] = []
+    refusal = None
+    for position in reversed(range(max(cursor.index - _SEARCH_DISTANCE, 0), cursor.index)):
+        first = cursor.nodes[position]
+        is_blocked = needed.must_follow(first)
+        if isinstance(first, Map) and not is_blocked and is_partner(first):
+            try:
+                fused = _fused(first, second, context)
+            except Refusal as reason:
+                # Users are not told of the pieces that one statement has been cut into.
+                if context.is_requested or first.source != second.source:
+                    refusal = refusal or reason
+            else:
+                cursor.replace([*before[::-1], fused, *after[::-1]], position, revisit=True)
+                return first
+        if effects(first).exits or effects(first).calls_back:
+            break
+        if is_blocked or own.must_follow(first):
+            needed.add(first)
+            before.append(first)
+        else:
+            after.append(first)
+    if refusal is not None:
+        raise refusal
+    for first in reversed(cursor.nodes[: cursor.index] if context.is_requested else ()):
+        if isinstance(first, Map) and is_partner(first):
+            raise Refusal(f"what lies between it and the map {first.symbol} cannot move aside")
+    return None
+
+
+def _with_inner_levels(first: Map, second: Block, context: Context) -> Block:
+    """The body of `first` and then `second`, whose maps join those of `first` where they can."""
+    partners = {node.symbol for node in first.body if isinstance(node, Map)}
+    inner = Cursor(context, first.body, ())
+    context.facts.enter(first)
+    for node in second:
+        inner.index = len(inner.nodes)
+        inner.nodes.append(node)
+        if isinstance(node, Map):
+            with contextlib.suppress(Refusal):
+                _fuse(inner, lambda other: other.symbol in partners)
+    return inner.block
+
+
+def _contracted(block: Block, names: frozenset[str], context: Context) -> Block:
+    cursor = Cursor(context, block, ())
+    for node in block:
+        if isinstance(node, Alloc) and node.container.name in names:
+            cursor.index = cursor.nodes.index(node)
+            with contextlib.suppress(Refusal):
+                Contraction().apply(cursor)
+    return tuple(
+        with_blocks(node, (_contracted(inner, names, context) for inner in node.blocks))
+        for node in cursor.block
+    )
+
+
+class _Needs:
+    """What a set of nodes needs of those before them."""
+
+    def __init__(self, context: Context) -> None:
+        self.context, self.dependences = context, context.dependences
+        self.touched: set[str] = set()
+        self.written: set[str] = set()
+        self.symbols: set[Symbol] = set()
+        self.is_empty, self.raises = True, False
+
+    def add(self, node: Node) -> None:
+        seen = effects(node)
+        self.touched |= self.dependences.with_aliases(seen.reads | seen.writes)
+        self.written |= self.dependences.with_aliases(seen.writes)
+        self.symbols |= seen.symbols
+        self.is_empty, self.raises = False, self.raises or bool(seen.errors)
+
+    def must_follow(self, node: Node) -> bool:
+        seen = effects(node)
+        if seen.errors and (self.raises or not (self.is_empty or isinstance(node, Map))):
+            return (
+                True  # What follows a check may rely on it; what a map's checks find stays in it.
+            )
+        if seen.errors and not self.written.isdisjoint(self.context.visible):
+            return True
+        if self.raises and self.context.exposes(node):
+            return True
+        if isinstance(node, Let) and node.symbol in self.symbols:
+            return True
+        if isinstance(node, Alloc | View) and node.container.name in self.touched:
+            return True
+        return not (self.touched.isdisjoint(seen.writes) and self.written.isdisjoint(seen.reads))
+
+
+def _share_data(first: Map, second: Map, context: Context) -> bool:
+    one, other = effects(first), effects(second)
+    shared = (one.reads | one.writes) & (other.reads | other.writes)
+    return any(context.containers[name].shape for name in shared if name in context.containers)
+
+
+def _fused(first: Map, second: Map, context: Context) -> Map:
+    if first.extent is not second.extent and not (
+        context.is_requested and context.facts.proves(equal(first.extent, second.extent))
+    ):
+        raise Refusal(f"the extents {first.extent} and {second.extent} differ")
+    if first.schedule is not second.schedule:
+        raise Refusal("their schedules differ")
+    if effects(first).calls_back and effects(second).calls_back:
+        raise Refusal("both run native code with hidden state, which must keep its order")
+    if effects(first).size + effects(second).size > context.thresholds.largest_fused_map:
+        context.advise_against("the map would be too large")
+    errors = effects(first).errors, effects(second).errors
+    if all(errors) and len(errors[0] | errors[1]) > 1:
+        raise Refusal("another exception could be raised first")
+    if (errors[0] and context.exposes(second)) or (errors[1] and context.exposes(first)):
+        context.advise_against("an exception in one would leave the other's writes half done")
+    if _loses_vectors(first, second, context) or _loses_vectors(second, first, context):
+        context.advise_against("only one of the two can run in vectors")
+    body = replace_symbols(second.body, {second.symbol: first.symbol - first.start + second.start})
+    accesses = block_memlets(first.body), block_memlets(body)
+    for dependence in context.dependences.between(*accesses, first):
+        if dependence.distance != (0, 0) and not dependence.is_reduction:
+            raise Refusal(f"there is a {dependence}")
+    if context.is_requested:
+        return replace(first, body=_with_inner_levels(first, body, context))
+    return replace(first, body=first.body + body)
+
+
+def _loses_vectors(costly: Map, other: Map, context: Context) -> bool:
+    def is_plain(loop: Map) -> bool:
+        return all(isinstance(node, Tasklet | Let | Alloc) for node in loop.body)
+
+    if not is_plain(costly) or is_plain(other) or any(isinstance(x, For) for x in walk(other.body)):
+        return False
+    parts = subexpressions(*(x for node in costly.body for x in computed(node)))
+    cost = sum(x.op.cost for x in parts if isinstance(x, Apply) and x.operands[0].type.is_inexact)
+    passed = effects(costly).writes & effects(other).reads
+    return cost - context.thresholds.cost_of_storing * max(len(passed) - 2, 0) >= LIBRARY_CALL

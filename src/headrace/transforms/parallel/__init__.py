@@ -1,0 +1,1 @@
+"""Policies that give loops threads and vectors."""

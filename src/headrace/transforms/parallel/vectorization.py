@@ -1,0 +1,34 @@
+"""Asks that an innermost map run in vectors of `width` lanes.
+
+map i: b[i] = a[i] * 2     ->     map i (width 4): b[i] = a[i] * 2
+
+The map stays whole, so threads still divide it, and the target deals with the last few iterations.
+"""
+
+from dataclasses import dataclass, replace
+
+from headrace.analysis.conflicts import obstacle_to_vectors
+from headrace.ir import Map
+from headrace.transforms.core.base import Cursor, Refusal, Transformation
+
+_WIDTHS = (2, 4, 8, 16, 32, 64)
+
+
+@dataclass(frozen=True)
+class Vectorization(Transformation):
+    width: int = 4
+
+    candidates = Map
+
+    def _check_options(self) -> None:
+        if type(self.width) is not int or self.width not in _WIDTHS:
+            raise ValueError(f"width must be a power of two from 2 to 64, not {self.width!r}")
+
+    def apply(self, cursor: Cursor) -> None:
+        loop = cursor.node
+        assert isinstance(loop, Map)
+        if loop.width == self.width:
+            raise Refusal("it has that width already")
+        if reason := obstacle_to_vectors(loop, cursor.context.dependences):
+            raise Refusal(reason)
+        cursor.replace([replace(loop, width=self.width)])

@@ -1,0 +1,1 @@
+"""The algebra of matrix products."""

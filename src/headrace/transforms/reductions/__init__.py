@@ -1,0 +1,1 @@
+"""Rewrites of sums, extremes and other writes with conflict resolution."""

@@ -1,0 +1,23 @@
+"""Turns an update of an element into a write with conflict resolution.
+
+s[k] = s[k] + a[i]     ->     s[k] <add>= a[i]
+"""
+
+from headrace.ir import For, Tasklet
+from headrace.transforms.core.base import Cursor, Refusal, Transformation
+from headrace.transforms.loops.loop_to_map import as_update
+
+
+class AugAssignToWCR(Transformation):
+    candidates = Tasklet
+
+    def apply(self, cursor: Cursor) -> None:
+        node = cursor.node
+        assert isinstance(node, Tasklet)
+        if node.wcr or all(x.container != node.target.container for x in node.value.loads):
+            return
+        loops = [x for x in cursor.ancestors if isinstance(x, For)]
+        update = as_update(node, loops[0] if loops else None, cursor.context.settings.strict)
+        if node.target in update.value.loads:
+            raise Refusal(f"it uses the old value of {node.target} more than once")
+        cursor.replace([update])

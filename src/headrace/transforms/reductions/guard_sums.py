@@ -1,0 +1,334 @@
+"""Lets a map reorder a sum that the program wrote as a loop, and redoes it where the order matters.
+
+                                     saved[] = s[];  size[] = abs(s[])
+    map i: s[] <add>= a[i]    ->     map i: s[] <add>= a[i];  size[] <add>= abs(a[i])
+                                     if size[] is near overflow, or far above abs(s[]):
+                                       s[] = saved[]
+                                       loop i: s[] = s[] + a[i]
+
+No partial sum in any order exceeds `size`, and each rounding error is a last bit of it. In single
+precision the errors of many terms add up to more than that, so the terms are counted too. Where
+the terms cannot be had again, or a test would not pay, the map goes back to being a loop.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from headrace.analysis import operation_cost, work
+from headrace.analysis.conflicts import conflicted, fixed_targets, is_straight, orders_a_sum
+from headrace.expr import (
+    BOOL,
+    FALSE,
+    FLOAT64,
+    OPS,
+    TRUE,
+    ZERO,
+    Const,
+    Expr,
+    Load,
+    OrderedSum,
+    Symbol,
+    any_of,
+    apply,
+    at_most,
+    cast,
+    equal,
+    index,
+    resolved,
+    value_of,
+)
+from headrace.expr.ops import LIBRARY_CALL
+from headrace.ir import (
+    Alloc,
+    Bind,
+    Block,
+    Branch,
+    Container,
+    For,
+    Graph,
+    Let,
+    Loop,
+    Map,
+    Node,
+    Tasklet,
+    View,
+    While,
+    block_effects,
+    clone,
+    computed,
+    effects,
+    memlets,
+    nest,
+    own_reads,
+    splice,
+    walk,
+    with_blocks,
+)
+from headrace.library.ranges import parts_of
+from headrace.transforms.checks.failure_flags import as_loop
+from headrace.transforms.cleanup.dead_code import remove_dead_code
+from headrace.transforms.core.base import Context, Cursor, Refusal, Settings, Transformation
+
+# These bound the error, and so are no thresholds to tune. The first is by the bytes of a real.
+_MOST_CANCELLATION = {4: 2**8, 8: 2**20, 16: 2**20}
+_MOST_SINGLE_TERMS = 4096
+_ADD = OPS["add"]
+
+
+class GuardSums(Transformation):
+    candidates = Map
+
+    def __call__(self, graph: Graph, settings: Settings) -> Graph:
+        if not any(map(_mark, walk(graph.body))):
+            return graph
+        guarded = super().__call__(graph, settings)
+        body = splice(guarded.body, lambda x: (_as_assignment(x) if _mark(x) else x,))
+        return replace(graph, body=body)
+
+    def apply(self, cursor: Cursor) -> None:
+        loop, context = cursor.node, cursor.context
+        assert isinstance(loop, Map)
+        marked = {x.container for x in memlets(loop) if isinstance(x.wcr, OrderedSum)}
+        names = [x for x in conflicted(loop, context.dependences) if x in marked] if marked else []
+        if not names:
+            return
+        try:
+            block = _Guard(loop, names, context).nodes(cursor)
+        except Refusal:
+            cursor.nodes[cursor.index] = as_loop(loop)
+            raise
+        context.declare(block)
+        cursor.replace(block)
+
+
+def _mark(node: Node) -> OrderedSum | None:
+    return node.wcr if isinstance(node, Tasklet) and isinstance(node.wcr, OrderedSum) else None
+
+
+def _as_assignment(node: Node) -> Tasklet:
+    assert isinstance(node, Tasklet)
+    return replace(node, value=resolved(_ADD, node.target, node.value), wcr=None)
+
+
+def _magnitude(x: Expr) -> Expr:
+    """Of the real and the imaginary part apart, since they are summed apart."""
+    sizes = [apply("absolute", part) for part in parts_of(x)]
+    return apply("complex", *sizes) if x.type.kind == "c" else sizes[0]
+
+
+class _Total:
+    """What is kept of one sum, or of an array of sums, to test it and to take it back."""
+
+    def __init__(self, like: Container, element: Callable[..., Load], context: Context) -> None:
+        self.like, self.element, self.names = like, element, context.names
+
+        def new(name: str, real: bool = False) -> Container:
+            type = like.type.real if real else like.type
+            return Container(self.names.fresh(name), type, like.shape, like.order)
+
+        self.saved, self.size = new("saved"), new("size")
+        self.count = new("terms", real=True) if like.type.real.size < 8 else None
+
+    def over_all(self, body: Callable[..., Block], at: Node, kind: type[For] = Map) -> Block:
+        symbols = self.names.indices(len(self.like.shape))
+        nodes = (replace(x, source=at.source) for x in body(*symbols))
+        return nest(symbols, self.like.shape, nodes, at.source, self.like.order, kind)
+
+    def allocations(self) -> Block:
+        return tuple(Alloc(x) for x in (self.saved, self.size, self.count) if x)
+
+    def start(self, *at: Expr) -> Block:
+        counting = [Tasklet(self.count.at(*at), Const(0, self.count.type))] if self.count else []
+        old = self.element(*at)
+        return (
+            Tasklet(self.saved.at(*at), old),
+            Tasklet(self.size.at(*at), _magnitude(old)),
+            *counting,
+        )
+
+    def tally(self, update: Tasklet) -> Iterator[Tasklet]:
+        at = update.target.operands if self.like.shape else ()
+        yield replace(update, target=self.size.at(*at), value=_magnitude(update.value))
+        if self.count:
+            yield replace(update, target=self.count.at(*at), value=Const(1, self.count.type))
+
+    def is_doubtful(self, *at: Expr) -> Expr:
+        """A NaN among the terms gives NaN in any order, and fails each of these comparisons."""
+        real, tests = self.like.type.real, []
+        share = Const(1 / _MOST_CANCELLATION[real.size], real)
+        for total, size in zip(
+            parts_of(self.element(*at)), parts_of(self.size.at(*at)), strict=True
+        ):
+            tests.append(apply("less", Const(np.finfo(real.dtype).max / 2, real), size))
+            tests.append(apply("less", apply("absolute", total), apply("multiply", share, size)))
+        if self.count:
+            tests.append(apply("less", Const(_MOST_SINGLE_TERMS, real), self.count.at(*at)))
+        return any_of(tests)
+
+    def restore(self, *at: Expr) -> Block:
+        return (Tasklet(self.element(*at), self.saved.at(*at)),)
+
+
+class _Guard:
+    def __init__(self, loop: Map, sums: list[str], context: Context) -> None:
+        self.loop, self.sums, self.context = loop, sums, context
+        if effects(loop).calls_back or any(isinstance(x, View | Bind) for x in walk(loop.body)):
+            raise Refusal("its terms cannot be computed a second time")
+        for memlet in memlets(loop):
+            if memlet.container in sums and getattr(memlet.wcr, "name", None) != _ADD.name:
+                raise Refusal(f"it does more to {memlet.container} than add to it")
+        others = effects(loop).writes - {*sums}
+        again = self._reading_back(loop, effects(loop).symbols)
+        self.summing, self.rest = self._only(again, frozenset(sums)), self._only(loop, others)
+        self._require_terms_remain(context.dependences.with_aliases(others))
+        self.totals: dict[Load | str, _Total] = {}
+        for name in sums:
+            self._add_totals(context.containers[name])
+
+    def _reading_back(self, node: Map, known: frozenset[Symbol]) -> Map:
+        """The map with each value that it stores for good read from there, and not computed."""
+        known, places = known | {node.symbol}, dict[Expr, Load]()
+        written = [x.container for x in memlets(self.loop) if x.is_write]
+        for x in node.body:
+            if isinstance(x, Tasklet) and not x.wcr and len(x.target.loads) == 1:
+                name = x.target.container
+                is_final = written.count(name) == 1 and not self.context.dependences.is_shared(name)
+                if is_final and x.target.symbols <= known:
+                    places[x.value] = x.target
+
+        def read_back(x: Node) -> Node:
+            if isinstance(x, Let) and x.symbol in places:
+                return replace(x, value=places[x.symbol])
+            return self._reading_back(x, known) if isinstance(x, Map) else x
+
+        return with_blocks(node, [map(read_back, node.body)])
+
+    def _only(self, loop: Map, kept: frozenset[str]) -> Block:
+        """The map with only what its writes to these containers need."""
+        dropped = effects(loop).writes - kept
+
+        def stays(node: Node) -> bool:
+            return bool(node.BLOCKS) or dropped.isdisjoint(effects(node).writes)
+
+        body = splice((loop,), lambda node: (node,) * stays(node))
+        visible = tuple(self.context.containers[name] for name in kept)
+        return remove_dead_code(Graph("", visible, (), body), self.context.settings).body
+
+    def _require_terms_remain(self, changed: frozenset[str]) -> None:
+        """What the terms are made of must be, after the map, as it was when they read it."""
+        needed, read = set(walk(self.summing)), set[str]()
+        inputs = changed & block_effects(self.summing).reads
+        for node in walk(self.loop.body):
+            written = self.context.dependences.with_aliases(effects(node).writes) & inputs
+            if isinstance(node, Loop | While):
+                read |= effects(node).reads
+            elif node.BLOCKS or node in needed:
+                read |= own_reads(node) if node.BLOCKS else effects(node).reads
+            if not node.BLOCKS and (lost := written & read):
+                raise Refusal(f"{min(lost)} changes after the sum has read it")
+
+    def _add_totals(self, container: Container) -> None:
+        targets = [*(fixed_targets(self.loop, container.name) or ())]
+        are_apart = all(
+            any(value_of(i - j) for i, j in zip(x.operands, y.operands, strict=True))
+            for k, x in enumerate(targets)
+            for y in targets[:k]
+        )
+        if not (targets and are_apart):
+            self.totals[container.name] = _Total(container, container.at, self.context)
+            return
+        for target in targets:
+            scalar = Container(container.name, container.type)
+            self.totals[target] = _Total(scalar, lambda x=target: x, self.context)
+
+    def nodes(self, cursor: Cursor) -> Block:
+        loop, names, thresholds = self.loop, self.context.names, self.context.thresholds
+        is_in_map = any(isinstance(x, Map) for x in cursor.ancestors)
+        saved = sum((x.like.size for x in self.totals.values()), ZERO)
+        rest = self.rest if block_effects(self.rest).writes else ()
+        if (is_in_map or self._adds_rows()) and any(x.like.shape for x in self.totals.values()):
+            if len(self._marks()) == 1:  # The maps around it have the threads, or its columns do.
+                raise Refusal("its sums stay in their written order")
+            return *clone(rest, names, {}), *self._as_written()
+        least = saved * thresholds.work_per_saved_element + thresholds.least_guarded_work
+        pays = apply("less", cast(least, FLOAT64), work(loop))
+        new = {x.container.name for x in cursor.nodes if isinstance(x, Alloc)}
+        if rest and all(x in new or not self.context.containers[x].shape for x in self.sums):
+            pays = TRUE  # Saving costs no more than filling did, and the rest needs no copy.
+        if any(x.count and not x.like.shape for x in self.totals.values()):
+            pays = apply("logical_and", pays, at_most(loop.extent, _MOST_SINGLE_TERMS))
+        doubt = Container(names.fresh("doubt"), BOOL)
+        return (
+            Alloc(doubt, source=loop.source),
+            Tasklet(doubt.at(), TRUE, source=loop.source),
+            *self._either(pays, lambda: self._attempt(doubt.at()), rest),
+            Branch(doubt.at(), self._as_written(), source=loop.source),
+        )
+
+    def _adds_rows(self) -> bool:
+        """Whether it only adds up rows, so cheaply that a test would take as long again."""
+        row, *others = self.loop.body
+        if others or not (isinstance(row, Map) and is_straight(row)) or self._marks()[1:]:
+            return False
+        cost = operation_cost(*(x for node in walk(row.body) for x in computed(node)))
+        return cost < LIBRARY_CALL and not orders_a_sum(row, self.loop)
+
+    def _either(self, pays: Expr, attempt: Callable[[], Block], rest: Block) -> Block:
+        if pays is TRUE or pays is FALSE:
+            return attempt() if pays is TRUE else clone(rest, self.context.names, {})
+        otherwise = clone(rest, self.context.names, {})
+        return (Branch(pays, attempt(), otherwise, source=self.loop.source),)
+
+    def _attempt(self, doubt: Load) -> Block:
+        """Runs the map. If it then sets `doubt`, the sums are as they were before."""
+        loop, totals = self.loop, self.totals.values()
+
+        def tallied(node: Node) -> Block:
+            if not (isinstance(node, Tasklet) and node.target.container in self.sums):
+                return (node,)
+            total = self.totals.get(node.target) or self.totals[node.target.container]
+            update = replace(node, wcr=_ADD)
+            return update, *total.tally(update)
+
+        def test(total: _Total) -> Block:
+            return total.over_all(
+                lambda *at: (Tasklet(doubt, total.is_doubtful(*at), OPS["logical_or"]),), loop
+            )
+
+        restore = (node for x in totals for node in x.over_all(x.restore, loop, Loop))
+        return (
+            *(replace(node, source=loop.source) for x in totals for node in x.allocations()),
+            *(node for x in totals for node in x.over_all(x.start, loop)),
+            *splice((loop,), tallied),
+            Tasklet(doubt, FALSE, source=loop.source),
+            *(node for x in totals for node in test(x)),
+            Branch(doubt, tuple(restore), source=loop.source),
+        )
+
+    def _marks(self) -> list[OrderedSum]:
+        """Of the loops that were fused into the map, in their order."""
+        own = (x for x in walk(self.summing) if not effects(x).writes.isdisjoint(self.sums))
+        return list(dict.fromkeys(filter(None, map(_mark, own))))
+
+    def _as_written(self) -> Block:
+        marks, source, turn = self._marks(), self.loop.source, self.context.names.symbol("turn")
+
+        def in_order(node: Node) -> Block:
+            if effects(node).writes.isdisjoint(self.sums):
+                return (node,)
+            if isinstance(node, Map):
+                return (as_loop(node),)
+            if (mark := _mark(node)) is None:
+                return (node,)
+            step = (_as_assignment(node),)
+            return (
+                (Branch(equal(turn, marks.index(mark)), step, source=source),)
+                if marks[1:]
+                else step
+            )
+
+        body = splice(self.summing, in_order)
+        turns = (Loop(turn, ZERO, index(len(marks)), body, source=source),)
+        return clone(turns if marks[1:] else body, self.context.names, {})

@@ -1,0 +1,1 @@
+"""Policies that choose where values are kept, and in which layout."""

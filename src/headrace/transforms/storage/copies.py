@@ -1,0 +1,63 @@
+"""Recognizes a copy, whether it is a `Copy` node or a nest of maps, and what outdates one."""
+
+from typing import NamedTuple
+
+from headrace.expr import ONE, ZERO, Load, linear_in, substitute
+from headrace.ir import Container, For, Memlet, Node, Tasklet, Window, effects, memlets, unnest
+from headrace.library import Copy
+from headrace.transforms.core.base import Context
+
+
+class Move(NamedTuple):
+    origin: Window
+    target: Window
+
+
+def as_move(node: Node) -> Move | None:
+    """What `node` copies from one container to another, if that is all it does."""
+    origin: object = None
+    target: object = None
+    match unnest(node):
+        case [], (Copy(inputs=(origin,), outputs=(target,)),):
+            pass
+        case [_, *_] as loops, (Tasklet(value=Load() as value, wcr=None) as store,):
+            origin, target = _swept(value, loops), _swept(store.target, loops)
+    if not (isinstance(origin, Window) and isinstance(target, Window)):
+        return None
+    is_fixed = len(origin.first.loads) == len(target.first.loads) == 1
+    return Move(origin, target) if is_fixed and origin.container != target.container else None
+
+
+def _swept(element: Load, loops: list[For]) -> Window | None:
+    symbols = {loop.symbol for loop in loops}
+    steps = []
+    for loop in loops:
+        lines = [linear_in(index, loop.symbol) for index in element.operands]
+        step = tuple(line[0] for line in lines if line is not None)
+        if len(step) < len(lines) or any(
+            x.symbols & symbols for x in (*step, loop.start, loop.stop)
+        ):
+            return None
+        steps.append(step)
+    first = substitute(element, {loop.symbol: loop.start for loop in loops})
+    assert isinstance(first, Load)
+    if any(move.loads for step in steps for move in step):
+        return None
+    return Window(first, tuple(steps), tuple(loop.extent for loop in loops))
+
+
+def counterpart(container: Container, own: Window, other: Window) -> Window | None:
+    """`other` with the container's axes, if `own`, of the same shape, is all of the container."""
+    whole, still = container.whole, (ZERO,) * len(other.first.operands)
+    moves = {(x, n): y for x, n, y in zip(own.steps, own.shape, other.steps, strict=True)}
+    axes = list(zip(whole.steps, whole.shape, strict=True))
+    long = [axis for axis in axes if axis[1] is not ONE]
+    is_whole = len(long) == sum(n is not ONE for n in own.shape) and moves.keys() >= set(long)
+    if own.first is not whole.first or not is_whole:
+        return None
+    return Window(other.first, tuple(moves.get(axis, still) for axis in axes), container.shape)
+
+
+def disturbs(node: Node, memlet: Memlet, context: Context) -> bool:
+    """Whether it matters that `memlet` moves before `node` or after it."""
+    return effects(node).calls_back or any(context.dependences.between([memlet], memlets(node)))

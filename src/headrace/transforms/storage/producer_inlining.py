@@ -1,0 +1,140 @@
+"""Computes a transient where it is read, at any position or order of axes, instead of storing it.
+
+map i, j: t[i, j] = a[i, j] * 2
+map i, j: b[i, j] = t[j, i] + 1     ->     map i, j: b[i, j] = a[j, i] * 2 + 1
+"""
+
+from collections import Counter
+
+from headrace.analysis import Dependences, operation_cost
+from headrace.expr import ZERO, Expr, Load, Symbol, subexpressions, substitute, value_of
+from headrace.expr.ops import DIVISION, LIBRARY_CALL
+from headrace.ir import (
+    Alloc,
+    Bind,
+    Block,
+    Container,
+    Map,
+    Memlet,
+    Node,
+    Tasklet,
+    View,
+    effects,
+    memlets,
+    operands,
+    replace_elements,
+    unnest,
+    walk,
+)
+from headrace.ir.thresholds import Thresholds
+from headrace.transforms.core.base import Cursor, Refusal, Transformation
+
+
+class ProducerInlining(Transformation):
+    candidates = Alloc
+    inner_first = True
+
+    def apply(self, cursor: Cursor) -> None:
+        assert isinstance(cursor.node, Alloc)
+        container, dependences = cursor.node.container, cursor.context.dependences
+        name, nodes = container.name, cursor.nodes
+        if not container.shape:
+            return
+        if dependences.is_shared(name):
+            raise Refusal(f"{name} has another name too")
+        producer, symbols, formula, inputs = None, list[Symbol](), ZERO, frozenset[str]()
+        consumers: list[int] = []
+        is_stale = False
+        for position in range(cursor.index + 1, cursor.last_use(name) + 1):
+            seen = effects(nodes[position])
+            if producer is None and seen.touches(name):
+                producer, (symbols, formula) = position, _formula(nodes[position], container)
+                inputs = dependences.with_aliases(seen.reads)
+                continue
+            if name in seen.writes:
+                raise Refusal(f"{name} is written more than once")
+            if name in seen.reads:
+                if is_stale:
+                    raise Refusal(f"what {name} is computed from changes before it is read")
+                consumers.append(position)
+            is_stale |= not inputs.isdisjoint(seen.writes)
+        if producer is None or not consumers:
+            raise Refusal(f"nothing reads {name}")
+        readers = tuple(nodes[position] for position in consumers)
+        for node in walk(readers, lambda node: name in effects(node).reads):
+            if (operands(node) or isinstance(node, Bind | View)) and name in effects(node).reads:
+                raise Refusal(f"{name} is needed as an array")
+        if loss := _loss(name, formula, readers, cursor.context.thresholds):
+            cursor.context.advise_against(loss)
+
+        def value(element: Load) -> Expr:
+            return substitute(formula, dict(zip(symbols, element.operands, strict=True)))
+
+        inlined = {k: replace_elements([nodes[k]], name, value)[0] for k in consumers}
+        if not inputs.isdisjoint(effects(last := inlined[consumers[-1]]).writes):
+            _require_parallel(last, dependences)
+        for position, node in inlined.items():
+            cursor.replace_ahead(position, node)
+        cursor.remove_ahead(producer)
+        cursor.replace([])
+
+
+def _formula(node: Node, container: Container) -> tuple[list[Symbol], Expr]:
+    loops, body = unnest(node)
+    if len(body) == 1 and isinstance(tasklet := body[0], Tasklet) and not tasklet.wcr:
+        extents: dict[Expr, Expr] = {x.symbol: x.stop for x in loops if x.start is ZERO}
+        symbols = [i for i in tasklet.target.operands if isinstance(i, Symbol)]
+        is_whole = [extents.get(i) for i in symbols] == list(container.shape)
+        is_once = len(set(symbols)) == len(loops) == len(container.shape)
+        is_target = tasklet.target.container == container.name
+        if is_whole and is_once and is_target and container.name not in effects(node).reads:
+            return symbols, tasklet.value
+    raise Refusal(f"{container.name} is built in several steps")
+
+
+def _loss(name: str, formula: Expr, consumers: Block, thresholds: Thresholds) -> str | None:
+    """Why inlining would not pay, if so."""
+    cost, loads = operation_cost(formula), len(formula.loads)
+    if not loads and cost < DIVISION:
+        return None
+    counts = Counter[tuple[int | None, ...]]()  # By the indices that are constants.
+    for read in (x for node in consumers for x in set(memlets(node)) if x.container == name):
+        if (count := _repeats(read)) is None:
+            return f"elements of {name} would be computed over and over"
+        counts[tuple(i if i is None else value_of(i) for i in read.indices or ())] += count
+    are_apart = len({tuple(i is None for i in key) for key in counts}) == 1
+    repeats = (max if are_apart else sum)(counts.values()) - 1
+    if repeats * (cost + loads) > thresholds.cost_of_storing:
+        return f"computing {name} for each of its reads costs more than storing it"
+    if cost >= LIBRARY_CALL and not all(
+        isinstance(x, Map) and effects(x).is_pure for x in consumers
+    ):
+        return f"{name} would no longer be computed in vectors"
+    if len(subexpressions(formula)) > thresholds.largest_inlined_formula:
+        return f"the formula of {name} is too long"
+    return None
+
+
+def _repeats(read: Memlet) -> int | None:
+    """How often the memlet reads each element; None if that has no small bound."""
+    if read.indices is None or None in read.indices or read.is_dynamic:
+        return None
+    count, free = 1, [index.symbols for index in read.indices if index is not None]
+    for axis in reversed(read.axes):
+        if mine := next((symbols for symbols in free if axis.symbol in symbols), None):
+            free.remove(mine)
+        elif axis.start is None or axis.stop is None or not value_of(axis.stop - axis.start):
+            return None
+        else:
+            count *= value_of(axis.stop - axis.start)
+    return count
+
+
+def _require_parallel(node: Node, dependences: Dependences) -> None:
+    """A consumer may overwrite an input of the formula only where it has just read it."""
+    loops, body = unnest(node)
+    if len(body) != 1 or not isinstance(body[0], Tasklet) or body[0].wcr:
+        raise Refusal("its reader changes what it is computed from")
+    for loop in loops:
+        for dependence in dependences.carried(loop):
+            raise Refusal(f"its reader would have an {dependence}")

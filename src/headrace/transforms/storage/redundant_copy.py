@@ -1,0 +1,66 @@
+"""Removes a transient that is only a copy, or is only computed to be copied.
+
+alloc t;  t = Copy(a);  b[i] = f(t[i])     ->     b[i] = f(a[i])
+alloc t;  t[i] = f(a[i]);  b = Copy(t)     ->     b[i] = f(a[i])
+"""
+
+from collections.abc import Sequence
+
+from headrace.ir import Alloc, For, Node, Window, declared_name, effects
+from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
+from headrace.transforms.storage.copies import as_move, counterpart, disturbs
+from headrace.transforms.storage.relocation import relocated, require_relocatable, users
+
+
+class RedundantCopyRemoval(Transformation):
+    candidates = Alloc
+
+    def apply(self, cursor: Cursor) -> None:
+        alloc, context = cursor.node, cursor.context
+        assert isinstance(alloc, Alloc)
+        array, name = alloc.container, alloc.container.name
+        if not (used := users(cursor, name)):
+            return
+        span = tuple(cursor.nodes[used[0] : used[-1] + 1])
+        require_relocatable(span, name)
+        first, last, options = as_move(span[0]), as_move(span[-1]), []
+        if first and (home := counterpart(array, first.target, first.origin)):
+            options.append((home, span[1:], _require_readable_there))
+        if last and (home := counterpart(array, last.origin, last.target)):
+            options.append((home, span[:-1], _require_computable_there))
+        reasons = []
+        for home, rest, require in options:
+            try:
+                require(name, home, rest, context)
+            except Refusal as reason:
+                reasons.append(str(reason))
+                continue
+            cursor.nodes[used[0] : used[-1] + 1] = relocated(rest, name, home)
+            cursor.replace([])
+            return
+        raise Refusal("; ".join(reasons) or f"no copy of all of {name} is its first or last use")
+
+
+def _require_readable_there(
+    name: str, home: Window, rest: Sequence[Node], context: Context
+) -> None:
+    for node in rest:
+        if name in effects(node).writes:
+            raise Refusal(f"{node.title} writes {name} after the copy")
+        if disturbs(node, home.memlet(False), context):
+            raise Refusal(f"{node.title} may change {home.container} while {name} is in use")
+
+
+def _require_computable_there(
+    name: str, home: Window, rest: Sequence[Node], context: Context
+) -> None:
+    moves = (move for step in home.steps for move in step)
+    needed = {symbol.name for x in (home.first, *moves) for symbol in x.symbols} | {home.container}
+    for node in rest:
+        if declared_name(node) in needed:
+            raise Refusal(f"{declared_name(node)} does not exist yet when {name} is computed")
+        # A check outside any loop may be what keeps the copy within bounds.
+        if effects(node).exits or (effects(node).errors and not isinstance(node, For)):
+            raise Refusal(f"{node.title} may stop the program from reaching the copy of {name}")
+        if disturbs(node, home.memlet(True), context):
+            raise Refusal(f"{node.title} uses {home.container} while {name} is computed")

@@ -1,0 +1,310 @@
+"""Takes several steps of a time loop over the grid in one sweep.
+
+    loop t:                                 loop block:
+      map i: b[i] = f(a[i - 1], a[i + 1])     loop front:
+      map i: a[i] = f(b[i - 1], b[i + 1])  ->   loop step in this block:
+                                                  b[front - 2 * step] = ...
+                                                  a[front - 2 * step - 1] = ...
+
+A grid then crosses memory, and its threads meet, once for all those steps. Their number is set at
+run time, by what the cache holds. A grid of three or more dimensions is cut along two.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
+
+from headrace.analysis import block_work
+from headrace.expr import (
+    FLOAT64,
+    INDEX,
+    ONE,
+    ZERO,
+    Const,
+    Expr,
+    Symbol,
+    apply,
+    cast,
+    floor_divide,
+    index,
+    less,
+    maximum,
+    minimum,
+    product,
+    select,
+    substitute,
+)
+from headrace.ir import (
+    Alloc,
+    Block,
+    Branch,
+    Check,
+    Let,
+    Loop,
+    Map,
+    Memlet,
+    Region,
+    Schedule,
+    State,
+    Tasklet,
+    block_effects,
+    block_memlets,
+    clone,
+    effects,
+    memlets,
+    renest,
+    replace_symbols,
+    splice,
+    walk,
+)
+from headrace.transforms.checks.check_hoisting import with_hoisted_checks
+from headrace.transforms.checks.failure_flags import FailureFlag, as_loop
+from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
+from headrace.transforms.parallel.threads import THREAD_COUNT, parts_worth
+from headrace.transforms.sweeps.placing import Grid, placed
+from headrace.transforms.sweeps.skew import Shift, shift_after
+from headrace.transforms.sweeps.steps import Step, fields_of
+from headrace.transforms.sweeps.sweep import Axis, Sweep, row_offsets
+
+
+class TimeTiling(Transformation):
+    candidates = Loop
+
+    def apply(self, cursor: Cursor) -> None:
+        loop, context = cursor.node, cursor.context
+        assert isinstance(loop, Loop)
+        is_in_map = any(isinstance(x, Map) for x in cursor.ancestors)
+        if is_in_map or not (fields := fields_of(loop, context)):
+            return
+        _require_plain(loop, context)
+        with context.facts.scope():
+            tiling = self._tiling(loop, fields, context)
+            is_watched = effects(loop).errors and context.exposes(loop)
+            tiled = () if is_watched else tiling.nodes()
+        if is_watched:  # The sweep comes back to the loop once that can no longer raise.
+            cursor.replace(_tested_ahead(loop, context), revisit=True)
+        else:
+            cursor.replace([Branch(less(loop.start, loop.stop), tiled, source=loop.source)])
+
+    def _tiling(self, loop: Loop, fields: Grid, context: Context) -> "_Tiling":
+        context.facts.enter(loop)
+        number = context.names.symbol("step")
+        step = Step(loop, fields, number, context)
+        if len(step.statements) > context.thresholds.most_step_statements:
+            raise Refusal("it has too many statements")
+        if len(effects(loop).errors) > 1 and any(effects(x).errors for x, _ in step.statements):
+            raise Refusal("it could raise different errors, whose order would change")
+        _require_private_outputs(loop, step, context)
+        rank = len(next(iter(fields.values())))
+        tiling = None
+        if rank > 2 and not step.transients:  # They can be rolled along one axis only.
+            with suppress(Refusal):
+                tiling = _Tiling(loop, step, 2, context)
+        return tiling or _Tiling(loop, step, 1, context)
+
+
+def _tested_ahead(loop: Loop, context: Context) -> Block:
+    """An exception in a sweep would leave the caller's rows at different steps."""
+    flag = FailureFlag(loop, context)
+    if (test := flag.test()) is None:
+        raise Refusal("whether it raises depends on what its steps compute")
+    plain = splice((loop,), lambda x: (as_loop(x) if isinstance(x, Map) else x,))
+    redo = Branch(flag.is_set, clone(plain, context.names, {}), source=loop.source)
+    block = *flag.declaration, *test, redo, *with_hoisted_checks(loop, context, True)
+    context.declare(block)
+    return block
+
+
+def _require_plain(loop: Loop, context: Context) -> None:
+    kinds = Tasklet | Let | Alloc | Check | State | Branch | Loop | Map
+    for node in walk(loop.body):
+        if not isinstance(node, kinds):
+            raise Refusal("it holds more than loops and arithmetic")
+        if isinstance(node, Map) and node.schedule is not Schedule.DEFAULT:
+            raise Refusal("it holds a map that has a schedule already")
+    seen = effects(loop)
+    for name in seen.writes:
+        if any(map(seen.touches, context.dependences.with_aliases(frozenset([name])) - {name})):
+            raise Refusal(f"{name} may share memory with another array")
+
+
+def _require_private_outputs(loop: Loop, step: Step, context: Context) -> None:
+    """What a statement writes off the grid, such as a trace, no other step or statement touches."""
+    nodes = [node for node, _ in step.statements]
+    outputs = {name for node in nodes for name in effects(node).writes} - step.fields.keys()
+    accesses = [[x for x in memlets(node) if x.container in outputs] for node in nodes]
+    for node, own in zip(nodes, accesses, strict=True):
+        meetings = (
+            x
+            for others in accesses
+            for x in context.dependences.between(own, others, loop)
+            if others is not own or x.distance != (0, 0) or x.first.wcr or isinstance(node, Loop)
+        )
+        if meeting := next(meetings, None):
+            raise Refusal(f"{meeting.first.container} carries values outside the grid")
+
+
+class _Tiling:
+    """The sweep for a step, along the first `cuts` axes of the grid."""
+
+    def __init__(self, loop: Loop, step: Step, cuts: int, context: Context) -> None:
+        self.loop, self.step, self.context, self.source = loop, step, context, loop.source
+        self.grid: Grid = {name: axes[:cuts] for name, axes in step.fields.items()}
+        self.uncut = len(next(iter(step.fields.values()))) - cuts
+        self.is_flat = not self.uncut
+        self.symbols = context.names.indices(cuts)
+        self.placed = [placed(x, self.grid, self.symbols, context) for x, _ in step.statements]
+        self._require_fixed_places()
+        self.wholes = [self._whole(axis) for axis in range(cuts)]
+        self.axes = [self._axis(axis) for axis in range(cuts)]
+        if not any(axis.per_step.wedge for axis in self.axes):
+            raise Refusal("its steps read no neighbours")
+
+    def _require_fixed_places(self) -> None:
+        ends = [end for x in self.placed for pair in x.ranges for end in pair]
+        ends += (n for container in self.step.transients for n in container.shape)
+        ahead = block_effects(tuple(node for x in self.placed for node in x.setup))
+        known = effects(self.loop).symbols
+        is_fixed = all(x.symbols <= known and not x.loads for x in ends) and ahead.symbols <= known
+        if not is_fixed or not self.step.changing.isdisjoint(ahead.reads):
+            raise Refusal("its statements move from step to step")
+        if self.is_flat and any(isinstance(node, Alloc) for x in self.placed for node in x.setup):
+            raise Refusal("searching for its points would take as long as a step")
+
+    def _whole(self, axis: int) -> Map:
+        starts, stops = zip(*(x.ranges[axis] for x in self.placed), strict=True)
+        start, stop = reduce(minimum, dict.fromkeys(starts)), reduce(maximum, dict.fromkeys(stops))
+        start, stop = map(self.context.facts.simplify, (start, stop))
+        return Map(self.symbols[axis], start, stop, (), source=self.source)
+
+    def _accesses(self, model: Block, around: Sequence[Loop | Map]) -> list[Memlet]:
+        found = block_memlets(renest(around, model))
+        return list(dict.fromkeys(x for x in found if x.container in self.grid))
+
+    def _axis(self, axis: int) -> Axis:
+        whole, dependences = self.wholes[axis], self.context.dependences
+        others = [x for x in self.wholes if x is not whole]
+        widest = self.context.thresholds.widest_step_wedge
+
+        def after(earlier: Sequence[tuple[Shift, list[Memlet]]], own: list[Memlet]) -> Shift:
+            shift = shift_after(earlier, own, whole, dependences)
+            if shift is None or max(shift.wedge, shift.reach) > widest:
+                raise Refusal("a statement depends on distant rows")
+            return shift
+
+        stages: list[tuple[Shift, list[Memlet]]] = []
+        for one in self.placed:
+            own = self._accesses(one.model, others)
+            shift, overlap = after(stages, own), 0
+            if one.stage.loops[axis].extent is not ONE:
+                overlap = after([(Shift(), own)], own).reach
+            if overlap and one.is_ordered:
+                raise Refusal("the order of its points matters")
+            # The gap between two bands keeps apart the updates of neighbouring rows.
+            stages.append(
+                (Shift(max(shift.lag, overlap), shift.inset, max(shift.reach, overlap)), own)
+            )
+        shifts = [shift for shift, _ in stages]
+        at_any_time = [self._accesses(x.model, [self.loop, *others]) for x in self.placed]
+        earlier = list(zip(shifts, at_any_time, strict=True))
+        needed = [(after(earlier, own), shift) for shift, own in earlier]
+        per_step = Shift(
+            max(0, *(later.lag - shift.lag for later, shift in needed)),
+            max(0, *(later.inset - shift.inset for later, shift in needed)),
+            max(later.reach for later, _ in needed),
+        )
+        return Axis(whole, shifts, per_step)
+
+    def _bytes_per_place(self) -> Expr:
+        """Of all arrays, for one position along the axes that are cut."""
+        streams: dict[object, Expr] = {}
+        for memlet in (x for one in self.placed for x in block_memlets(one.stage.body)):
+            indices = [(d, i) for d, i in enumerate(memlet.indices or ()) if i is not None]
+            container = self.context.containers[memlet.container]
+            inner = {axis.symbol for axis in memlet.axes}
+            if memlet.symbols.issuperset(self.symbols) and (inner or self.is_flat):
+                fixed = (i for _, i in indices if i.symbols.isdisjoint({*inner, *self.symbols}))
+                row = product(container.shape[d] for d, i in indices if inner & i.symbols)
+                streams[memlet.container, *fixed] = row * container.type.size
+        return maximum(sum(streams.values(), ZERO), 1)
+
+    def _sizes(self) -> tuple[Block, Expr]:
+        """Sets the size of each axis's chunks, and gives the most steps to take at once."""
+        machine, (first, *others) = self.context.settings.machine, self.axes
+        size, rows = self._bytes_per_place(), self.context.names.symbol("rows")
+        thresholds = machine.thresholds
+        if others:
+            count = floor_divide(machine.cache_bytes, 3 * size)
+            count = maximum(minimum(count, thresholds.most_tile_rows), thresholds.fewest_tile_rows)
+            first.chunk, others[0].chunk = index(thresholds.tile_planes), rows
+            size *= 2 * count  # A tile's edges and its skew about double it.
+            window, most = first.chunk, min(thresholds.most_steps_in_tiles, thresholds.most_steps)
+            side = apply("sqrt", cast(THREAD_COUNT, FLOAT64))
+            bands = 2 * cast(apply("ceil", side), INDEX)
+        else:
+            chunk_bytes = machine.cache_bytes // thresholds.chunks_in_cache
+            window = count = maximum(floor_divide(chunk_bytes, size), 1)
+            first.chunk, most = rows, thresholds.most_steps
+            bands = thresholds.bands_per_thread * THREAD_COUNT
+        outer_bytes = machine.outer_cache_bytes * 5 // 8
+        inner, depth = (
+            floor_divide(
+                floor_divide(room, size) - window - first.per_step.reach, max(first.per_step.lag, 1)
+            )
+            for room in (machine.cache_bytes, machine.cache_bytes + outer_bytes)
+        )
+        depth = select(less(inner, thresholds.enough_steps), depth, inner)
+        if isinstance(depth, Const) and depth.value < 2:
+            raise Refusal("two of its steps do not fit the cache")
+        # The wedges must stay a small part of each thread's band.
+        spare = floor_divide(first.whole.extent, bands) - first.width(ONE)
+        depth = minimum(depth, floor_divide(spare, max(first.per_step.wedge, 1)) + 1)
+        expected = substitute(depth, {THREAD_COUNT: index(machine.threads)})
+        # One step at a time through whole planes is slower than the blocks that it would displace.
+        if self.uncut > 1 and isinstance(expected, Const) and expected.value < 2:
+            raise Refusal("a thread's planes are too few for two of its steps")
+        return (Let(rows, count, source=self.source),), maximum(minimum(depth, most), 1)
+
+    def nodes(self) -> Block:
+        loop, step, source, names = self.loop, self.step, self.source, self.context.names
+        blocks, depth, block, first, count = map(
+            names.symbol, ("blocks", "depth", "block", "first", "steps")
+        )
+        lets, deepest = self._sizes()
+        now: dict[Symbol, Expr] = {loop.symbol: first + step.number}
+        stages = [
+            replace(
+                x.stage, body=replace_symbols(x.stage.body, now), condition=substitute(test, now)
+            )
+            for x, (_, test) in zip(self.placed, step.statements, strict=True)
+        ]
+        steps = Loop(step.number, ZERO, count, (), source=source)
+        sweep, whole = Sweep(stages, self.axes, self.context, steps, depth), []
+        for container in step.transients:
+            if not self.is_flat and row_offsets(stages, container):
+                sweep.roll(container)
+            else:
+                whole.append(Alloc(container, source=source))
+        ahead = names.symbol("step")
+        bookkeeping = replace_symbols(
+            step.bookkeeping, {loop.symbol: first + ahead, step.number: ahead}
+        )
+        each = substitute(block_work(loop.body), {loop.symbol: loop.start})
+        work = apply("multiply", each, cast(depth, FLOAT64))
+        body = (
+            Let(first, loop.start + block * depth, source=source),
+            Let(count, minimum(depth, loop.stop - first), source=source),
+            *([Loop(ahead, ZERO, count, bookkeeping, source=source)] if bookkeeping else []),
+            Region(names.fresh("time_tiles"), (sweep.loops(),), work, source=source),
+        )
+        return (
+            *(node for x in self.placed for node in x.setup),
+            *lets,
+            Let(blocks, floor_divide(loop.extent - 1, deepest) + 1, source=source),
+            Let(depth, floor_divide(loop.extent - 1, blocks) + 1, source=source),
+            *sweep.declarations(minimum(THREAD_COUNT, parts_worth(work, self.context))),
+            *whole,
+            *step.records,
+            Loop(block, ZERO, blocks, body, source=source),
+        )

@@ -1,0 +1,123 @@
+"""Sweeps neighbouring maps together, row by row, where they depend on each other's nearby rows.
+
+    map i: t[i, :] = f(u[i - 1, :], u[i + 1, :])        loop step:
+    map i: u[i, :] = t[i, :]                       ->     t[slot(step), :] = f(u[step - 1, :], ...)
+                                                          u[step - 1, :] = t[slot(step - 1), :]
+
+The data then crosses memory once, and transients shrink to a few rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from headrace.analysis import block_work
+from headrace.analysis.conflicts import conflicted
+from headrace.expr import minimum, value_of
+from headrace.ir import (
+    Alloc,
+    For,
+    Let,
+    Map,
+    Node,
+    Region,
+    Schedule,
+    block_memlets,
+    effects,
+    operands,
+    replace_symbols,
+    walk,
+)
+from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
+from headrace.transforms.parallel.threads import THREAD_COUNT, is_inside_threads, parts_worth
+from headrace.transforms.sweeps.skew import Shift, Stage, shift_after
+from headrace.transforms.sweeps.sweep import Axis, Sweep, row_offsets
+
+
+class Wavefront(Transformation):
+    candidates = Map
+
+    def apply(self, cursor: Cursor) -> None:
+        context, first = cursor.context, cursor.node
+        if is_inside_threads(cursor) or not _can_be_stage(first, context):
+            return
+        assert isinstance(first, Map)
+        loops, shifts, hoisted, passed = [first], [Shift()], list[Node](), list[int]()
+        pending: list[int] = []
+        most_stages = context.thresholds.most_wavefront_stages
+        for position in range(cursor.index + 1, len(cursor.nodes)):
+            node = cursor.nodes[position]
+            if isinstance(node, Alloc | Let):
+                if any(context.dependences.may_conflict(loop, node) for loop in loops):
+                    break
+                pending.append(position)
+                continue
+            if len(loops) == most_stages or not _can_be_stage(node, context):
+                break
+            assert isinstance(node, Map)
+            body = replace_symbols(node.body, {node.symbol: first.symbol})
+            node = replace(node, symbol=first.symbol, body=body)
+            if (shift := _next_shift(loops, shifts, node, context)) is None:
+                break
+            loops.append(node)
+            shifts.append(shift)
+            hoisted += (cursor.nodes[k] for k in pending)
+            passed, pending = [*passed, *pending, position], []
+        if len(loops) == 1:
+            raise Refusal("no map after it works on the same rows")
+        stages = [Stage((loop,), loop.body) for loop in loops]
+        sweep = Sweep(stages, [Axis(_covering(loops) or first, shifts)], context)
+        since = max(cursor.index - 4 * most_stages, 0)
+        before, kept = (*cursor.nodes[since : cursor.index], *hoisted), []
+        for node in before:
+            if (
+                isinstance(node, Alloc)
+                and node.container.shape
+                and cursor.last_use(name := node.container.name) <= passed[-1]
+                and not context.dependences.is_shared(name)
+                and not any(effects(x).touches(name) for x in before)
+                and row_offsets(stages, node.container)
+            ):
+                sweep.roll(node.container)
+            else:
+                kept.append(node)
+        for position in passed:
+            cursor.remove_ahead(position)
+        total = block_work(tuple(loops))
+        kept += sweep.declarations(minimum(THREAD_COUNT, parts_worth(total, context)))
+        label = context.names.fresh("wavefront")
+        cursor.replace([*kept, Region(label, (sweep.loops(),), total, source=first.source)], since)
+
+
+def _can_be_stage(node: Node, context: Context) -> bool:
+    return (
+        isinstance(node, Map)
+        and node.schedule is Schedule.DEFAULT
+        and value_of(node.extent) is None
+        and effects(node).is_pure
+        and any(isinstance(inner, For) for inner in node.body)
+        and not any(operands(inner) for inner in walk(node.body))
+        and not conflicted(node, context.dependences)
+    )
+
+
+def _covering(loops: Sequence[Map]) -> Map | None:
+    """A map over all their ranges, if those differ only by constants."""
+    first = loops[0]
+    starts = [value_of(loop.start - first.start) for loop in loops]
+    stops = [value_of(loop.stop - first.stop) for loop in loops]
+    if None in starts + stops:
+        return None
+    return replace(first, start=first.start + min(starts), stop=first.stop + max(stops))
+
+
+def _next_shift(
+    loops: Sequence[Map], shifts: Sequence[Shift], loop: Map, context: Context
+) -> Shift | None:
+    whole, touched = _covering([*loops, loop]), effects(loop).reads | effects(loop).writes
+    arrays = [name for name in touched if context.containers[name].shape]
+    if whole is None or not any(effects(x).touches(name) for x in loops for name in arrays):
+        return None
+    earlier = zip(shifts, ([*block_memlets(x.body)] for x in loops), strict=True)
+    shift = shift_after(earlier, [*block_memlets(loop.body)], whole, context.dependences)
+    widest = context.thresholds.widest_wavefront_wedge
+    return shift if shift and max(shift.wedge, shift.reach) <= widest else None
