@@ -22,9 +22,9 @@ def rebound(function: Function, wrap: Callable[[Function], Function], **names: A
     scope = function.__globals__ | names
     for name, original in function.__globals__.items():
         if inspect.isfunction(original):
-            twin = FunctionType(original.__code__, scope, name, original.__defaults__)
-            twin.__kwdefaults__ = original.__kwdefaults__
-            scope[name] = wrap(twin)
+            copied = FunctionType(original.__code__, scope, name, original.__defaults__)
+            copied.__kwdefaults__ = original.__kwdefaults__
+            scope[name] = wrap(copied)
     return scope[function.__name__]
 
 

@@ -46,11 +46,11 @@ def duplicate(value, memo):
     """A deep copy in which arrays keep their strides, alignment, flags and overlaps."""
     for array in arrays_in(value):
         if array.size and id(array) not in memo:
-            memo[id(array)] = _twin(array, memo)
+            memo[id(array)] = _copied(array, memo)
     return copy.deepcopy(value, memo)
 
 
-def _twin(array, memo):
+def _copied(array, memo):
     root = array
     while isinstance(root.base, np.ndarray):
         root = root.base
@@ -58,9 +58,9 @@ def _twin(array, memo):
         memo[key] = np.empty(root.nbytes + 15, np.uint8)[root.ctypes.data % 16 :][: root.nbytes]
         memo[key][:] = root.ravel("K").view(np.uint8)
     offset = array.ctypes.data - root.ctypes.data
-    twin = np.ndarray(array.shape, array.dtype, memo[key], offset, array.strides)
-    twin.flags.writeable = array.flags.writeable
-    return twin
+    copied = np.ndarray(array.shape, array.dtype, memo[key], offset, array.strides)
+    copied.flags.writeable = array.flags.writeable
+    return copied
 
 
 def assert_same(actual, expected, tolerance=None):

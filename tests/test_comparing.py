@@ -30,7 +30,8 @@ def test_only_cancellation_allows_more():
 @pytest.mark.parametrize("layout", ["F", "reversed", "misaligned", "packed"])
 def test_a_duplicate_keeps_its_bytes_layout_and_identity(layout):
     a = data((3, 4), swapped("float32"), layout, 0)
-    twin, holder, row = duplicate((a, {"same": a}, a[1]), {})
-    assert_same(twin, a, 0)
-    assert (twin.strides, twin.flags.aligned) == (a.strides, a.flags.aligned)
-    assert holder["same"] is twin and np.shares_memory(twin, row) and not np.shares_memory(twin, a)
+    copied, holder, row = duplicate((a, {"same": a}, a[1]), {})
+    assert_same(copied, a, 0)
+    assert (copied.strides, copied.flags.aligned) == (a.strides, a.flags.aligned)
+    assert holder["same"] is copied
+    assert np.shares_memory(copied, row) and not np.shares_memory(copied, a)

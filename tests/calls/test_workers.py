@@ -139,8 +139,8 @@ def test_a_function_that_its_own_globals_lead_back_to(run):
         def f(a, depth=None):
             return a + 1 if depth else f(a, True) * 2
 
-        twin = pickle.loads(cloudpickle.dumps(f))
-        print(twin is f, twin.__wrapped__.__globals__["f"] is twin)
+        restored = pickle.loads(cloudpickle.dumps(f))
+        print(restored is f, restored.__wrapped__.__globals__["f"] is restored)
     """)
     assert output == "False True"
 
@@ -178,9 +178,9 @@ def test_a_function_of_a_module_goes_by_name(dumps):
     assert b"return a + 1" not in dumps(decorated)
     wrapped = hr.jit(plain, strict=True)
     wrapped(A)
-    twin = pickle.loads(dumps(wrapped))
-    agree(plain, A, using=twin)
-    assert twin._options.strict
+    restored = pickle.loads(dumps(wrapped))
+    agree(plain, A, using=restored)
+    assert restored._options.strict
 
 
 def test_a_module_that_is_registered_to_go_by_value(run, write):

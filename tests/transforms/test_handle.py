@@ -127,9 +127,9 @@ def test_a_match_keeps_its_node_while_others_are_applied():
 
 def test_a_copy_changes_by_itself():
     sdfg = sdfg_of(scan, *ARGS).apply(T.LoopToMap)
-    twin = copy.deepcopy(sdfg).apply(T.MapTiling([np.int64(2)]))
-    assert twin.history[1].options["tile_sizes"] == (2,) and len(sdfg.history) == 1
-    assert repr(twin.undo()) == repr(sdfg)
+    copied = copy.deepcopy(sdfg).apply(T.MapTiling([np.int64(2)]))
+    assert copied.history[1].options["tile_sizes"] == (2,) and len(sdfg.history) == 1
+    assert repr(copied.undo()) == repr(sdfg)
     with pytest.raises(TypeError, match="use `save`"):
         pickle.dumps(sdfg)
 

@@ -87,7 +87,7 @@ class Differentiable(sympy.Expr):
         return Derivative.of(self, list(differences), {})
 
     def __reduce_ex__(self, _: object) -> tuple[Any, ...]:
-        """Most subclasses are made on demand by `_twin`, so that pickle cannot find them."""
+        """Most subclasses are made on demand by `_extension`, so that pickle cannot find them."""
         return _rebuilt, (type(self).__bases__[-1], self._is_movable, *self.args)
 
     @property
@@ -115,7 +115,7 @@ class Differentiable(sympy.Expr):
         return written_out(self)
 
 
-class _Twin(Differentiable):
+class _Extension(Differentiable):
     """The base of a class that is one of SymPy's in all else."""
 
     def __new__(cls, *args: Any, **options: Any) -> Any:
@@ -125,15 +125,15 @@ class _Twin(Differentiable):
         return _arithmetic(made) if kind in _ARITHMETIC else movable(made)
 
 
-class Add(_Twin, sympy.Add):
+class Add(_Extension, sympy.Add):
     pass
 
 
-class Mul(_Twin, sympy.Mul):
+class Mul(_Extension, sympy.Mul):
     pass
 
 
-class Pow(_Twin, sympy.Pow):
+class Pow(_Extension, sympy.Pow):
     pass
 
 
@@ -160,32 +160,32 @@ _ARITHMETIC = {sympy.Add: Add, sympy.Mul: Mul, sympy.Pow: Pow}
 
 
 @functools.cache
-def _twin(kind: Any, is_movable: bool) -> Any:
+def _extension(kind: Any, is_movable: bool) -> Any:
     if is_movable and kind in _ARITHMETIC:
         return _ARITHMETIC[kind]
-    return type(kind.__name__, (_Twin, kind), {"_is_movable": is_movable})
+    return type(kind.__name__, (_Extension, kind), {"_is_movable": is_movable})
 
 
 def _rebuilt(kind: Any, is_movable: bool, *args: Any) -> Any:
-    return _twin(kind, is_movable)(*args)
+    return _extension(kind, is_movable)(*args)
 
 
 def _kind(x: Any) -> Any:
-    """The class of SymPy's that `x` has or is a twin of, if it may have a twin."""
+    """The class of SymPy's that `x` has or extends, if it may be extended."""
     if isinstance(x, Differentiable):
-        return type(x).__bases__[-1] if isinstance(x, _Twin) else None
+        return type(x).__bases__[-1] if isinstance(x, _Extension) else None
     return type(x) if isinstance(x, sympy.Expr) and x.args and not x.is_number else None
 
 
 def _recast(kind: Any, x: Any, args: Sequence[Any]) -> Any:
     """A copy of `x` in another class or with other arguments, which SymPy does not simplify."""
-    twin = sympy.Basic.__new__(kind, *args)
+    copy = sympy.Basic.__new__(kind, *args)
     for slot in ("is_commutative", "_argset", "nargs"):
         if slot in getattr(x, "__dict__", ()) or any(
             slot in getattr(base, "__slots__", ()) for base in type(x).__mro__
         ):
-            setattr(twin, slot, frozenset(args) if slot == "_argset" else getattr(x, slot))
-    return twin
+            setattr(copy, slot, frozenset(args) if slot == "_argset" else getattr(x, slot))
+    return copy
 
 
 def with_args(x: Any, args: Sequence[Any]) -> Any:
@@ -208,8 +208,8 @@ def movable(x: Any) -> Any:
     args = list(x.args)
     for k, part in enumerate(args if kind in _ARITHMETIC else ()):
         if _kind(part) in _ARITHMETIC and not is_movable(part) and any(accesses_in(part)):
-            args[k] = _recast(_twin(_kind(part), True), part, part.args)
-    return _recast(_twin(kind, True), x, args)
+            args[k] = _recast(_extension(_kind(part), True), part, part.args)
+    return _recast(_extension(kind, True), x, args)
 
 
 def fixed(x: Any) -> Any:
@@ -219,7 +219,7 @@ def fixed(x: Any) -> Any:
 
 def pinned(x: Any) -> Any:
     """Like `fixed`, whatever `x` was."""
-    return x if _kind(x) is None else _recast(_twin(_kind(x), False), x, x.args)
+    return x if _kind(x) is None else _recast(_extension(_kind(x), False), x, x.args)
 
 
 class Leaf(Differentiable):
@@ -444,15 +444,15 @@ def second_derivative(expr: Any, dim: Dimension, fd_order: Any = None, **options
     return Derivative(expr, (dim, 2), fd_order=fd_order, **options)
 
 
-def wrapped(function: Callable[..., Any], twin: Callable[[Any], Any] = movable) -> Any:
+def wrapped(function: Callable[..., Any], convert: Callable[[Any], Any] = movable) -> Any:
     """A function of SymPy's whose results can be differentiated."""
 
     def call(*args: Any) -> Any:
         result = function(*args)
         if result.is_Mul:  # As `Abs(2 * f)` is.
-            parts = [twin(y) if type(y) is function else y for y in result.args]
-            return with_args(twin(result), parts) if _kind(result) else result
-        return twin(result)
+            parts = [convert(y) if type(y) is function else y for y in result.args]
+            return with_args(convert(result), parts) if _kind(result) else result
+        return convert(result)
 
     call.__name__ = call.__qualname__ = function.__name__
     return call

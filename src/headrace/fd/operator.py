@@ -57,8 +57,8 @@ class Operator:
         self._tunes = bool(tune)
         self._equations = list(_flattened(expressions))
         self._substitutions = {x: _exact(value) for x, value in (subs or {}).items()}
-        if strays := [x for x in self._substitutions if not isinstance(x, sympy.Symbol)]:
-            raise TypeError(f"subs gives values to symbols, not to {strays[0]!r}")
+        if others := [x for x in self._substitutions if not isinstance(x, sympy.Symbol)]:
+            raise TypeError(f"subs gives values to symbols, not to {others[0]!r}")
         self._build()
 
     def _build(self) -> None:

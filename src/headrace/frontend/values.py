@@ -312,7 +312,7 @@ def rebuild(kind: type, items: Sequence[Value]) -> Value:
 def memory_order(*arrays: Array) -> tuple[int, ...]:
     """The axes from slowest to fastest, as NumPy lays out a result of `arrays`, of equal rank."""
 
-    def pace(array: Array, axis: int) -> tuple[int, int]:
+    def stride(array: Array, axis: int) -> tuple[int, int]:
         order, step = array.buffer.container.order, array.window.steps[axis]
         place, move = next((k, step[d]) for k, d in enumerate(order) if step[d] is not ZERO)
         return -place, abs(value_of(move) or 2**62)
@@ -326,7 +326,7 @@ def memory_order(*arrays: Array) -> tuple[int, ...]:
                 for array in arrays
                 if not any(array.repeats(d) or array.shape[d] is ONE for d in (axis, other))
             ]
-            if any(pace(array, other) <= pace(array, axis) for array in moving):
+            if any(stride(array, other) <= stride(array, axis) for array in moving):
                 break
             if moving:
                 place = k

@@ -98,8 +98,8 @@ class _Validator:
     def expressions(self, values: Sequence[Expr]) -> Iterator[str]:
         yield from mistyped(values, self.typed)
         for x in values:
-            if strays := [y for y in x.symbols if self.scope.get(y.name) is not y]:
-                symbol = min(strays, key=repr)
+            if unbound := [y for y in x.symbols if self.scope.get(y.name) is not y]:
+                symbol = min(unbound, key=repr)
                 yield f"the symbol {symbol} of type {symbol.type} is not in scope"
             for load in x.loads:
                 yield from self.element(load, _ARRAYS)

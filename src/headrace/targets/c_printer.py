@@ -82,7 +82,7 @@ class Unit:
         }
         self.helpers = Helpers()
         self.headers: dict[str, None] = {"program.h": None}
-        self.functions: dict[str, str] = {}  # By parameters and body, so that twins are one.
+        self.functions: dict[str, str] = {}  # By parameters and body, so that equal ones merge.
         self.sites: list[Template] = []
         self.listings: list[Listing] = []
 

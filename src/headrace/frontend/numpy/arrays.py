@@ -224,20 +224,22 @@ def broadcast_to(e: Emitter, array: Array, shape: Sequence[Expr], is_checked: bo
     message = f"could not broadcast an array from shape {given_shape} into shape {wanted_shape}"
     if (extra := len(shape) - array.ndim) < 0:
         e.check(equal(extra, 0), ValueError, message, *array.shape, *shape)
-    paces = []
+    strides = []
     for given, wanted in zip(array.shape, shape[extra:], strict=True):
         if given is not ONE and e.are_equal(given, wanted):
-            paces.append(ONE)
+            strides.append(ONE)
         elif e.are_equal(given, ONE):
-            paces.append(ZERO)
+            strides.append(ZERO)
         else:
             if is_checked:
                 fits = any_of([equal(given, wanted), equal(given, 1)])
                 e.check(fits, ValueError, message, *array.shape, *shape)
-            paces.append(e.bounded(where(equal(given, 1), 0, 1), ZERO, ONE, "pace"))
-    if not extra and array.shape == tuple(shape) and ZERO not in paces:
+            strides.append(e.bounded(where(equal(given, 1), 0, 1), ZERO, ONE, "stride"))
+    if not extra and array.shape == tuple(shape) and ZERO not in strides:
         return array
-    return array.viewed(shape, lambda *at: [i * p for i, p in zip(at[extra:], paces, strict=True)])
+    return array.viewed(
+        shape, lambda *at: [i * s for i, s in zip(at[extra:], strides, strict=True)]
+    )
 
 
 def broadcast(e: Emitter, *arrays: Array) -> list[Array]:

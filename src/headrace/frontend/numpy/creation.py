@@ -210,16 +210,16 @@ def arange(
     type = _type(dtype, natural)
     e.check(is_nonzero(ends[2].expr), ZeroDivisionError, "division by zero")
     if natural.is_integer:
-        first, last, pace = (convert(e, x, INDEX) for x in ends)
-        count = e.at_least(range_count(e, first, last, pace), ZERO)
-        return e.tabulate((count,), lambda i: cast(first + pace * i, type))
+        first, last, increment = (convert(e, x, INDEX) for x in ends)
+        count = e.at_least(range_count(e, first, last, increment), ZERO)
+        return e.tabulate((count,), lambda i: cast(first + increment * i, type))
     # NumPy takes the step from the first two elements, as they are once rounded.
     span = e.call(operator.truediv, e.call(operator.sub, ends[1], ends[0]), ends[2])
     length = apply("ceil", convert(e, span, FLOAT64))
     check_fits(e, length, INDEX)
     count = e.bounded(maximum(cast(length, INDEX), 0), ZERO, None, "n")
     first, second = (convert(e, x, type) for x in (ends[0], e.call(operator.add, ends[0], ends[2])))
-    pace = e.let(apply("subtract", second, first), "step")
+    increment = e.let(apply("subtract", second, first), "step")
     return e.tabulate(
-        (count,), lambda i: apply("add", first, apply("multiply", cast(i, type), pace))
+        (count,), lambda i: apply("add", first, apply("multiply", cast(i, type), increment))
     )

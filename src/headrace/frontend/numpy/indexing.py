@@ -78,8 +78,8 @@ def slice_range(e: Emitter, key: slice, extent: Expr) -> tuple[Expr, Expr, Expr]
         return place if place in (x, x + extent, low, high) else e.bounded(place, low, high, "end")
 
     start, stop = clamp(start, low if rises else high), clamp(stop, high if rises else low)
-    span, pace = (stop - start, step) if rises else (start - stop, -step)
-    length = floor_divide(span - 1, pace) + 1
+    span, stride = (stop - start, step) if rises else (start - stop, -step)
+    length = floor_divide(span - 1, stride) + 1
     if (clamped := e.at_least(length, ZERO)) not in (length, ZERO):
         clamped = e.bounded(clamped, ZERO, extent, "n")
     # A step may become the stride of a container, where nothing would check it.

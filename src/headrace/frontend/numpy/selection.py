@@ -205,23 +205,23 @@ def _integers(indices: Any) -> Any:
 @registry.composite(np.unravel_index)
 def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
     flat = _integers(indices)
-    extents, paces = _extents(shape, order)
+    extents, strides = _extents(shape, order)
     if len(extents) == 0 and flat.ndim:
         raise ValueError("multiple indices are not supported for 0d arrays")
     if ((flat < 0) | (flat >= _product(extents))).any():
         raise ValueError("an index is out of bounds for an array of this size")
-    return tuple(flat // pace % n for n, pace in zip(extents, paces, strict=True))
+    return tuple(flat // stride % n for n, stride in zip(extents, strides, strict=True))
 
 
 @registry.composite(np.ravel_multi_index)
 def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Any:
-    extents, paces = _extents(dims, order)
+    extents, strides = _extents(dims, order)
     modes = (mode,) * len(extents) if isinstance(mode, str) else mode
     if len(multi_index) != len(extents) or len(modes) != len(extents):
         raise ValueError("multi_index and mode need an item for each dimension")
     flat = np.intp(0)
     for d, n in enumerate(extents):
-        flat = flat + _coordinate(_integers(multi_index[d]), n, modes[d]) * paces[d]
+        flat = flat + _coordinate(_integers(multi_index[d]), n, modes[d]) * strides[d]
     if _product(extents) == 0 and flat.size:
         raise ValueError("cannot index an array whose shape has zero entries")
     return flat

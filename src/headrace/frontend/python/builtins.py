@@ -126,12 +126,12 @@ def length(e: Emitter, value: Value) -> Value:
 
 @registry.primitive(range, takes_choices=True)
 def make_range(e: Emitter, first: Value, stop: Value = None, step: Value = 1) -> Range:
-    start, end, pace = (
+    start, end, stride = (
         as_index(e, x) for x in ((0, first, 1) if stop is None else (first, stop, step))
     )
     start, end = (e.let(x, "end") if x.may_overflow else x for x in (start, end))
-    e.check(negate(equal(pace, 0)), ValueError, "range() arg 3 must not be zero")
-    return Range(start, pace, iteration.range_count(e, start, end, pace))
+    e.check(negate(equal(stride, 0)), ValueError, "range() arg 3 must not be zero")
+    return Range(start, stride, iteration.range_count(e, start, end, stride))
 
 
 def _iterator(e: Emitter, count: Expr, item: Any, *sources: Counted) -> Iterator:

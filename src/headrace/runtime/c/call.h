@@ -10,7 +10,7 @@ enum { HR_MAX_RANK = 16, HR_NO_MEMORY = -1, HR_INTERRUPTED = -2 };
 typedef struct {
     int64_t references, bytes, capacity;
     void *data, *object;
-    struct hr_twin *twin; /* Its memory on a device, if the program uses one. */
+    struct hr_device_copy *device_copy; /* Its memory on a device, if the program uses one. */
     bool lock; /* Of a stream, whose elements are its first `bytes`. */
     bool is_mapped; /* Only address space was reserved for it. */
 } hr_buffer;

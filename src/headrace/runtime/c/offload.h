@@ -3,13 +3,14 @@
 
 const hr_runtime *hr_cuda;
 
-#define HR_ON_FREE(buffer) if ((buffer)->twin) hr_cuda->forget(buffer)
+#define HR_ON_FREE(buffer) if ((buffer)->device_copy) hr_cuda->forget(buffer)
 #define HR_ON_REUSE(buffer) \
-    if ((buffer)->twin) (buffer)->twin->on_host = true, (buffer)->twin->on_device = false
+    if ((buffer)->device_copy) \
+        (buffer)->device_copy->on_host = true, (buffer)->device_copy->on_device = false
 
 /* The place on the device that stands for this one on the host. */
 static inline void *hr_on_device(const hr_buffer *owner, const void *place) {
-    return (void *)(owner->twin->device + ((const char *)place - owner->twin->host));
+    return (void *)(owner->device_copy->device + ((const char *)place - owner->device_copy->host));
 }
 
 typedef struct {

@@ -1,7 +1,7 @@
 """Calls with arrays that are on a GPU already, and whose results stay there.
 
 Each array gets a stand-in: a NumPy array of its layout, over host memory that is untouched unless
-host code needs the values. The runtime knows the device memory as the twin of that memory.
+host code needs the values. The runtime knows the device memory as the device copy of that memory.
 """
 
 import contextlib
@@ -109,8 +109,8 @@ def _adopted(backend: backends.Backend, stand_ins: _StandIns) -> Iterator[list[R
     try:
         yield kept
     finally:
-        while twin := backend.runtime.hr_cuda_detach(None):
-            kept.append(Resident(backend, twin))
+        while copy := backend.runtime.hr_cuda_detach(None):
+            kept.append(Resident(backend, copy))
         try:
             for resident in lent:
                 resident.fetch(to_device=True)
@@ -124,8 +124,8 @@ def on_host(target: str, arguments: Iterable[Any]) -> Iterator[None]:
     """Makes the stand-ins among `arguments` plain arrays, with their values, for a while."""
     backend = backends.backend(target)
     for array in (x for x in arguments if isinstance(x, np.ndarray) and x.size):
-        twin = backend.runtime.hr_cuda_find(array.ctypes.data)
-        if twin and not backend.runtime.hr_cuda_fetch(twin, False, False):
+        copy = backend.runtime.hr_cuda_find(array.ctypes.data)
+        if copy and not backend.runtime.hr_cuda_fetch(copy, False, False):
             backend.throw()
     state = backend.state
     before, state.keeps_results = state.keeps_results, False
@@ -143,13 +143,13 @@ class _Results:
         self._places: list[tuple[int, int, int, object]] = [(*x.place, x) for x in kept]
         self._places += [(*place, stand_ins.tensors) for place in stand_ins.places]
         self._done = stand_ins.originals
-        self._strays: list[Any] = []  # Those that the host has computed.
+        self._host_results: list[Any] = []
 
     def on_device(self, result: Any, backend: backends.Backend) -> Any:
         converted = self._converted(result)
-        if not self._strays:
+        if not self._host_results:
             return converted
-        bounds = (byte_bounds(x) if x.size else (x.ctypes.data,) * 2 for x in self._strays)
+        bounds = (byte_bounds(x) if x.size else (x.ctypes.data,) * 2 for x in self._host_results)
         for low, high, _ in _stretches(bounds):
             resident = Resident.adopt(backend, low, high - low, None)
             resident.detach()
@@ -169,7 +169,7 @@ class _Results:
                 tensor = dlpack.Tensor(device + address - low, *layout, True, owner)
                 return self._done.setdefault(id(value), consumers.like(self._example, tensor))
         if not any(value is x or np.may_share_memory(value, x) for x in self._stand_ins.on_host):
-            self._strays.append(value)
+            self._host_results.append(value)
         return value
 
 

@@ -1,4 +1,4 @@
-"""Device memory that Python holds between calls; see `c/cuda/twins.h`."""
+"""Device memory that Python holds between calls; see `c/cuda/device_copies.h`."""
 
 import ctypes
 from ctypes import c_int64, c_uint64, c_void_p
@@ -7,8 +7,8 @@ from typing import Self
 from headrace.runtime.cuda.backends import Backend
 
 
-class _Twin(ctypes.Structure):
-    """The start of `hr_twin`."""
+class _DeviceCopy(ctypes.Structure):
+    """The start of `hr_device_copy`."""
 
     _fields_ = (
         *((name, c_void_p) for name in ("next", "link", "host")),
@@ -18,38 +18,38 @@ class _Twin(ctypes.Structure):
 
 
 class Resident:
-    """The twin of some host memory, which `owner` keeps alive. It is dropped with this object."""
+    """The device copy of host memory that `owner` keeps alive. It is dropped with this object."""
 
-    def __init__(self, backend: Backend, twin: int, owner: object = None) -> None:
-        self.backend, self._twin, self._owner = backend, twin, owner
+    def __init__(self, backend: Backend, copy: int, owner: object = None) -> None:
+        self.backend, self._copy, self._owner = backend, copy, owner
 
     @classmethod
     def adopt(cls, backend: Backend, host: int, size: int, owner: object, device: int = 0) -> Self:
         """With a `device` address, the data is there already, in another library's memory."""
-        if not (twin := backend.runtime.hr_cuda_adopt(host, size, backend.state.ordinal, device)):
+        if not (copy := backend.runtime.hr_cuda_adopt(host, size, backend.state.ordinal, device)):
             raise MemoryError
-        return cls(backend, twin, owner)
+        return cls(backend, copy, owner)
 
     @property
     def place(self) -> tuple[int, int, int]:
         """Where it starts and ends on the host, and where it starts on the device."""
-        twin = _Twin.from_address(self._twin)
-        return twin.host, twin.host + twin.bytes, twin.device
+        copy = _DeviceCopy.from_address(self._copy)
+        return copy.host, copy.host + copy.bytes, copy.device
 
     def fetch(self, to_device: bool) -> None:
         """Brings one side up to date."""
-        if not self.backend.runtime.hr_cuda_fetch(self._twin, to_device, False):
+        if not self.backend.runtime.hr_cuda_fetch(self._copy, to_device, False):
             self.backend.throw()
 
     def detach(self) -> None:
         """From here on, it is device memory alone."""
-        self.backend.runtime.hr_cuda_detach(self._twin)
+        self.backend.runtime.hr_cuda_detach(self._copy)
         self._owner = None
 
     def drop(self) -> None:
         """A failure of the device is sticky, so a later call reports it."""
-        if twin := self._twin:
-            self._twin = 0
-            self.backend.runtime.hr_cuda_drop(twin)
+        if copy := self._copy:
+            self._copy = 0
+            self.backend.runtime.hr_cuda_drop(copy)
 
     __del__ = drop

@@ -43,17 +43,17 @@ def blas(node: Product, at: Surroundings) -> Block:
     single = {x: ZERO for labels in node.labels for x in labels if x not in extents}
     left, right, result = _parts(node, single | dict(zip(outer, symbols, strict=True)))
 
-    def paces(of: Strides, *runs: list[int]) -> list[Expr]:
+    def run_strides(of: Strides, *runs: list[int]) -> list[Expr]:
         return [of[run[0]] if run else ONE for run in runs]
 
     inputs: tuple[Window | Expr, ...] = (
         *(product(extents[x] for x in run) for run in (rows, columns, terms)),
         *(node.scale, Const(node.accumulates, BOOL), Const(at.strict, BOOL)),
         left,
-        *paces(a, rows, terms),
+        *run_strides(a, rows, terms),
         right,
-        *paces(b, terms, columns),
-        *paces(c, rows, columns),
+        *run_strides(b, terms, columns),
+        *run_strides(c, rows, columns),
     )
     function = f"hr_{_PREFIXES[type.dtype.char]}_matmul"
     call = Call(inputs, (result,), "blas.h", function, source=source)

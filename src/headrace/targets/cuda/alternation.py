@@ -78,15 +78,15 @@ class AlternatingBuffers(Transformation):
         if len({x.offsets for x in copies}) > 1 or len({x.array.shape for x in copies}) > 1:
             return
         names, source = context.names, loop.source
-        twins = {
+        spares = {
             x.array.name: Container(
                 names.fresh(x.array.name), x.array.type, x.array.shape, x.array.order
             )
             for x in copies
         }
-        context.containers |= {x.name: x for x in twins.values()}
-        forth = {name: twin.name for name, twin in twins.items()}
-        if (step := _step(loop.body, fill, copies, twins, context)) is None:
+        context.containers |= {x.name: x for x in spares.values()}
+        forth = {name: spare.name for name, spare in spares.items()}
+        if (step := _step(loop.body, fill, copies, spares, context)) is None:
             return
         turn = names.symbol("turn")
         now = loop.start + 2 * turn
@@ -95,11 +95,13 @@ class AlternatingBuffers(Transformation):
         )
         body = (*replace_symbols(step, {loop.symbol: now}), Branch(less(now + 1, loop.stop), back))
         last = tuple(
-            x for copy in copies for x in _copied(twins[copy.array.name], copy.array, context, loop)
+            x
+            for copy in copies
+            for x in _copied(spares[copy.array.name], copy.array, context, loop)
         )
         cursor.replace(
             [
-                *(Alloc(x, source=source) for x in twins.values()),
+                *(Alloc(x, source=source) for x in spares.values()),
                 Loop(turn, ZERO, floor_divide(loop.extent + 1, 2), body, source=source),
                 Branch(equal(remainder(maximum(loop.extent, 0), 2), 1), last, source=source),
             ]
@@ -151,9 +153,9 @@ def _only_passes(copy: _Copy, fill: Node, loop: Loop) -> bool:
 
 
 def _step(
-    body: Block, fill: Node, copies: list[_Copy], twins: dict[str, Container], context: Context
+    body: Block, fill: Node, copies: list[_Copy], spares: dict[str, Container], context: Context
 ) -> Block | None:
-    """One step, which starts from the arrays and ends in their twins."""
+    """One step, which starts from the arrays and ends in their spare buffers."""
     (maps, inside), first = unnest(fill), copies[0]
     stores = {
         x.target.container: x.target.operands
@@ -171,9 +173,9 @@ def _step(
     }
     inside, frame = replace_symbols(inside, moved), []
     for copy in copies:
-        twin = twins[copy.array.name]
-        inside = replace_elements(inside, copy.new, partial(_shifted, twin, copy.offsets))
-        frame.append(Tasklet(twin.at(*at), copy.array.at(*at), source=fill.source))
+        spare = spares[copy.array.name]
+        inside = replace_elements(inside, copy.new, partial(_shifted, spare, copy.offsets))
+        frame.append(Tasklet(spare.at(*at), copy.array.at(*at), source=fill.source))
     is_inside = all_of(
         test for i, x in moved.items() for test in (at_most(0, x), less(x, extents[i]))
     )
@@ -192,14 +194,14 @@ def _step(
         tuple(x for x in part if x not in unused)
         for part in (body[:position], body[position + 1 :])
     )
-    return *before, *whole, *rename(after, {name: twin.name for name, twin in twins.items()}, {})
+    return *before, *whole, *rename(after, {name: spare.name for name, spare in spares.items()}, {})
 
 
 def _shifted(array: Container, offsets: tuple[Expr, ...], element: Load) -> Load:
     return array.at(*(i + k for i, k in zip(element.operands, offsets, strict=True)))
 
 
-def _copied(twin: Container, array: Container, context: Context, loop: Loop) -> Block:
+def _copied(spare: Container, array: Container, context: Context, loop: Loop) -> Block:
     at = context.names.indices(len(array.shape))
-    store = Tasklet(array.at(*at), twin.at(*at), source=loop.source)
+    store = Tasklet(array.at(*at), spare.at(*at), source=loop.source)
     return nest(at, array.shape, [store], loop.source, array.order)

@@ -155,13 +155,13 @@ class HostFunction(CpuFunction):
         return f"({exists}) ? (hr_range){{(char *)({first}), (char *)({last})}} : (hr_range){{0}}"
 
     def _deviceproduct(self, node: cuda.DeviceProduct) -> None:
-        m, n, k, alpha, adds, _, *paces = (x for x in node.inputs if isinstance(x, Expr))
+        m, n, k, alpha, adds, _, *strides = (x for x in node.inputs if isinstance(x, Expr))
         windows = [x for x in node.inputs + node.outputs if isinstance(x, Window)]
         self._send(node)
         operands = (
             f"(hr_operand){{hr_on_device({self.owner(x.container)}, {self.address(x.first)}), "
             f"{self.expression(down)}, {self.expression(across)}}}"
-            for x, down, across in zip(windows, paces[::2], paces[1::2], strict=True)
+            for x, down, across in zip(windows, strides[::2], strides[1::2], strict=True)
         )
         scales = (f"&({stored_type(alpha.type)}){{{self.expression(x)}}}" for x in (alpha, adds))
         prefix = node.function.split("_")[1].upper()

@@ -121,7 +121,7 @@ class _Offloading:
 def _product(call: Call) -> Node:
     """cuBLAS takes only rows or columns that are dense, and skips a product that is scaled by 0."""
     m, n, k, alpha, _, _, *rest = call.inputs
-    paces = [x for x in rest if not isinstance(x, Window)]
+    strides = [x for x in rest if not isinstance(x, Window)]
     assert isinstance(m, Expr) and isinstance(n, Expr) and isinstance(k, Expr)
     assert isinstance(alpha, Expr)
 
@@ -131,7 +131,7 @@ def _product(call: Call) -> Node:
 
     tests = [*(less(0, x) for x in (m, n, k)), apply("not_equal", alpha, Const(0, alpha.type))]
     for rows, columns, down, across in zip(
-        (m, k, m), (k, n, n), paces[::2], paces[1::2], strict=True
+        (m, k, m), (k, n, n), strides[::2], strides[1::2], strict=True
     ):
         forms = is_dense(down, across, rows, columns), is_dense(across, down, columns, rows)
         tests.append(any_of(forms))

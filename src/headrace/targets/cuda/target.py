@@ -13,8 +13,8 @@ from headrace.targets.cuda.kernels import ThreadMapping
 from headrace.targets.cuda.offloading import offload
 from headrace.targets.cuda.reach import require_reachable
 from headrace.targets.cuda.scans import ParallelScan
+from headrace.targets.cuda.serial_work import offload_serial_work
 from headrace.targets.cuda.splitting import Splitting, launch_divided
-from headrace.targets.cuda.strays import place_strays
 from headrace.targets.cuda.transfers import add_transfers
 from headrace.transforms.core.base import Settings
 from headrace.transforms.pipelines import Pass
@@ -26,7 +26,7 @@ LOWER: list[Pass] = [
     ParallelScan(),
     Splitting(),
     offload,
-    place_strays,
+    offload_serial_work,
     ThreadMapping(),
     launch_divided,
     add_transfers,

@@ -126,10 +126,10 @@ class Chain:
         assert isinstance(element, Load)
         for channel in (x for x in self.channels if x.element.container == element.container):
             moves = dict.fromkeys(self.positions, 0)
-            for x, (d, pace) in leading_axes(channel.element, frozenset(self.positions)):
+            for x, (d, stride) in leading_axes(channel.element, frozenset(self.positions)):
                 moves[x] = (
                     value_of(element.operands[d] - channel.element.operands[d]) or 0
-                ) // pace
+                ) // stride
             moved = substitute(channel.element, {x: x + k for x, k in moves.items()})
             if moved is element and self._is_near(offset := tuple(moves.values())):
                 return channel, offset

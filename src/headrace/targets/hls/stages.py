@@ -181,12 +181,12 @@ def _require_affine(element: Load, symbols: frozenset[Symbol]) -> None:
 def leading_axes(
     element: Load, symbols: frozenset[Symbol]
 ) -> Iterator[tuple[Symbol, tuple[int, int]]]:
-    """Each symbol that alone moves an index at a constant pace, with the index and the pace."""
+    """Each symbol that alone moves an index at a constant stride, with the index and the stride."""
     for d, i in enumerate(element.operands):
         if len(moving := list(i.symbols & symbols)) == 1:
             line = linear_in(i, moving[0])
-            if line and (pace := value_of(line[0])):
-                yield moving[0], (d, pace)
+            if line and (stride := value_of(line[0])):
+                yield moving[0], (d, stride)
 
 
 class _Formulas:

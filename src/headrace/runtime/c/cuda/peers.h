@@ -55,7 +55,7 @@ static hr_portion *portions_of(hr_split *split, int part) { return split->portio
 
 /* Where a part's device has this place of the host's. */
 static uint64_t place_for(hr_split *split, int part, int array, const char *place) {
-    hr_twin *t = portions_of(split, part)[array].owner->twin;
+    hr_device_copy *t = portions_of(split, part)[array].owner->device_copy;
     bool is_mirrored = part && !split->is_serial;
     return (is_mirrored ? peer_of(split, part)->mirrors[array] + t->device % 64 : t->device)
         + (place - t->host);
@@ -106,7 +106,7 @@ static bool scatter(hr_call *call, hr_split *split) {
         session *s = turn_to(first, split, k);
         bool is_fine = s->has_context && befriend(s, first->ordinal);
         for (int a = 0; is_fine && a < split->arrays; a++) {
-            int64_t bytes = portions_of(split, k)[a].owner->twin->bytes + 64 + 4;
+            int64_t bytes = portions_of(split, k)[a].owner->device_copy->bytes + 64 + 4;
             is_fine = CHECKED(cuMemAllocAsync, &p->mirrors[a], bytes, NULL)
                 && copy_rows(s, first, split, k, a, false);
         }

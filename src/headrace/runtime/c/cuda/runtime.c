@@ -18,7 +18,7 @@ typedef struct {
 typedef struct hr_session {
     hr_call *call;
     int ordinal, site_for_errors;
-    hr_twin *twins, *arguments;
+    hr_device_copy *device_copies, *arguments;
     uint64_t status, scratch;
     int64_t scratch_bytes;
     unsigned launches;
@@ -28,7 +28,7 @@ typedef struct hr_session {
 static void *(*resolve)(const char *name);
 static device devices[HR_MOST_DEVICES];
 static int device_count;
-static hr_twin *residents;
+static hr_device_copy *residents;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Python reads and sets these through `hr_cuda_state`. */
@@ -100,7 +100,7 @@ static bool drain(session *s) {
     return CHECKED(cuStreamSynchronize, NULL);
 }
 
-#include "twins.h"
+#include "device_copies.h"
 
 /* Calls */
 
@@ -142,10 +142,10 @@ static void end(hr_call *call) {
     if (!s) return;
     if (s->has_context && !s->has_failed) {
         settle(call);
-        for (hr_twin *t = s->arguments; t; t = t->next)
+        for (hr_device_copy *t = s->arguments; t; t = t->next)
             if (!t->is_abandoned) bring_to_host(s, t);
     }
-    while (s->twins) destroy(s, s->twins);
+    while (s->device_copies) destroy(s, s->device_copies);
     while (s->arguments) destroy(s, s->arguments);
     release(s);
     leave(s);
@@ -153,14 +153,14 @@ static void end(hr_call *call) {
 }
 
 static bool clear(hr_call *call, hr_buffer *buffer) {
-    hr_twin *t = twin_of(call->device, buffer);
+    hr_device_copy *t = device_copy_of(call->device, buffer);
     if (t) t->on_host = t->on_device = t->is_written = false;
     return t;
 }
 
 /* A resident is copied only when Python asks, and may hold more than this argument. */
 static void exclude(hr_buffer *buffer, bool is_inward) {
-    hr_twin *t = buffer->twin;
+    hr_device_copy *t = buffer->device_copy;
     if (!t || t->is_resident) return;
     if (is_inward) t->on_host = false;
     else t->is_abandoned = true;
@@ -168,7 +168,7 @@ static void exclude(hr_buffer *buffer, bool is_inward) {
 
 static bool to_host(hr_call *call, hr_buffer *buffer, enum hr_use use) {
     session *s = call->device;
-    hr_twin *t = buffer ? buffer->twin : NULL;
+    hr_device_copy *t = buffer ? buffer->device_copy : NULL;
     if (!t) return true;
     /* Kernels do nothing after a failed check. Nor may the host, to what the caller will see. */
     if ((t->is_written || (use == HR_WRITE && buffer->object)) && !settle(call)) return false;
@@ -183,7 +183,7 @@ static bool to_host(hr_call *call, hr_buffer *buffer, enum hr_use use) {
 /* With HR_OVERWRITE, the kernel sets `bytes` of the buffer and reads none. */
 static bool to_device(hr_call *call, hr_buffer *buffer, enum hr_use use, int64_t bytes) {
     session *s = call->device;
-    hr_twin *t = twin_of(s, buffer);
+    hr_device_copy *t = device_copy_of(s, buffer);
     if (!t) return false;
     if (use == HR_OVERWRITE && bytes == t->bytes && !t->on_device) {
         if (buffer->object && !settle(call)) return false; /* The kernel must be sure to run. */
@@ -196,8 +196,8 @@ static bool to_device(hr_call *call, hr_buffer *buffer, enum hr_use use, int64_t
 
 /* The pool that frees a buffer knows no call. A failure is sticky, so a later call reports it. */
 static void forget(hr_buffer *buffer) {
-    if (!buffer->twin->is_resident) destroy(&(session){0}, buffer->twin);
-    buffer->twin = NULL;
+    if (!buffer->device_copy->is_resident) destroy(&(session){0}, buffer->device_copy);
+    buffer->device_copy = NULL;
 }
 
 #include "launches.h"

@@ -1,6 +1,6 @@
 /* What `runtime.c` does for compiled programs.
  *
- * A buffer keeps its host address, which serves as its name, and gets a twin on the device when a
+ * A buffer keeps its host address, which serves as its name, and gets a device copy when a
  * kernel first needs it. Each side is copied to the other only when that one is stale. */
 #pragma once
 #include "call.h"
@@ -8,8 +8,8 @@
 
 enum { HR_MOST_DEVICES = 16 };
 
-typedef struct hr_twin {
-    struct hr_twin *next, **link;
+typedef struct hr_device_copy {
+    struct hr_device_copy *next, **link;
     char *host;
     int64_t bytes, capacity;
     int64_t width, pitch; /* Unless zero, only rows of this width count. */
@@ -20,7 +20,7 @@ typedef struct hr_twin {
     bool is_resident; /* It belongs to Python, and stays on the device after the call. */
     bool is_foreign;  /* Its device memory belongs to another library. */
     bool is_abandoned; /* An argument that is not copied back when the call ends. */
-} hr_twin;
+} hr_device_copy;
 
 enum hr_use { HR_READ, HR_WRITE, HR_OVERWRITE, HR_RETURN };
 

@@ -111,7 +111,7 @@ static bool share_terms(
     if (!to_all) APPEND(t->doing, " with root %d", (int)root);
     if (!meet_as_described(call, 0)) return false;
     if (count != 1) return trade_parts(call, count, (count + t->size - 1) / t->size, type, data, rows);
-    /* One rank would get a letter from every other, where MPI takes logarithmic time. */
+    /* One rank would get a message from every other, where MPI takes logarithmic time. */
     return COLLECTIVE(MPI_Iallgather, data, size_of(type), mpi.byte, rows, size_of(type), mpi.byte) || fail(call);
 }
 

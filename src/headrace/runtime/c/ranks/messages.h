@@ -31,7 +31,7 @@ static void pause_after(int64_t polls) {
     else sched_yield();
 }
 
-static void answer_queries(team *); /* Tells the ranks that wait for this one in vain; see `letters.h`. */
+static void answer_queries(team *); /* Tells the ranks that wait for this one in vain; see `mailbox.h`. */
 
 /* For an operation that is sure to end. */
 static bool complete(team *t, handle *request) {

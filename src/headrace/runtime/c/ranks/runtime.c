@@ -122,7 +122,7 @@ static bool gather(hr_call *call, void *rows, int64_t bytes) {
     return true;
 }
 
-#include "letters.h"
+#include "mailbox.h"
 #include "collectives.h"
 #include "redistribution.h"
 #include "comparison.h"

@@ -1,47 +1,48 @@
-/* Part of `runtime.c`: pairs of host and device memory, and the copies between them. */
+/* Part of `runtime.c`: pairs of host and device memory, and the transfers between them. */
 
 enum { LARGEST_PITCH = INT32_MAX };
 
-static void put_in(hr_twin **list, hr_twin *t) {
+static void put_in(hr_device_copy **list, hr_device_copy *t) {
     if ((t->next = *list)) t->next->link = &t->next;
     *(t->link = list) = t;
 }
 
-static void take_out(hr_twin *t) {
+static void take_out(hr_device_copy *t) {
     if ((*t->link = t->next)) t->next->link = t->link;
 }
 
-static hr_twin *create(hr_twin **list, char *host, int64_t bytes, int ordinal) {
-    hr_twin *t = malloc(sizeof *t);
+static hr_device_copy *create(hr_device_copy **list, char *host, int64_t bytes, int ordinal) {
+    hr_device_copy *t = malloc(sizeof *t);
     if (!t) return NULL;
-    *t = (hr_twin){.host = host, .bytes = bytes, .ordinal = ordinal, .on_host = true};
+    *t = (hr_device_copy){.host = host, .bytes = bytes, .ordinal = ordinal, .on_host = true};
     put_in(list, t);
     return t;
 }
 
 /* Device memory starts as far into a cache line as the host's, so that aligned rows stay so. */
-static int64_t skew(const hr_twin *t) { return (uintptr_t)t->host % 64; }
+static int64_t skew(const hr_device_copy *t) { return (uintptr_t)t->host % 64; }
 
-static bool free_memory(session *s, hr_twin *t) {
+static bool free_memory(session *s, hr_device_copy *t) {
     uint64_t device = t->device;
     t->device = 0;
     return !device || t->is_foreign || CHECKED(cuMemFreeAsync, device - skew(t), NULL);
 }
 
-static void destroy(session *s, hr_twin *t) {
+static void destroy(session *s, hr_device_copy *t) {
     free_memory(s, t);
     take_out(t);
     free(t);
 }
 
-static hr_twin *twin_of(session *s, hr_buffer *buffer) {
-    if (!buffer->twin && !(buffer->twin = create(&s->twins, buffer->data, 0, s->ordinal)))
-        return lacks_host_memory(s), NULL;
-    if (!buffer->object) buffer->twin->bytes = buffer->bytes;
-    return buffer->twin;
+static hr_device_copy *device_copy_of(session *s, hr_buffer *buffer) {
+    if (!buffer->device_copy)
+        buffer->device_copy = create(&s->device_copies, buffer->data, 0, s->ordinal);
+    if (!buffer->device_copy) return lacks_host_memory(s), NULL;
+    if (!buffer->object) buffer->device_copy->bytes = buffer->bytes;
+    return buffer->device_copy;
 }
 
-static bool copy(session *s, hr_twin *t, bool is_inward) {
+static bool transfer(session *s, hr_device_copy *t, bool is_inward) {
     if (!t->bytes) return true;
     ++*(is_inward ? &state.copies_in : &state.copies_out);
     if (t->pitch) {
@@ -55,12 +56,12 @@ static bool copy(session *s, hr_twin *t, bool is_inward) {
                      : CHECKED(cuMemcpyDtoHAsync_v2, t->host, t->device, t->bytes, NULL);
 }
 
-static bool bring_to_host(session *s, hr_twin *t) {
+static bool bring_to_host(session *s, hr_device_copy *t) {
     if (t->on_host || !t->on_device) return true;
-    return t->on_host = copy(s, t, false) && drain(s);
+    return t->on_host = transfer(s, t, false) && drain(s);
 }
 
-static bool bring_to_device(session *s, hr_twin *t) {
+static bool bring_to_device(session *s, hr_device_copy *t) {
     if (t->on_device) return true;
     if (!t->device || t->capacity < t->bytes) {
         uint64_t start;
@@ -69,17 +70,17 @@ static bool bring_to_device(session *s, hr_twin *t) {
         t->device = start + skew(t), t->capacity = t->bytes;
     }
     /* A copy from pinned memory returns before it has read it, and the host may soon write there. */
-    return t->on_device = !t->on_host || (copy(s, t, true) && drain(s));
+    return t->on_device = !t->on_host || (transfer(s, t, true) && drain(s));
 }
 
 /* Arguments */
 
 /* The bytes that an array spans, and if it has gaps, the rows that hold all its elements. */
-static hr_twin span(const hr_value *a) {
-    hr_twin t = {.host = a->data, .bytes = a->item_size};
+static hr_device_copy span(const hr_value *a) {
+    hr_device_copy t = {.host = a->data, .bytes = a->item_size};
     for (int d = 0; d < a->rank; d++) {
         int64_t step = a->strides[d] * a->item_size, reach = (a->shape[d] - 1) * step;
-        if (!a->shape[d]) return (hr_twin){.host = a->data};
+        if (!a->shape[d]) return (hr_device_copy){.host = a->data};
         t.host += reach < 0 ? reach : 0, t.bytes += llabs(reach);
         if (reach && llabs(step) > t.pitch) t.pitch = llabs(step), t.width = llabs(reach);
     }
@@ -88,12 +89,12 @@ static hr_twin span(const hr_value *a) {
     return t;
 }
 
-static hr_twin *holder(hr_twin *list, const char *host, int64_t bytes) {
+static hr_device_copy *holder(hr_device_copy *list, const char *host, int64_t bytes) {
     while (list && (host < list->host || host + bytes > list->host + list->bytes)) list = list->next;
     return list;
 }
 
-/* Arguments that overlap share a twin.
+/* Arguments that overlap share a device copy.
  *
  * Foreign memory serves only the call that it was adopted for: a callback sees its host side as a
  * plain array, and may pass that on. A call that uses none leaves `keeps_results` to a later one. */
@@ -101,17 +102,17 @@ static bool pair_arguments(session *s, const hr_value *arguments, int count) {
     bool uses_foreign = false;
     for (int k = 0; k < count; k++) {
         if (!arguments[k].data) continue;
-        hr_twin own = span(&arguments[k]);
+        hr_device_copy own = span(&arguments[k]);
         pthread_mutex_lock(&lock);
-        hr_twin *resident = own.bytes ? holder(residents, own.host, own.bytes) : NULL;
+        hr_device_copy *resident = own.bytes ? holder(residents, own.host, own.bytes) : NULL;
         pthread_mutex_unlock(&lock);
         if (resident && resident->is_foreign && !s->keeps_results) resident = NULL;
-        if ((arguments[k].owner->twin = resident)) {
+        if ((arguments[k].owner->device_copy = resident)) {
             uses_foreign |= resident->is_foreign;
             if (resident->ordinal == s->ordinal) continue;
             return fail(s, false, "an argument", "its data is on another device");
         }
-        for (hr_twin *t = s->arguments, *next; t; t = next) {
+        for (hr_device_copy *t = s->arguments, *next; t; t = next) {
             next = t->next;
             char *own_end = own.host + own.bytes, *other_end = t->host + t->bytes;
             if (own.host >= other_end || t->host >= own_end) continue;
@@ -123,20 +124,20 @@ static bool pair_arguments(session *s, const hr_value *arguments, int count) {
         s->arguments->width = own.width, s->arguments->pitch = own.pitch;
     }
     for (int k = 0; k < count; k++) {
-        if (!arguments[k].data || arguments[k].owner->twin) continue;
-        hr_twin own = span(&arguments[k]);
-        arguments[k].owner->twin = holder(s->arguments, own.host, own.bytes);
+        if (!arguments[k].data || arguments[k].owner->device_copy) continue;
+        hr_device_copy own = span(&arguments[k]);
+        arguments[k].owner->device_copy = holder(s->arguments, own.host, own.bytes);
     }
     if (!uses_foreign) state.keeps_results = s->keeps_results, s->keeps_results = false;
     return true;
 }
 
-/* Residents: twins that Python holds */
+/* Residents: device copies that Python holds */
 
 /* The results of this thread's last call, until Python takes them. No argument can find them. */
-static _Thread_local hr_twin *results;
+static _Thread_local hr_device_copy *results;
 
-static void keep(hr_twin *t, hr_buffer *buffer) {
+static void keep(hr_device_copy *t, hr_buffer *buffer) {
     if (t->is_resident) return;
     buffer->capacity = buffer->bytes; /* Or the binder might move it to a smaller place. */
     take_out(t);
@@ -145,7 +146,7 @@ static void keep(hr_twin *t, hr_buffer *buffer) {
 }
 
 /* Takes `t`, or else a result, off its list, so that it may outlive its host memory. */
-hr_twin *hr_cuda_detach(hr_twin *t) {
+hr_device_copy *hr_cuda_detach(hr_device_copy *t) {
     if (!t && !(t = results)) return NULL;
     pthread_mutex_lock(&lock);
     take_out(t);
@@ -154,17 +155,17 @@ hr_twin *hr_cuda_detach(hr_twin *t) {
     return t;
 }
 
-hr_twin *hr_cuda_find(char *host) {
+hr_device_copy *hr_cuda_find(char *host) {
     pthread_mutex_lock(&lock);
-    hr_twin *t = holder(residents, host, 1);
+    hr_device_copy *t = holder(residents, host, 1);
     pthread_mutex_unlock(&lock);
     return t;
 }
 
 /* Makes host memory a resident. With a `device` address, the data is there, and another's. */
-hr_twin *hr_cuda_adopt(char *host, int64_t bytes, int ordinal, uint64_t device) {
+hr_device_copy *hr_cuda_adopt(char *host, int64_t bytes, int ordinal, uint64_t device) {
     pthread_mutex_lock(&lock);
-    hr_twin *t = create(&residents, host, bytes, ordinal);
+    hr_device_copy *t = create(&residents, host, bytes, ordinal);
     if (t) t->is_resident = true, t->is_foreign = t->on_device = device, t->on_host = !device;
     if (t) t->device = device, t->capacity = bytes;
     pthread_mutex_unlock(&lock);
@@ -172,7 +173,7 @@ hr_twin *hr_cuda_adopt(char *host, int64_t bytes, int ordinal, uint64_t device) 
 }
 
 /* Brings one side up to date; the other is then stale, if this one `may_change`. */
-bool hr_cuda_fetch(hr_twin *t, bool to_device, bool may_change) {
+bool hr_cuda_fetch(hr_device_copy *t, bool to_device, bool may_change) {
     session *s = &(session){.ordinal = t->ordinal};
     if (!(to_device ? t->on_device : t->on_host)) {
         if (enter(s) && (to_device ? bring_to_device : bring_to_host)(s, t)) drain(s);
@@ -182,7 +183,7 @@ bool hr_cuda_fetch(hr_twin *t, bool to_device, bool may_change) {
     return true;
 }
 
-bool hr_cuda_drop(hr_twin *t) {
+bool hr_cuda_drop(hr_device_copy *t) {
     session *s = &(session){.ordinal = t->ordinal};
     bool is_detached = t->link == &t->next; /* Its consumer's streams may still be using it. */
     if (t->device && !t->is_foreign && enter(s) && (!is_detached || CHECKED(cuCtxSynchronize)))

@@ -42,7 +42,7 @@ from headrace.targets.cuda.nodes import DeviceProduct, Offloaded
 from headrace.transforms.core.base import Context, Settings
 
 
-def place_strays(graph: Graph, settings: Settings) -> Graph:
+def offload_serial_work(graph: Graph, settings: Settings) -> Graph:
     return replace(graph, body=_Placement(graph, settings).block(graph.body))
 
 
@@ -53,31 +53,31 @@ class _Placement:
         self.used: frozenset[str] = frozenset()  # The arrays that it reads or writes.
         self.steering: set[Symbol] = set()
         self.moved: set[Symbol] = set()
-        strays = list(self._strays(graph.body))
+        parts = list(self._serial_parts(graph.body))
         size = -1
         while size < (size := len(self.written) + len(self.used) + len(self.moved)):
-            for node in filter(self._is_drawn, strays):
+            for node in filter(self._is_drawn, parts):
                 self._note(node)
                 if isinstance(node, Let) and node.symbol not in self.steering:
                     self.moved.add(node.symbol)
 
-    def _strays(self, block: Block) -> Iterator[Node]:
+    def _serial_parts(self, block: Block) -> Iterator[Node]:
         """The largest parts of the host's code that a kernel could hold."""
         for node in block:
             if isinstance(node, Offloaded | DeviceProduct):
                 self._note(node)
-            elif self._is_stray(node):
+            elif self._is_serial(node):
                 yield node
             elif not isinstance(node, Map):
                 for inner in node.blocks:
-                    yield from self._strays(inner)
-            is_whole = isinstance(node, Offloaded | Map) or self._is_stray(node)
+                    yield from self._serial_parts(inner)
+            is_whole = isinstance(node, Offloaded | Map) or self._is_serial(node)
             for x in walk((node,), lambda _: is_whole):  # noqa: B023
                 steers = For | Alloc | View | Bind | Operation | Return
                 if isinstance(x, steers) or (isinstance(x, Branch) and not is_whole):
                     self.steering.update(*(y.symbols for y in computed(x)))
 
-    def _is_stray(self, node: Node) -> bool:
+    def _is_serial(self, node: Node) -> bool:
         if isinstance(node, Alloc | State | While) or is_wide(node) or obstacle(node):
             return False
         return not any(map(effects(node).touches, self.kept))
@@ -118,7 +118,7 @@ class _Placement:
                     continue
                 flush()
                 done.append(replace(node, value=scalar.at()))
-            elif self._is_stray(node) and self._is_drawn(node):
+            elif self._is_serial(node) and self._is_drawn(node):
                 short = self.context.thresholds.round_trip_work
                 if (value_of(work(node)) or short) < short or not node.BLOCKS:
                     serial.append(node)
@@ -138,7 +138,7 @@ class _Placement:
                 )
             else:
                 flush()
-                is_whole = isinstance(node, Map) or self._is_stray(node)
+                is_whole = isinstance(node, Map) or self._is_serial(node)
                 done.append(node if is_whole else with_blocks(node, map(self.block, node.blocks)))
         flush()
         return tuple(done)

@@ -1,11 +1,11 @@
 /* Part of `runtime.c`: the messages that a program sends by itself, and how a deadlock is found.
  *
- * A letter carries its tag in its head, so all from one rank arrive in order and can be counted.
+ * A message carries its tag in its head, so all from one rank arrive in order and can be counted.
  * A rank that has waited long sends its sender a query with that count. If the sender has posted no
  * more, and waits too, it passes the query on. One that comes round, or reaches a rank that waits
  * for all at a checkpoint, shows that the wait can never end. */
 
-enum { LETTER = 1, QUERY = 2, POLLS_PER_QUERY = 1 << 11, OF_COLLECTIVE = -1 };
+enum { PAYLOAD = 1, QUERY = 2, POLLS_PER_QUERY = 1 << 11, OF_COLLECTIVE = -1 };
 
 typedef struct {
     int64_t tag, count, type, unused;
@@ -18,12 +18,12 @@ typedef struct {
 } query;
 
 typedef struct {
-    int64_t posted, accepted; /* Letters. */
+    int64_t posted, accepted; /* Messages. */
     message *first, *last; /* Those accepted that no receive has asked for yet. */
 } correspondent;
 
 struct mailbox {
-    int64_t taken, *given; /* Letters and queries: from all, and to each rank. */
+    int64_t taken, *given; /* Messages and queries: from all, and to each rank. */
     int64_t sends;
     correspondent with[];
 };
@@ -35,7 +35,7 @@ struct mailbox {
 
 static team *team_of(hr_call *call) { return call->ranks->team; }
 
-/* A type is NumPy's letter for its kind, times 256, plus its size. */
+/* A type is NumPy's character for its kind, times 256, plus its size. */
 static int64_t size_of(int64_t type) { return type % 256; }
 
 typedef struct {
@@ -110,13 +110,13 @@ static message *unqueue(correspondent *from, int64_t tag) {
     return NULL;
 }
 
-/* The oldest letter from `source` with this tag, for the caller to free. NULL fails the call. */
-static message *await_letter(hr_call *call, int source, int64_t tag) {
+/* The oldest message from `source` with this tag, for the caller to free. NULL fails the call. */
+static message *await_message(hr_call *call, int source, int64_t tag) {
     team *t = team_of(call);
     correspondent *from = &t->mailbox->with[source];
     message *m = unqueue(from, tag);
     for (int64_t polls = 0, due = POLLS_PER_QUERY; !m; polls++) {
-        if (!take(t, source, LETTER, &m)) return fail(call), NULL;
+        if (!take(t, source, PAYLOAD, &m)) return fail(call), NULL;
         if (m) {
             from->accepted++;
             if (((head *)m->data)->tag == tag) break;
@@ -136,50 +136,50 @@ static message *await_letter(hr_call *call, int source, int64_t tag) {
     return m;
 }
 
-/* One transfer to or from `peer`, in as many letters as it takes. */
+/* One transfer to or from `peer`, in as many messages as it takes. */
 typedef struct {
     hr_call *call;
     bool sends;
     int peer;
     head head;
-    int64_t done, used; /* Bytes: of the transfer, and of the letter in hand. */
-    message *letter;
+    int64_t done, used; /* Bytes: of the transfer, and of the message in hand. */
+    message *current;
 } stream;
 
-static bool open_letter(stream *s) {
+static bool open_message(stream *s) {
     s->used = sizeof(head);
     if (s->sends) {
         int64_t left = s->head.count * size_of(s->head.type) - s->done;
-        s->letter = needed(new_message(sizeof(head) + least(left, hr_ranks_longest_piece)));
-        return memcpy(s->letter->data, &s->head, sizeof(head));
+        s->current = needed(new_message(sizeof(head) + least(left, hr_ranks_longest_piece)));
+        return memcpy(s->current->data, &s->head, sizeof(head));
     }
-    if (!(s->letter = await_letter(s->call, s->peer, s->head.tag))) return false;
-    head found = *(head *)s->letter->data;
+    if (!(s->current = await_message(s->call, s->peer, s->head.tag))) return false;
+    head found = *(head *)s->current->data;
     if (found.count == s->head.count && found.type == s->head.type) return true;
-    free(s->letter);
+    free(s->current);
     return REFUSE(s->call, MISUSED, "rank %d sent %s with tag %lld, but rank %d receives %s", s->peer,
                   elements(found.count, found.type).text, (long long)found.tag, s->call->rank,
                   elements(s->head.count, s->head.type).text);
 }
 
-static bool close_letter(stream *s) {
+static bool close_message(stream *s) {
     team *t = team_of(s->call);
-    message *m = s->letter;
-    s->letter = NULL;
+    message *m = s->current;
+    s->current = NULL;
     if (!s->sends) return free(m), true;
     t->mailbox->with[s->peer].posted++, t->messages++, t->bytes += m->bytes - sizeof(head);
-    return give(t, m, s->peer, LETTER) || fail(s->call);
+    return give(t, m, s->peer, PAYLOAD) || fail(s->call);
 }
 
-/* Moves the next bytes of the transfer. With none, it moves one empty letter. */
+/* Moves the next bytes of the transfer. With none, it moves one empty message. */
 static bool flow(stream *s, char *data, int64_t bytes) {
     do {
-        if (!s->letter && !open_letter(s)) return false;
-        char *place = s->letter->data + s->used;
-        int64_t length = least(bytes, s->letter->bytes - s->used);
+        if (!s->current && !open_message(s)) return false;
+        char *place = s->current->data + s->used;
+        int64_t length = least(bytes, s->current->bytes - s->used);
         memcpy(s->sends ? place : data, s->sends ? data : place, length);
         data += length, bytes -= length, s->used += length, s->done += length;
-        if (s->used == s->letter->bytes && !close_letter(s)) return false;
+        if (s->used == s->current->bytes && !close_message(s)) return false;
     } while (bytes);
     return true;
 }
@@ -228,22 +228,22 @@ static bool empty_mailbox(hr_call *call) {
     strcpy(t->doing, "the end of the call");
     if (!hr_ranks_agree(t, -1)) return fail(call);
     if (!COLLECTIVE(MPI_Iallreduce, mpi.in_place, own->given, t->size, mpi.int64, mpi.sum)) return fail(call);
-    int stray = -1;
+    int sender = -1;
     head found = {0};
     for (int64_t polls = 0; !polls || own->taken < own->given[t->rank] || t->outgoing; polls++) {
         if (polls) pause_after(polls);
         message *m;
         for (int peer = 0; peer < t->size; peer++) {
-            if ((m = own->with[peer].first)) stray = peer, found = *(head *)m->data;
+            if ((m = own->with[peer].first)) sender = peer, found = *(head *)m->data;
             if (own->taken == own->given[t->rank]) continue;
-            if (!take(t, peer, LETTER, &m)) return fail(call);
-            if (m && stray < 0) stray = peer, found = *(head *)m->data;
+            if (!take(t, peer, PAYLOAD, &m)) return fail(call);
+            if (m && sender < 0) sender = peer, found = *(head *)m->data;
             free(m);
         }
         if (!take(t, mpi.any_source, QUERY, &m) || (free(m), !sweep_outgoing(t))) return fail(call);
     }
-    return stray < 0 ||
-           REFUSE(call, BROKEN, "rank %d sent %s with tag %lld to rank %d, which never received it", stray,
+    return sender < 0 ||
+           REFUSE(call, BROKEN, "rank %d sent %s with tag %lld to rank %d, which never received it", sender,
                   elements(found.count, found.type).text, (long long)found.tag, t->rank);
 }
 
