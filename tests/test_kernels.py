@@ -4,7 +4,7 @@ import pytest
 import headrace as hr
 from benchmarks import suite
 from headrace.runtime import cache
-from headrace.targets.cpu import Program
+from headrace.targets.base import Program
 from tests.support import agree
 
 _LONG = 300  # An axis of this length makes a call a large one.

@@ -10,8 +10,9 @@ import headrace as hr
 from benchmarks import suite
 from headrace.expr import OPS, type_of
 from headrace.runtime.cuda import backends, libraries, nvrtc
+from headrace.targets.c.printer import Unit
 from headrace.targets.cuda import abilities
-from headrace.targets.cuda.host_printer import HostUnit
+from headrace.targets.cuda.kernel_printer import KernelUnit
 from tests.machines import thresholds_with
 from tests.support import agree, sample
 from tests.sweeps import sampled
@@ -45,7 +46,8 @@ def test_nvidias_compiler_takes_the_kernels(name):
 @pytest.mark.skipif(not libraries.find("nvrtc"), reason="NVIDIA's compiler is not installed")
 def test_nvidias_compiler_takes_every_operation():
     """Its overloads are not those of the simulator's compiler."""
-    unit = HostUnit(hr.jit(lambda: None).to_sdfg()._graph, "cuda").kernels
+    graph = hr.jit(lambda: None).to_sdfg()._graph
+    unit = KernelUnit(graph, Unit(graph))
     for op, type in itertools.product(OPS.values(), map(type_of, map(np.dtype, "?bilBLfdFD"))):
         spelling = op.spelling(type)
         if spelling and not abilities._needs_host(op, type):

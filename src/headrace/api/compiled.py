@@ -35,7 +35,8 @@ from headrace.ir.inference import infer
 from headrace.runtime import binder, cache, foreign
 from headrace.runtime.native_copies import Copies
 from headrace.runtime.probes import Probe, Test, digest, overlaps_itself
-from headrace.targets import choice, cpu
+from headrace.targets import choice
+from headrace.targets.base import Program
 from headrace.transforms import pipelines
 from headrace.transforms.core.base import Settings
 
@@ -91,10 +92,10 @@ class CompiledSDFG:
             self._dispatcher.add(library, manifest, call.found, self._held.objects)
             self._dispatch = self._dispatcher.call
 
-    def _prepared(self, graph: Graph) -> cpu.Program:
+    def _prepared(self, graph: Graph) -> Program:
         return self._build(graph)[0]
 
-    def _build(self, graph: Graph) -> tuple[cpu.Program, Any]:
+    def _build(self, graph: Graph) -> tuple[Program, Any]:
         program = choice.emit(graph, self._settings)
         environment = cache.environment_key(self._settings.machine.target)
         key = digest(program.source, program.links, program.imports, environment)
@@ -102,7 +103,7 @@ class CompiledSDFG:
             self._libraries[key] = self._library(key, program)
         return program, self._libraries[key]
 
-    def _library(self, key: str, program: cpu.Program) -> Any:
+    def _library(self, key: str, program: Program) -> Any:
         cached = next(filter(None, (entry.load() for entry in cache.entries(key))), None)
         return cached or cache.store(key, program.build(), {})[1]
 
@@ -119,10 +120,10 @@ class RankedSDFG(CompiledSDFG):
         with self._team.together(lambda: f"a call of {self._graph.name}"):
             return super().__call__(*args, **kwargs)
 
-    def _prepared(self, graph: Graph) -> cpu.Program:
+    def _prepared(self, graph: Graph) -> Program:
         return choice.emit(graph, self._settings)
 
-    def _library(self, key: str, program: cpu.Program) -> Any:
+    def _library(self, key: str, program: Program) -> Any:
         if self._settings.ranks and not self._settings.ranks.divides:
             return super()._library(key, program)
         binary = self._team.from_first(lambda: cache.built(key, program.build))
@@ -141,7 +142,7 @@ def lowered(graph: Graph, settings: Settings) -> Graph:
     return pipelines.run(lowering(settings), graph, replace(settings, notes=[]))
 
 
-def printed(graph: Graph, settings: Settings) -> cpu.Program:
+def printed(graph: Graph, settings: Settings) -> Program:
     """The code for a graph as it stands. It is not built, so any machine can print it."""
     validate(graph)
     with reporting.UserFramesOnly(), reporting.compiling(graph.name):
@@ -155,7 +156,7 @@ def for_usual_calls(graph: Graph) -> Graph:
 
 
 def manifest_for(
-    graph: Graph, program: cpu.Program, probes: list[Probe], written: frozenset[str]
+    graph: Graph, program: Program, probes: list[Probe], written: frozenset[str]
 ) -> binder.Manifest:
     return binder.Manifest(
         probes=probes,

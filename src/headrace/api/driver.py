@@ -19,7 +19,8 @@ from headrace.runtime.errors import BadArgument, CompileError
 from headrace.runtime.native_copies import Copies
 from headrace.runtime.probes import Access, Probe, Test, fingerprint, overlaps_itself
 from headrace.runtime.templates import Template, placed, split_place
-from headrace.targets import choice, cpu
+from headrace.targets import choice
+from headrace.targets.base import Program
 from headrace.transforms import pipelines
 from headrace.transforms.core.base import Settings
 from headrace.viz.stages import Stages
@@ -131,7 +132,7 @@ class Job:
         objects = dict(enumerate(self.translation.found))
         return Stages(written, optimized, program, self.settings, arguments, objects)
 
-    def program(self) -> cpu.Program:
+    def program(self) -> Program:
         return self.stages().program
 
     def explanation(self) -> str:

@@ -15,7 +15,7 @@ from headrace.expr import value_of
 from headrace.ir import Graph, Operation, Window, operands, walk
 from headrace.runtime import limits
 from headrace.targets import choice
-from headrace.targets.cpu import instruments
+from headrace.viz import instruments
 from headrace.viz.profile import Measurement, Profile
 from headrace.viz.stages import Stages
 

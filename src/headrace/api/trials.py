@@ -9,7 +9,7 @@ from headrace.ir import Graph, block_effects
 from headrace.runtime import binder, cache, templates
 from headrace.runtime.probes import Access, Probe, Test
 from headrace.runtime.stand_ins import StandIns
-from headrace.targets import cpu
+from headrace.targets.base import Program
 
 _NO_FIT = object()
 
@@ -20,7 +20,7 @@ def stand_ins_for(graph: Graph, arguments: Sequence[Any]) -> StandIns:
 
 
 def runner(
-    program: cpu.Program, values: tuple[Any, ...], objects: templates.Objects | None = None
+    program: Program, values: tuple[Any, ...], objects: templates.Objects | None = None
 ) -> Callable[[], None]:
     """Calls `program` with one value for each parameter, be it an argument or a global.
 

@@ -11,7 +11,8 @@ from headrace.ir import Graph, block_effects
 from headrace.ir.digest import graph_digest
 from headrace.runtime import cache
 from headrace.runtime.probes import digest
-from headrace.targets import choice, cpu
+from headrace.targets import choice
+from headrace.targets.base import Program
 from headrace.transforms import pipelines
 from headrace.transforms.core.base import Settings
 
@@ -72,9 +73,9 @@ def _candidates(settings: Settings) -> list[Settings]:
 
 def _distinct_programs(
     graph: Graph, passes: Sequence[pipelines.Pass], settings: Settings
-) -> dict[int, cpu.Program]:
+) -> dict[int, Program]:
     """By the number of the first candidate that prints each."""
-    found: dict[int, cpu.Program] = {}
+    found: dict[int, Program] = {}
     for number, candidate in enumerate(_candidates(settings)):
         with compiling(graph.name):
             lowered = pipelines.run(passes, graph, candidate)
@@ -95,7 +96,7 @@ def _require_repeatable(graph: Graph) -> None:
 
 
 def _times(
-    graph: Graph, programs: dict[int, cpu.Program], arguments: Sequence[Any]
+    graph: Graph, programs: dict[int, Program], arguments: Sequence[Any]
 ) -> dict[int, float]:
     """The least of several runs. The programs take turns, so that a busy spell slows them all."""
     stand_ins = trials.stand_ins_for(graph, arguments)

@@ -9,7 +9,8 @@ from headrace.api.jit import JitFunction
 from headrace.api.reporting import UserFramesOnly
 from headrace.cli.loading import Subject, load
 from headrace.runtime.toolchain import INCLUDE
-from headrace.targets import choice, cpu
+from headrace.targets import choice
+from headrace.targets.base import Program
 
 
 def run(program: str, target: str, output: Path, arguments: str | None) -> None:
@@ -24,7 +25,7 @@ def run(program: str, target: str, output: Path, arguments: str | None) -> None:
     print(*(output / file for file in files), sep="\n")  # Last, as the reader may stop early.
 
 
-def _printed(subject: Subject, target: str) -> cpu.Program:
+def _printed(subject: Subject, target: str) -> Program:
     found = subject.found
     if isinstance(found, JitFunction) and subject.examples is not None:
         return found._job(subject.examples, {}).program()

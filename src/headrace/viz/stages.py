@@ -8,7 +8,7 @@ from typing import Any
 from headrace.analysis.traffic import Traffic
 from headrace.ir import Graph, fitting
 from headrace.runtime.limits import thread_count
-from headrace.targets import cpu
+from headrace.targets.base import Program
 from headrace.transforms.core.base import Settings
 from headrace.transforms.parallel.threads import THREAD_COUNT
 
@@ -17,7 +17,7 @@ from headrace.transforms.parallel.threads import THREAD_COUNT
 class Stages:
     written: Graph
     optimized: Graph
-    program: cpu.Program
+    program: Program
     settings: Settings  # With the notes of all passes.
     arguments: Sequence[Any] | None  # For the graph's parameters, if a call is in hand.
     objects: Mapping[int, Any] = field(default_factory=dict)  # What templates refer to.

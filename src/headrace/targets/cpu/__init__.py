@@ -1,5 +1,6 @@
-"""The CPU target: C with OpenMP threads and vector loops."""
+"""The CPU target, whose programs are all host code. Devices take their hosts' lowering from it."""
 
-from headrace.targets.cpu.target import LOWER, Program, emit, machine
+from headrace.targets.cpu.lapack import LAPACK
+from headrace.targets.cpu.target import LOWER, emit, machine
 
-__all__ = ["LOWER", "Program", "emit", "machine"]
+__all__ = ["LAPACK", "LOWER", "emit", "machine"]

@@ -1,4 +1,4 @@
-"""NVIDIA GPUs: maps become kernels, which the CPU target's C launches."""
+"""NVIDIA GPUs: maps become kernels, which the host's C launches."""
 
 from headrace.targets.cuda.target import LOWER, emit, machine
 

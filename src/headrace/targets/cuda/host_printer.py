@@ -1,17 +1,19 @@
-"""The C that launches kernels. All else in it is the CPU target's."""
+"""What a GPU adds to the host's C: launches of kernels, and copies of their arrays."""
 
 from collections.abc import Callable
 
 from headrace.analysis.footprints import Subset
 from headrace.expr import ZERO, Expr, Symbol, all_of, less, maximum, minimum
 from headrace.ir import Graph, Window, nodes
-from headrace.targets.c_printer import FunctionPrinter, stored_type
-from headrace.targets.cpu.printer import CpuFunction, CpuUnit
+from headrace.targets.c.printer import FunctionPrinter, stored_type
 from headrace.targets.cuda import nodes as cuda
 from headrace.targets.cuda import splitting
 from headrace.targets.cuda.kernel_printer import KernelPrinter, KernelUnit, array_bytes
+from headrace.targets.host.printer import HostFunction, HostUnit
+from headrace.transforms.core.base import Settings
 
-_THROW = "headrace.runtime.cuda.backends:throw"
+_BACKENDS = "headrace.runtime.cuda.backends"
+_RUNTIMES = {"cuda": "on_hardware", "cuda-sim": "in_simulation"}
 _SPECIAL = {
     splitting.PART: "hr_own.part",
     splitting.START: "hr_own.start",
@@ -20,16 +22,20 @@ _SPECIAL = {
 }
 
 
-class HostUnit(CpuUnit):
-    def __init__(self, graph: Graph, target: str) -> None:
-        super().__init__(graph)
+class CudaUnit(HostUnit):
+    def __init__(self, graph: Graph, settings: Settings) -> None:
+        super().__init__(graph, settings)
+        self.target = settings.machine.target
         self.headers = {"offload.h": None} | self.headers
         self.kernels = KernelUnit(graph, self)
         self.table: dict[str, str] = {}  # For each kernel, its entry in the module.
-        self.site_for_errors = self.site(["call", _THROW, ["literal", target]])
+        self.site_for_errors = self.site(["call", f"{_BACKENDS}:throw", ["literal", self.target]])
 
-    def function(self, is_entry: bool = False) -> CpuFunction:
-        return HostFunction(self, is_entry)
+    def function(self, is_entry: bool = False) -> HostFunction:
+        return CudaFunction(self, is_entry)
+
+    def imports(self) -> dict[str, str]:
+        return super().imports() | {"hr_cuda": f"{_BACKENDS}:{_RUNTIMES[self.target]}"}
 
     def declarations(self) -> str:
         entries = "".join(f"    {entry},\n" for entry in self.table.values()) or "    {0},\n"
@@ -41,8 +47,8 @@ class HostUnit(CpuUnit):
         )
 
 
-class HostFunction(CpuFunction):
-    unit: HostUnit
+class CudaFunction(HostFunction):
+    unit: CudaUnit
 
     def call_body(self, graph: Graph, body: FunctionPrinter) -> None:
         given = f"arguments, {len(graph.parameters)}, {self.unit.site_for_errors}"

@@ -6,9 +6,9 @@ from dataclasses import replace
 from headrace.expr import OPS, Expr, Op, Symbol, Type, floor_divide, maximum, product, resolved
 from headrace.ir import Alloc, AtomicUpdate, Container, Graph, Storage, computed, nodes, walk
 from headrace.runtime.toolchain import INCLUDE
-from headrace.targets.c_expressions import Helpers
-from headrace.targets.c_names import CPP_KEYWORDS, Identifiers
-from headrace.targets.c_printer import FunctionPrinter, Unit, stored_type
+from headrace.targets.c.expressions import Helpers
+from headrace.targets.c.names import CPP_KEYWORDS, Identifiers
+from headrace.targets.c.printer import FunctionPrinter, Unit, stored_type
 from headrace.targets.cuda import nodes as cuda
 from headrace.targets.cuda.nodes import Kernel, Layout
 

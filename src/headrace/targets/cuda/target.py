@@ -1,14 +1,15 @@
 """A GPU's machine record, its lowering, and how its two halves are built."""
 
 import importlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from headrace.ir import Graph, Machine
 from headrace.runtime.cuda import backends, nvrtc
 from headrace.targets import cpu
+from headrace.targets.base import Program
 from headrace.targets.cuda.alternation import AlternatingBuffers
-from headrace.targets.cuda.host_printer import HostUnit
+from headrace.targets.cuda.host_printer import CudaUnit
 from headrace.targets.cuda.kernels import ThreadMapping
 from headrace.targets.cuda.offloading import offload
 from headrace.targets.cuda.reach import require_reachable
@@ -34,19 +35,17 @@ LOWER: list[Pass] = [
     *cpu.LOWER,
 ]
 
-_RUNTIMES = {"cuda": "on_hardware", "cuda-sim": "in_simulation"}
 
-
-@dataclass(frozen=True)
-class Program(cpu.Program):
-    target: str
-    kernels: str  # With all their support.
-    kernel_names: tuple[str, ...]
-    shown: str
+class CudaProgram(Program):
+    def __init__(self, unit: CudaUnit) -> None:
+        super().__init__(unit)
+        self.target, self.kernel_names = unit.target, (*unit.table,)
+        self.kernels = unit.kernels.source()  # With all their support.
+        self._shown, self.listings = unit.kernels.text(), unit.kernels.listings + self.listings
 
     @cached_property
     def source(self) -> str:
-        return f"/* Device */\n\n{self.shown}\n/* Host */\n\n{self.sections.whole()}"
+        return f"/* Device */\n\n{self._shown}\n/* Host */\n\n{self.sections.whole()}"
 
     def exported(self, name: str) -> dict[str, str]:
         kernels = {f"{name}_kernels.cu": self.kernels} if self.kernels else {}
@@ -70,15 +69,4 @@ def machine(target: str) -> Machine:
 
 
 def emit(graph: Graph, settings: Settings) -> Program:
-    target = settings.machine.target
-    unit = HostUnit(graph, target)
-    host, kernels = cpu.emit(graph, settings, unit), unit.kernels
-    imports = host.imports | {"hr_cuda": f"{backends.__name__}:{_RUNTIMES[target]}"}
-    fields = vars(replace(host, imports=imports))
-    return Program(
-        **fields,
-        target=target,
-        kernels=kernels.source(),
-        kernel_names=(*unit.table,),
-        shown=kernels.text(),
-    )
+    return CudaProgram(CudaUnit(graph, settings))

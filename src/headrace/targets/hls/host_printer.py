@@ -1,31 +1,32 @@
-"""The C that launches kernels. All else in it is the CPU target's."""
+"""What an FPGA adds to the host's C: launches of kernels, and copies of their arrays."""
 
 from headrace.expr import Expr
 from headrace.ir import Graph, Window
-from headrace.targets.c_names import quoted
-from headrace.targets.c_printer import FunctionPrinter, stored_type
-from headrace.targets.cpu.printer import CpuFunction, CpuUnit
+from headrace.targets.c.names import quoted
+from headrace.targets.c.printer import FunctionPrinter, stored_type
 from headrace.targets.hls.kernel_printer import KernelUnit
 from headrace.targets.hls.nodes import Fetch, Launch, span
+from headrace.targets.host.printer import HostFunction, HostUnit
+from headrace.transforms.core.base import Settings
 
 THROW = "headrace.runtime.fpga:throw"
 
 
-class HostUnit(CpuUnit):
-    def __init__(self, graph: Graph) -> None:
-        super().__init__(graph)
+class HlsUnit(HostUnit):
+    def __init__(self, graph: Graph, settings: Settings) -> None:
+        super().__init__(graph, settings)
         self.headers = {"hls/host.h": None} | self.headers
         self.kernels = KernelUnit(graph)
         self.counters: dict[str, int] = {}  # By container.
         self.banks: dict[str, int] = {}
         self.site_for_errors = self.site(["call", THROW])
 
-    def function(self, is_entry: bool = False) -> CpuFunction:
-        return HostFunction(self, is_entry)
+    def function(self, is_entry: bool = False) -> HostFunction:
+        return HlsFunction(self, is_entry)
 
 
-class HostFunction(CpuFunction):
-    unit: HostUnit
+class HlsFunction(HostFunction):
+    unit: HlsUnit
 
     def call_body(self, graph: Graph, body: FunctionPrinter) -> None:
         counters = "".join(f"{{{quoted(name)}}}, " for name in self.unit.counters)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from headrace.expr import Load, resolved, value_of
 from headrace.ir import Container, Graph, Window, effects, nodes, stem, walk
-from headrace.targets.c_expressions import ExpressionPrinter, Helpers
-from headrace.targets.c_names import CPP_KEYWORDS, Identifiers, identifier
-from headrace.targets.c_printer import FunctionPrinter, Unit, stored_type
+from headrace.targets.c.expressions import ExpressionPrinter, Helpers
+from headrace.targets.c.names import CPP_KEYWORDS, Identifiers, identifier
+from headrace.targets.c.printer import FunctionPrinter, Unit, stored_type
 from headrace.targets.hls import nodes as hls
 from headrace.targets.hls.nodes import Element, Kernel, Port, Stream, origin
 

@@ -5,8 +5,8 @@ from string import Template
 
 from headrace.expr import Symbol, Type
 from headrace.ir import Check, Graph, Return, block_effects, walk
-from headrace.targets.c_names import identifier, quoted
-from headrace.targets.cpu.library import OWN_ERRORS, Library
+from headrace.targets.c.names import identifier, quoted
+from headrace.targets.export.c_library import OWN_ERRORS, CLibrary
 from headrace.targets.hls.kernel_printer import Interface
 
 _MAKEFILE = Template("""\
@@ -48,7 +48,7 @@ $name.xclbin: $$(KERNELS:=.xo) $name.cfg
 
 
 def makefile(
-    library: Library, kernels: Collection[Interface], sources: Iterable[str], flags: Iterable[str]
+    library: CLibrary, kernels: Collection[Interface], sources: Iterable[str], flags: Iterable[str]
 ) -> str:
     """`sources` are those of the host's that both the simulation and a card need."""
     return _MAKEFILE.substitute(
@@ -85,7 +85,7 @@ def simulation(kernels: Collection[Interface], source: str) -> str:
     return "\n".join([*lines, "    {}};\n"])
 
 
-def command(library: Library) -> str:
+def command(library: CLibrary) -> str:
     """The `main` of the exported program."""
     graph, name = library.graph, library.name
     room = max(

@@ -1,17 +1,16 @@
 """An FPGA's machine record, its lowering, and how its simulation is built."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from headrace.ir import Graph, Machine
-from headrace.runtime import fpga, state, toolchain
+from headrace.runtime import fpga, toolchain
 from headrace.targets import cpu
-from headrace.targets.cpu.lapack import LAPACK
-from headrace.targets.cpu.library import Library
+from headrace.targets.base import Program
+from headrace.targets.export.c_library import CLibrary
 from headrace.targets.hls import project
 from headrace.targets.hls.banks import place_in_banks
-from headrace.targets.hls.host_printer import HostUnit
-from headrace.targets.hls.kernel_printer import Interface
+from headrace.targets.hls.host_printer import HlsUnit
 from headrace.targets.hls.offloading import offload
 from headrace.targets.hls.transfers import add_transfers
 from headrace.transforms.core.base import Settings
@@ -24,10 +23,12 @@ _REPORT = "hr_report"
 _STAND_INS = toolchain.INCLUDE / "hls" / "vendor"
 
 
-@dataclass(frozen=True)
-class Program(cpu.Program):
-    kernels: str
-    interfaces: tuple[Interface, ...]
+class HlsProgram(Program):
+    def __init__(self, unit: HlsUnit) -> None:
+        super().__init__(unit)
+        self.kernels, self.interfaces = unit.kernels.source(), (*unit.kernels.interfaces.values(),)
+        self.listings = unit.kernels.listings + self.listings
+        self.imports[_REPORT] = f"{fpga.__name__}:receiver"
 
     @cached_property
     def source(self) -> str:
@@ -35,7 +36,7 @@ class Program(cpu.Program):
 
     def exported(self, name: str) -> dict[str, str]:
         routines = {x: y for x, y in self.imports.items() if x != _REPORT}
-        library = Library(name, self.graph, self.sites, routines, self.links)
+        library = CLibrary(name, self.graph, self.sites, routines, self.links)
         name, files = library.name, library.files(self.sections.whole(), (), "")
         natives = [x for x in files if x.startswith(f"{name}_native")]
         kernels, main = f"{name}_kernels.cpp", f"{name}_main.c"
@@ -52,29 +53,16 @@ class Program(cpu.Program):
         }
 
     def build(self) -> bytes:
-        flags = [*self._arithmetic(), *self._processor_flags(), f"-I{_STAND_INS}", "-pthread"]
-        flags += ["-lmvec"] * ("declare simd" in self.source)
-        sources = {
-            "C": self.sections.whole(),
-            "CPP": project.simulation(self.interfaces, self.kernels),
-        }
-        if self.links["sources"]:
-            state.binary_of(self.links["sources"])  # Its errors belong to compiling, not to a call.
-        return toolchain.build_user_code(
-            sources, [*flags, "-O1"]
-        )  # It is for checking, not for speed.
+        self._build_linked_code()
+        simulation = project.simulation(self.interfaces, self.kernels)
+        # It is for checking, not for speed.
+        flags = [*self._flags(), f"-I{_STAND_INS}", "-pthread", "-O1"]
+        return toolchain.build_user_code({"C": self.sections.whole(), "CPP": simulation}, flags)
 
 
 def machine(target: str) -> Machine:
-    return replace(cpu.machine(target), has_fma=False, implementations=(LAPACK, "portable"))
+    return replace(cpu.machine(target), has_fma=False, implementations=(cpu.LAPACK, "portable"))
 
 
 def emit(graph: Graph, settings: Settings) -> Program:
-    unit = HostUnit(graph)
-    host, kernels = cpu.emit(graph, settings, unit), unit.kernels
-    imports = host.imports | {_REPORT: f"{fpga.__name__}:receiver"}
-    return Program(
-        **vars(replace(host, imports=imports)),
-        kernels=kernels.source(),
-        interfaces=tuple(kernels.interfaces.values()),
-    )
+    return HlsProgram(HlsUnit(graph, settings))

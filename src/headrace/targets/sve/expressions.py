@@ -21,8 +21,8 @@ from headrace.expr import (
     polynomial,
     subexpressions,
 )
-from headrace.targets.c_expressions import ExpressionPrinter
-from headrace.targets.c_printer import FunctionPrinter, stored_type
+from headrace.targets.c.expressions import ExpressionPrinter
+from headrace.targets.c.printer import FunctionPrinter, stored_type
 from headrace.targets.sve import operations
 from headrace.targets.sve.lanes import Lanes
 from headrace.targets.sve.registers import Registers

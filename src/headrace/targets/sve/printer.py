@@ -10,19 +10,20 @@ from dataclasses import dataclass, field
 
 from headrace.expr import Expr, Load, Op, Symbol, neutral, resolved
 from headrace.ir import Block, Graph, Node, computed, effects, nodes, stem, walk
-from headrace.targets.c_printer import scalar_value, stored_type
-from headrace.targets.cpu.printer import CpuFunction, CpuUnit
+from headrace.targets.c.printer import scalar_value, stored_type
+from headrace.targets.host.printer import HostFunction, HostUnit
 from headrace.targets.sve.expressions import VectorExpressions
 from headrace.targets.sve.lanes import Lanes
 from headrace.targets.sve.operations import REDUCTIONS
 from headrace.targets.sve.registers import Registers
+from headrace.transforms.core.base import Settings
 
 
-class SveUnit(CpuUnit):
-    def __init__(self, graph: Graph, strict: bool) -> None:
-        super().__init__(graph)
-        self.strict = strict
+class SveUnit(HostUnit):
+    def __init__(self, graph: Graph, settings: Settings) -> None:
+        super().__init__(graph, settings)
         self.headers["sve.h"] = None
+        self.stateless_headers.add("sve.h")
 
     def function(self, is_entry: bool = False) -> "SveFunction":
         return SveFunction(self, is_entry)
@@ -31,15 +32,14 @@ class SveUnit(CpuUnit):
         return False  # Vector loops call those themselves.
 
 
-class SveFunction(CpuFunction):
+class SveFunction(HostFunction):
     unit: SveUnit
     _vector_loop: "_VectorLoop | None" = None
 
     def block(self, block: Block) -> None:
         (self._vector_loop.block if self._vector_loop else super().block)(block)
 
-    def _vectors(self, node: nodes.For) -> None:
-        assert isinstance(node, nodes.Map)
+    def _vectors(self, node: nodes.Map) -> None:
         self._vector_loop = _VectorLoop(self, Lanes(node, self.unit.containers))
         self._vector_loop.whole()
         self._vector_loop = None
@@ -114,7 +114,7 @@ class _VectorLoop:
         return self._scopes[-1].predicate
 
     def _printer(self, *roots: Expr, lanes: str = "") -> VectorExpressions:
-        strict = self.function.unit.strict
+        strict = self.function.unit.settings.strict
         return VectorExpressions(self.function, self.lanes, lanes or self._active, strict, *roots)
 
     def _text(self, x: Expr) -> str:

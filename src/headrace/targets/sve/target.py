@@ -3,13 +3,13 @@
 import ctypes
 import platform
 import sys
-from dataclasses import dataclass
 from typing import ClassVar
 
 from headrace.ir import Graph, Machine
 from headrace.runtime import toolchain
 from headrace.runtime.errors import DeviceError
 from headrace.targets import cpu
+from headrace.targets.base import Program
 from headrace.targets.sve.invariants import ForwardIndices, InvariantLoads
 from headrace.targets.sve.predication import Predication
 from headrace.targets.sve.printer import SveUnit
@@ -31,8 +31,7 @@ _BASELINE = "-march=armv8.2-a+sve"
 _USUAL_CACHE_BYTES = 1 << 20
 
 
-@dataclass(frozen=True)
-class Program(cpu.Program):
+class SveProgram(Program):
     _MAKE_SETTINGS: ClassVar[str] = (
         "ifneq ($(shell uname -m),aarch64)\n"
         "CROSS ?= aarch64-linux-gnu-\n"
@@ -73,4 +72,4 @@ def machine(target: str) -> Machine:
 
 
 def emit(graph: Graph, settings: Settings) -> Program:
-    return Program(**vars(cpu.emit(graph, settings, SveUnit(graph, settings.strict))))
+    return SveProgram(SveUnit(graph, settings))

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from headrace.ir import Node, Source
 from headrace.runtime import definitions
-from headrace.targets import cpu
+from headrace.targets.base import Program
 from headrace.viz.viewer.boxes import Box
 
 _CONTEXT = 2  # Lines of source around each that a node names.
@@ -16,7 +16,7 @@ _CONTEXT = 2  # Lines of source around each that a node names.
 class GeneratedLines:
     """Numbers of lines of `program.source`, from 0. `root` is the box of the program's graph."""
 
-    def __init__(self, program: cpu.Program, root: Box) -> None:
+    def __init__(self, program: Program, root: Box) -> None:
         self._of_node: dict[Node, set[int]] = defaultdict(set)
         self._of_source: dict[Source, set[int]] = defaultdict(set)
         sources = dict(_inherited_sources(root, Source()))

@@ -13,7 +13,7 @@ from string import Template
 from typing import Any
 
 from headrace.ir import Graph, Node
-from headrace.targets import cpu
+from headrace.targets.base import Program
 from headrace.viz.viewer import folding, layout, origins
 from headrace.viz.viewer.boxes import Box, Heat
 from headrace.viz.viewer.drawing import UNCLIPPED, drawn, escaped
@@ -25,7 +25,7 @@ _FRAME_HEIGHT = 640  # In a notebook.
 
 class View:
     def __init__(
-        self, stages: Mapping[str, Graph], program: cpu.Program, heat: Mapping[Node, Heat]
+        self, stages: Mapping[str, Graph], program: Program, heat: Mapping[Node, Heat]
     ) -> None:
         self._stages, self._program, self._heat = dict(stages), program, dict(heat)
 
@@ -139,7 +139,7 @@ class View:
 
 
 def view(
-    stages: Mapping[str, Graph], program: cpu.Program, heat: Mapping[Node, Heat] | None = None
+    stages: Mapping[str, Graph], program: Program, heat: Mapping[Node, Heat] | None = None
 ) -> View:
     """`stages` are tabs, by title. The keys of `heat` are nodes of the last, `program.graph`."""
     if not stages:

@@ -1,4 +1,4 @@
-"""C with OpenMP."""
+"""Prints the host's code, as C with OpenMP threads and vector loops."""
 
 from collections.abc import Iterator
 
@@ -10,39 +10,44 @@ from headrace.expr import (
     Op,
     Symbol,
     Type,
-    equal,
     identity,
-    negate,
     resolved,
 )
 from headrace.ir import Graph, Schedule, Storage, Window, computed, effects, nodes, walk
-from headrace.ir.inference import Inference, infer, measures
-from headrace.runtime import toolchain
+from headrace.runtime import blas, toolchain
 from headrace.runtime.errors import INTEGER_LIMIT, CompileError
-from headrace.targets.c_expressions import ExpressionPrinter, literal
-from headrace.targets.c_names import identifier
-from headrace.targets.c_native import Natives
-from headrace.targets.c_printer import FunctionPrinter, Unit, stored_type
-from headrace.targets.cpu.rows import in_rows
-from headrace.targets.cpu.units import Sections
+from headrace.targets.c.expressions import ExpressionPrinter, literal
+from headrace.targets.c.names import identifier
+from headrace.targets.c.native import Natives
+from headrace.targets.c.printer import FunctionPrinter, Unit, stored_type
+from headrace.targets.host.rows import in_rows
+from headrace.transforms.core.base import Settings
 from headrace.transforms.parallel.threads import THREAD_COUNT
 
 _BUILT_IN_REDUCTIONS = {
     "add": "+", "multiply": "*", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^",
 }  # fmt: skip
-_STATELESS = ("program.h", "denormals.h", "ranks.h", "sve.h")  # So each file may include them.
+_THREADED = Schedule.THREADS, Schedule.BALANCED_THREADS
 
 
-class CpuUnit(Unit):
-    def __init__(self, graph: Graph) -> None:
+class HostUnit(Unit):
+    """The host's C file. A target that prints more subclasses it, and `HostFunction`."""
+
+    def __init__(self, graph: Graph, settings: Settings) -> None:
         super().__init__(graph)
-        self.natives, self.flushes = Natives(graph), False
+        self.graph, self.settings, self.natives = graph, settings, Natives(graph)
+        self.flushes = settings.flushes_denormals
+        if self.flushes:
+            self.headers["denormals.h"] = None
+        # They define no variable, so each of the files that the code is divided into may have them.
+        self.stateless_headers = {"program.h", "denormals.h"}
 
-    def flush_denormals(self) -> None:
-        self.flushes, self.headers["denormals.h"] = True, None
+    def imports(self) -> dict[str, str]:
+        """For each pointer that the loader sets, the Python function that gives its value."""
+        return blas.imports(self.headers)
 
-    def function(self, is_entry: bool = False) -> "CpuFunction":
-        return CpuFunction(self, is_entry)
+    def function(self, is_entry: bool = False) -> "HostFunction":
+        return HostFunction(self, is_entry)
 
     def declarations(self) -> str:
         return self.natives.prototypes()
@@ -56,10 +61,10 @@ class CpuUnit(Unit):
         return f"HR_FLUSHING({call.removesuffix(';')});" if self.flushes else call
 
 
-class CpuFunction(FunctionPrinter):
-    unit: CpuUnit
+class HostFunction(FunctionPrinter):
+    unit: HostUnit
 
-    def __init__(self, unit: CpuUnit, is_entry: bool = False) -> None:
+    def __init__(self, unit: HostUnit, is_entry: bool = False) -> None:
         super().__init__(unit)
         self._is_entry = is_entry
 
@@ -77,25 +82,24 @@ class CpuFunction(FunctionPrinter):
         super().statement(node)
 
     def _loop(self, node: nodes.For) -> None:
-        schedule = getattr(node, "schedule", None)
-        if schedule in (Schedule.THREADS, Schedule.BALANCED_THREADS):
+        if isinstance(node, nodes.Map) and node.schedule in _THREADED:
             self._threads(node)
         elif self._is_entry and self._can_outline(node):
             self._outline(node, "loop")
-        elif schedule is Schedule.VECTOR:
+        elif isinstance(node, nodes.Map) and node.schedule is Schedule.VECTOR:
             self._vectors(node)
         else:
             self.counted_loop(node)
 
     _map = _loop
 
-    def _vectors(self, node: nodes.For) -> None:
+    def _vectors(self, node: nodes.Map) -> None:
         loop, rows = in_rows(node, self.unit.containers)
         for (name, offset), row in rows.items():
             self.unit.containers[row.name] = row
             start = f"HR_ROW({self.variable(name)}, {self.expression(offset)})"
             self.line(f"{stored_type(row.type)} *const {self.names[row.name]} = {start};")
-        width = f" simdlen({lanes})" if (lanes := getattr(node, "width", 0)) else ""
+        width = f" simdlen({node.width})" if node.width else ""
         self.counted_loop(loop, f"omp simd{width}{''.join(self._reductions(node))}")
 
     def _region(self, node: nodes.Region) -> None:
@@ -156,14 +160,13 @@ class CpuFunction(FunctionPrinter):
         self.line(self.outlined(inner, kind, effects(node).writes, "part") + _place(node))
         self._stop_if_failed(inner)
 
-    def _threads(self, node: nodes.For) -> None:
+    def _threads(self, node: nodes.Map) -> None:
         inner = self.unit.function()
         inner.names.alias(node.symbol.name, "part")
         inner.block(node.body)
         count, call = self.expression(node.stop), self.outlined(inner, "map", frozenset(), "part")
         with self.braces(f"if ({count} > 1 && hr_threads(call) > 1)"):
-            is_balanced = getattr(node, "schedule", None) is Schedule.BALANCED_THREADS
-            policy = "dynamic" if is_balanced else "static"
+            policy = "dynamic" if node.schedule is Schedule.BALANCED_THREADS else "static"
             if self.unit.flushes:  # A new thread would inherit the mode, and keep it.
                 self.line("HR_SET_MODE(HR_GET_MODE() & ~HR_FLUSH);")
             self.lines.append(f"#pragma omp parallel for schedule({policy})")
@@ -223,72 +226,3 @@ def _overflow_risks(node: nodes.Node) -> list[Expr]:
 
 def _place(node: nodes.Node) -> str:
     return f" /* line {node.source.line} */"
-
-
-def print_unit(graph: Graph, unit: CpuUnit, strict: bool) -> Sections:
-    body = unit.function(is_entry=True)
-    body.block(graph.body)
-    run = _entry_point(unit, graph)
-    run.call_body(graph, body)
-    accepts = _entry_point(unit, graph)
-    inference = infer(graph.parameters, graph.symbols)
-    divisors = (negate(equal(x, 0)) for x in inference.divisors.values())
-    guards = [*divisors, *inference.conditions.values(), *graph.guards]
-    if any(guard.may_overflow for guard in guards):
-        accepts.line("hr_call *call = &(hr_call){0};")
-    for guard in guards:
-        accepts.line(f"if (!({accepts.expression(guard)})) return false;")
-    accepts.line("return true;")
-    entries = [_with_arguments(function, graph, inference) for function in (accepts, run)]
-    vector_math = [
-        f"#pragma omp declare simd notinbranch\n"
-        f"{type.c} {name}({', '.join([type.c] * count)}) __attribute__((const));"
-        for name, (type, count) in unit.helpers.math_functions.items()
-        if type.kind == "f" and not strict and unit.has_vector_form(name, count, type.size)
-    ]
-    helpers = [
-        "\n".join(vector_math),
-        *unit.helpers.definitions.values(),
-        unit.declarations(),
-    ]
-    endings = [
-        f"bool hr_accepts(const hr_value *arguments) {entries[0]}",
-        f"void hr_run(hr_call *call, const hr_value *arguments) {entries[1]}",
-        unit.natives.inlined(),
-    ]
-    return Sections(
-        {f'#include "{x}"': x in _STATELESS for x in unit.headers},
-        "\n\n".join(filter(None, helpers)),
-        {name: text for text, name in unit.functions.items()},
-        {node.function for node in walk(graph.body) if isinstance(node, nodes.Call)},
-        "\n\n".join(filter(None, endings)),
-    )
-
-
-def _entry_point(unit: CpuUnit, graph: Graph) -> CpuFunction:
-    function = unit.function()
-    for x in measures(graph.parameters):
-        function.names.alias(x.symbol.name, f"arguments[{x.position}].{x.field}[{x.axis}]")
-    return function
-
-
-def _with_arguments(function: FunctionPrinter, graph: Graph, inference: Inference) -> str:
-    """The function's body, after declarations of the arguments and symbols that it uses."""
-    body, function.lines, names = function.lines, [], function.names
-    used = [symbol for symbol in graph.symbols if symbol in function.free_symbols]
-    for symbol in used:
-        function._let(nodes.Let(symbol, inference.values[symbol]))
-    body, function.lines = function.lines + body, []
-    for k, value in enumerate(graph.parameters):
-        argument = f"arguments[{k}]"
-        if isinstance(value, Symbol):
-            if value in function.free_symbols:
-                c = value.type.c
-                function.line(f"const {c} {names[value.name]} = *(const {c} *){argument}.scalar;")
-            continue
-        if value.name in function.free_containers:
-            function.line(f"{stored_type(value.type)} *{names[value.name]} = {argument}.data;")
-        if value.name in function.free_owners:
-            function.line(f"hr_buffer *{function.owner(value.name)} = {argument}.owner;")
-    function.lines += body
-    return function.body_text()

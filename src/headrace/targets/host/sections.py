@@ -1,7 +1,11 @@
-"""Deals a program's functions out to several files, which the C compiler takes at the same time."""
+"""The parts of the host's C, and their division into files that are compiled at the same time."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+
+from headrace.ir import Call, walk
+from headrace.targets.host.entry_points import entry_points
+from headrace.targets.host.printer import HostUnit
 
 _WEIGHT_OF_VECTOR_LOOP = 600  # In characters of other code that take as long to compile.
 _LEAST_WEIGHT, _MOST_FILES = 4000, 8
@@ -43,6 +47,32 @@ class Sections:
             "\n".join(self.includes), self.helpers, prototypes, *shares[0], self.entries
         )
         return [first, *(_joined(common, self.helpers, prototypes, *x) for x in shares[1:] if x)]
+
+
+def print_sections(unit: HostUnit) -> Sections:
+    entries = entry_points(unit)
+    macros = unit.settings.machine.thresholds.runtime.definitions()
+    includes = {f'#include "{x}"': x in unit.stateless_headers for x in unit.headers}
+    helpers = _vector_math(unit), *unit.helpers.definitions.values(), unit.declarations()
+    return Sections(
+        dict.fromkeys(macros, True) | includes,
+        "\n\n".join(filter(None, helpers)),
+        {name: text for text, name in unit.functions.items()},
+        {node.function for node in walk(unit.graph.body) if isinstance(node, Call)},
+        "\n\n".join(filter(None, (*entries, unit.natives.inlined()))),
+    )
+
+
+def _vector_math(unit: HostUnit) -> str:
+    """Declares the math functions that vector loops may call on whole vectors."""
+    if unit.settings.strict:
+        return ""
+    return "\n".join(
+        f"#pragma omp declare simd notinbranch\n"
+        f"{type.c} {name}({', '.join([type.c] * count)}) __attribute__((const));"
+        for name, (type, count) in unit.helpers.math_functions.items()
+        if type.kind == "f" and unit.has_vector_form(name, count, type.size)
+    )
 
 
 def _joined(*sections: str) -> str:

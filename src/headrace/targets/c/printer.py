@@ -38,8 +38,8 @@ from headrace.ir import (
 )
 from headrace.runtime.templates import Template, placed
 from headrace.runtime.tracebacks import Frame
-from headrace.targets.c_expressions import SUM, ExpressionPrinter, Helpers, enclosed
-from headrace.targets.c_names import Identifiers
+from headrace.targets.c.expressions import SUM, ExpressionPrinter, Helpers, enclosed
+from headrace.targets.c.names import Identifiers
 
 _SHORT_WORK = 1e6  # Less than this ends too soon to need interrupting.
 

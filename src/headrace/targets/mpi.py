@@ -1,4 +1,4 @@
-"""The C that keeps a rank's books and exchanges its halos. All else in it is the CPU target's."""
+"""Prints the graph of an MPI rank: the host's C, with calls that exchange and track its boxes."""
 
 from collections.abc import Iterable
 
@@ -6,14 +6,15 @@ from headrace.distribute import nodes as ranks
 from headrace.distribute.boxes import subset_of
 from headrace.distribute.uses import Repeat, Uses
 from headrace.expr import ONE, ZERO, Expr, Symbol
-from headrace.ir import Container, Graph, Ranks, Window
+from headrace.ir import Container, Graph, Window
 from headrace.runtime.probes import digest
-from headrace.targets.c_names import quoted
-from headrace.targets.c_printer import FunctionPrinter
-from headrace.targets.cpu.printer import CpuFunction, CpuUnit
+from headrace.targets.base import Program
+from headrace.targets.c.names import quoted
+from headrace.targets.c.printer import FunctionPrinter
+from headrace.targets.host.printer import HostFunction, HostUnit
+from headrace.transforms.core.base import Settings
 
 _TEAM = "headrace.runtime.ranks.team"
-IMPORTS = {"hr_ranks": f"{_TEAM}:functions"}
 _SPECIAL = {
     ranks.OWN_RANK: "(int64_t)call->rank",
     ranks.PEER: "hr_peer",
@@ -21,17 +22,26 @@ _SPECIAL = {
 }
 
 
-class RankUnit(CpuUnit):
-    def __init__(self, graph: Graph, ranks: Ranks) -> None:
-        super().__init__(graph)
-        self.ranks, self.headers = ranks, {"ranks.h": None} | self.headers
+def emit(graph: Graph, settings: Settings) -> Program:
+    return Program(RankUnit(graph, settings))
+
+
+class RankUnit(HostUnit):
+    def __init__(self, graph: Graph, settings: Settings) -> None:
+        super().__init__(graph, settings)
+        assert settings.ranks
+        self.ranks, self.headers = settings.ranks, {"ranks.h": None} | self.headers
+        self.stateless_headers.add("ranks.h")
         self.site_for_errors = self.site(["call", f"{_TEAM}:throw"])
 
-    def function(self, is_entry: bool = False) -> CpuFunction:
+    def function(self, is_entry: bool = False) -> HostFunction:
         return RankFunction(self, is_entry)
 
+    def imports(self) -> dict[str, str]:
+        return super().imports() | {"hr_ranks": f"{_TEAM}:functions"}
 
-class RankFunction(CpuFunction):
+
+class RankFunction(HostFunction):
     unit: RankUnit
 
     def __init__(self, unit: RankUnit, is_entry: bool = False) -> None:

@@ -7,9 +7,9 @@ from headrace.expr import Symbol
 from headrace.ir import Check, Container, Graph, Return, block_effects, walk
 from headrace.runtime.state import Links
 from headrace.runtime.templates import Template, split_place
-from headrace.targets.c_names import comment, identifier, quoted
-from headrace.targets.c_printer import FunctionPrinter, Unit, stored_type
-from headrace.targets.cpu.results import results
+from headrace.targets.c.names import comment, identifier, quoted
+from headrace.targets.c.printer import FunctionPrinter, Unit, stored_type
+from headrace.targets.export.results import results
 
 OWN_ERRORS = (
     "no error",
@@ -36,7 +36,7 @@ build.flags: always
 _SYSTEM_LIBRARIES = ("blas", "c", "gcc", "gfortran", "gomp", "lapack", "m", "omp", "pthread")
 
 
-class Library:
+class CLibrary:
     def __init__(
         self,
         name: str,

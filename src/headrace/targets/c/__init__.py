@@ -1,0 +1,1 @@
+"""The printer that all dialects of C share, on the host and on devices."""

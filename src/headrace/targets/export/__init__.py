@@ -1,0 +1,1 @@
+"""A program as a C library, which `headrace export` writes."""
