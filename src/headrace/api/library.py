@@ -7,6 +7,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 from headrace.api.pickling import Portable
 from headrace.api.reloading import supersede
+from headrace.dialect.callees import Implemented
 from headrace.runtime import definitions
 from headrace.runtime.declared import DECLARED
 
@@ -15,12 +16,10 @@ R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class LibraryFunction(Portable, Generic[P, R]):
+class LibraryFunction(Portable, Implemented, Generic[P, R]):
     """In compiled code a call is one node, whose implementation "portable" is the function."""
 
-    _emitted_by = "headrace.frontend.dialect.library:call_library"
     __wrapped__: Callable[P, R]
-    __name__: str
 
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function, updated=())

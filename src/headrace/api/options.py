@@ -1,6 +1,5 @@
 """The options of `jit`."""
 
-import importlib
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -29,7 +28,9 @@ def team_for(comm: Any) -> Any:
     """The ranks that `comm` or else HEADRACE_MPI asks for. None if that is one process."""
     if comm is None and os.environ.get("HEADRACE_MPI", "0") in ("", "0"):
         return None
-    team = importlib.import_module("headrace.runtime.ranks.team").team_of(comm)
+    from headrace.runtime.ranks.team import team_of
+
+    team = team_of(comm)
     return team if team.size > 1 else None
 
 

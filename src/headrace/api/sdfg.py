@@ -14,6 +14,7 @@ from headrace.api.replacing import replacement
 from headrace.api.reporting import compiling
 from headrace.api.rewrites import Rewrite, instance_of, require_typed
 from headrace.api.signature import Held, with_interface
+from headrace.dialect.callees import GraphHandle
 from headrace.frontend import Translation
 from headrace.ir import Graph, Names, block_effects, clone, to_text, validate
 from headrace.ir.digest import graph_digest
@@ -29,11 +30,10 @@ _PIPELINES = {"simplify": pipelines.SIMPLIFY, "optimize": pipelines.OPTIMIZE}
 _REPEATS_PER_NODE = 2
 
 
-class SDFG:
+class SDFG(GraphHandle):
     """A program as a dataflow graph. `print` it to read it, and call it to run it."""
 
     __module__ = "headrace"
-    _emitted_by = "headrace.api.nesting:call_sdfg"
 
     def __init__(
         self,

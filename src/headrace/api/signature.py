@@ -2,17 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from headrace.frontend import Translation
-from headrace.frontend.inputs import is_plain_constant
 from headrace.ir import Graph, Interface, Place
+from headrace.ir.fitting import require_names
 from headrace.ir.interface import Step
 from headrace.runtime import native_copies
-from headrace.runtime.probes import Access, Probe, Test, fingerprint, follow, qualified_name
-
-_FIXED_DEFAULTS = ". A default that was left out of `to_sdfg` is part of the graph"
+from headrace.runtime.constants import constant_text, test_for
+from headrace.runtime.probes import Access, Probe, Test, fingerprint, follow
 
 
 class Held(NamedTuple):
@@ -69,46 +67,6 @@ def _argument_name(key: str | int) -> str:
     return key if isinstance(key, str) else f"arg{key}"
 
 
-def constant_text(value: Any) -> str:
-    """What must stay the same of a value that is compiled in."""
-    test = _test_for(value)
-    if test == Test.LENGTH:
-        return f"the keys {list(value)}" if isinstance(value, dict) else f"{len(value)} items"
-    if test == Test.EQUAL:
-        return repr(value)
-    return qualified_name(value if test == Test.SAME else type(value))
-
-
-def _test_for(value: Any) -> Test:
-    if is_plain_constant(value):
-        return Test.EQUAL
-    if isinstance(value, tuple | list | dict):
-        return Test.LENGTH
-    is_named = isinstance(value, ModuleType) or (callable(value) and hasattr(value, "__name__"))
-    return Test.SAME if is_named else Test.TYPE
-
-
-def require_names(graph: Graph, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-    """Raises TypeError for an argument that the graph does not take, or gets twice."""
-    interface = graph.interface
-    if len(args) > len(interface.positional):
-        raise TypeError(
-            f"{graph.name} takes {len(interface.positional)} positional arguments "
-            f"({', '.join(interface.positional)}), but {len(args)} were given{_FIXED_DEFAULTS}"
-        )
-    given = interface.positional[: len(args)]
-    known = {interface.place_of(x.name).argument for x in graph.parameters + graph.symbols}
-    known |= {place.argument for place in interface.constants}
-    for name in (*given, *keywords):
-        if name in given and name in keywords:
-            raise TypeError(f"{graph.name} got two values for the argument {name}")
-        if name not in known:
-            listed = ", ".join(sorted(known))
-            raise TypeError(
-                f"{graph.name} has no argument {name}; its arguments are {listed}{_FIXED_DEFAULTS}"
-            )
-
-
 class Call:
     """One call of a graph, and the probes that will recognize others like it."""
 
@@ -161,7 +119,7 @@ class Call:
 
     def _probe(self, parent: int, access: Access, key: Any, test: Test | None) -> int:
         value = follow((self._roots if access == Access.ROOT else self.found)[parent], access, key)
-        test = _test_for(value) if test is None else test
+        test = test_for(value) if test is None else test
         self.probes.append(Probe(parent, access, key, test, fingerprint(value, Test.TYPE)))
         self.found.append(value)
         return len(self.found) - 1

@@ -12,6 +12,7 @@ from headrace.builder.machine import Code
 from headrace.builder.memlets import Moved, Parsed, parse_memlet, parse_range
 from headrace.builder.names import Declared, Kind, Names
 from headrace.dialect import data, dtypes
+from headrace.dialect.callees import GraphHandle, Implemented
 from headrace.dialect.stencils import stencil
 
 
@@ -181,9 +182,10 @@ class Scope:
         symbols: Mapping[str, str | int],
         result: Moved | None,
     ) -> None:
-        if not hasattr(type(callee), "_emitted_by"):
+        if not isinstance(callee, GraphHandle | Implemented):
             raise TypeError(f"{self._names.where}: {callee!r} is no {kind}")
-        names = self._names.inside(f"{kind} {getattr(callee, '__name__', None) or callee.name}")
+        title = callee.name if isinstance(callee, GraphHandle) else callee.__name__
+        names = self._names.inside(f"{kind} {title}")
         if both := arguments.keys() & symbols.keys():
             raise names.error(f"{min(both)} is both an argument and a symbol")
         memlets = {key: parse_memlet(names, x, f"argument {key}") for key, x in arguments.items()}

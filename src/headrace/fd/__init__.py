@@ -3,6 +3,7 @@
 import sympy
 from sympy import And, Ge, Gt, Le, Lt, Ne, Or
 
+from headrace.fd import stencils as _stencils  # noqa: F401  It completes `evaluate`.
 from headrace.fd.dimensions import (
     ConditionalDimension,
     Dimension,

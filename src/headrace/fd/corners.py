@@ -23,9 +23,9 @@ from headrace.expr import (
     minimum,
     where,
 )
+from headrace.fd.dimensions import HERE
 from headrace.fd.expressions import fields_in
 from headrace.fd.sparse import Injection, Interpolation
-from headrace.fd.stencils import HERE
 from headrace.fd.values import Values
 from headrace.ir import Alloc, Block, Branch, Container, Home, Let, Loop, Node, Tasklet, renest
 

@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import sympy
 
@@ -213,3 +213,19 @@ def axis_of(dimension: Dimension) -> Dimension:
     """The dimension that moves in step with this one, by the same number of points."""
     parent = getattr(dimension, "parent", None)
     return dimension if dimension.factor or parent is None else axis_of(parent)
+
+
+class Shift(NamedTuple):
+    """Whole cells from the point of the loops, by axis."""
+
+    cells: frozenset[tuple[Dimension, int]] = frozenset()
+
+    def along(self, dimension: Dimension) -> int:
+        return dict(self.cells).get(axis_of(dimension), 0)
+
+    def moved(self, dimension: Dimension, cells: int) -> "Shift":
+        new = dict(self.cells) | {axis_of(dimension): self.along(dimension) + cells}
+        return Shift(frozenset(pair for pair in new.items() if pair[1]))
+
+
+HERE = Shift()

@@ -8,10 +8,18 @@ from typing import Any, Self
 import sympy
 
 from headrace.fd.dimensions import Dimension
-from headrace.fd.expressions import Add, Derivative, Leaf, Mul, Stencil, accesses_in, pinned
+from headrace.fd.expressions import (
+    Add,
+    Derivative,
+    Leaf,
+    Mul,
+    Stencil,
+    accesses_in,
+    pinned,
+    written_out,
+)
 from headrace.fd.grid import SubDomain
 from headrace.fd.placement import placed
-from headrace.fd.stencils import written_out
 from headrace.fd.tensors import Tensor, as_matrix
 from headrace.ir import Source
 

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar, cast
 import sympy
 from sympy.printing.pretty.stringpict import prettyForm
 
-from headrace.fd.dimensions import Dimension, axis_of, whole_number
+from headrace.fd.dimensions import HERE, Dimension, Shift, axis_of, whole_number
 from headrace.fd.weights import Difference, Side
 
 _SCALINGS = {"__mul__": 1, "__rmul__": 1, "__truediv__": -1}
@@ -110,8 +110,6 @@ class Differentiable(sympy.Expr):
     @property
     def evaluate(self) -> Any:
         """The expression with each derivative written out as a weighted sum."""
-        from headrace.fd.stencils import written_out  # It needs the classes of this module.
-
         return written_out(self)
 
 
@@ -195,6 +193,20 @@ def with_args(x: Any, args: Sequence[Any]) -> Any:
     if isinstance(x, sympy.Add | sympy.Mul):
         args = sorted(args, key=functools.cmp_to_key(sympy.Basic.compare))
     return _recast(type(x), x, args)
+
+
+@functools.singledispatch
+def written_out(x: Any, shift: Shift = HERE) -> Any:
+    """`x` with no derivative left, and no access between its field's points.
+
+    The rules for those two are in `stencils`, as they depend on where the fields sit.
+    """
+    if isinstance(x, Dimension):
+        return x + shift.along(x)
+    parts = [written_out(part, shift) for part in x.args]
+    if isinstance(x, sympy.Abs):  # SymPy's search for a sign may not end in a stencil.
+        return with_args(x, parts)
+    return x.func(*parts) if parts else x
 
 
 def is_movable(x: Any) -> bool:

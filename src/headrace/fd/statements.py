@@ -25,7 +25,7 @@ from headrace.expr import (
     type_of,
 )
 from headrace.fd import corners
-from headrace.fd.dimensions import ConditionalDimension, Dimension, SubDimension
+from headrace.fd.dimensions import HERE, ConditionalDimension, Dimension, SubDimension
 from headrace.fd.equations import Eq, Inc
 from headrace.fd.expressions import Leaf, accesses_in
 from headrace.fd.fields import Constant, Function
@@ -33,7 +33,6 @@ from headrace.fd.grid import Grid
 from headrace.fd.inputs import TIME, Inputs
 from headrace.fd.placement import placed
 from headrace.fd.sparse import Injection, Interpolation
-from headrace.fd.stencils import HERE
 from headrace.fd.values import Values
 from headrace.ir import Axis, Block, Branch, Container, Loop, Tasklet
 

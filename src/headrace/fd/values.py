@@ -32,11 +32,11 @@ from headrace.expr import (
     select,
     value_of,
 )
-from headrace.fd.dimensions import ConditionalDimension, Dimension
+from headrace.fd.dimensions import HERE, ConditionalDimension, Dimension, Shift
 from headrace.fd.expressions import Derivative, Leaf
 from headrace.fd.fields import Constant, Function, is_buffered
 from headrace.fd.inputs import TIME, Inputs, Reach
-from headrace.fd.stencils import HERE, Shift, terms_of
+from headrace.fd.stencils import terms_of
 from headrace.ir import Check, Let, Node, Source
 
 _FUNCTIONS = {

@@ -3,8 +3,9 @@
 import importlib
 import pkgutil
 
+from headrace.frontend.entry import translate
 from headrace.frontend.inputs import Specialization
-from headrace.frontend.program import Translation, translate
+from headrace.frontend.program import Translation
 
 __all__ = ["Specialization", "Translation", "translate"]
 

@@ -1,12 +1,11 @@
 """Turns what a call brings with it, arguments and globals alike, into values and probes."""
 
-import enum
 import math
 import types
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from types import CodeType, FunctionType, MethodType, ModuleType, WrapperDescriptorType
+from types import FunctionType, MethodType, ModuleType, WrapperDescriptorType
 from typing import Any
 
 import numpy as np
@@ -33,6 +32,7 @@ from headrace.frontend.values import (
 from headrace.ir import Container, stem
 from headrace.ir.thresholds import Thresholds
 from headrace.runtime import native_copies, probes, tables
+from headrace.runtime.constants import BY_VALUE
 from headrace.runtime.errors import BadArgument
 from headrace.runtime.probes import MAX_RANK, Access, Probe, Test
 
@@ -43,18 +43,6 @@ MAX_ITEMS, MAX_NUMBERS = 256, 4096
 _FEW_NUMBERS = 1024  # So many compile quickly one by one, which lets lists do more.
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 MODEST = 2**31  # Below this, the product of two integers needs no check for overflow.
-_BY_VALUE = (
-    bool,
-    str,
-    bytes,
-    type(None),
-    type(...),
-    type(NotImplemented),
-    range,
-    np.dtype,
-    enum.Enum,
-    CodeType,
-)
 _TRUSTED = (
     "numpy",
     "math",
@@ -102,11 +90,6 @@ def is_own(value: Any) -> bool:
     else:
         module = (value if isinstance(value, type | FunctionType) else type(value)).__module__
     return module not in (None, "headrace.api.jit") and module.partition(".")[0] == "headrace"
-
-
-def is_plain_constant(value: Any) -> bool:
-    """Whether it can be compiled in, and told from others by equality."""
-    return isinstance(value, _BY_VALUE) or type(value) in PYTHON_TYPES
 
 
 def is_builtin_code(function: FunctionType) -> bool:
@@ -236,7 +219,7 @@ class Inputs:
         if isinstance(found, np.ndarray):
             return self._array(path, found, name, is_variable)
         is_constant = kind is int or (kind is float and self.specialization.global_floats)
-        if isinstance(found, _BY_VALUE) or (is_constant and not is_variable):
+        if isinstance(found, BY_VALUE) or (is_constant and not is_variable):
             number = self.probe(*path, Test.EQUAL)
             if is_users_class(kind):
                 self.class_of(number)

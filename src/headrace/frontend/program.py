@@ -1,8 +1,7 @@
 """Translates one call of a Python function into a graph."""
 
 import functools
-import importlib
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -20,7 +19,7 @@ from headrace.frontend.iteration import Body, Iterator
 from headrace.frontend.liveness import liveness_of
 from headrace.frontend.objects import Objects
 from headrace.frontend.oracle import Oracle
-from headrace.frontend.signals import NeedsDialect, PathEnds, Raises, Unsupported
+from headrace.frontend.signals import PathEnds, Raises, Unsupported
 from headrace.frontend.statements import Executor
 from headrace.frontend.values import External, Value
 from headrace.ir import Container, Graph, replace_symbols, rewrite_field
@@ -40,28 +39,6 @@ class Translation:
     positional: tuple[str, ...]  # The names of the function's arguments.
     given_symbols: tuple[Symbol, ...] = ()  # The parameters that are symbols, given by keyword.
     warnings: tuple[tuple[str, str, int], ...] = ()  # Each with its file and line.
-
-
-def translate(
-    function: Any,
-    args: Sequence[Any],
-    keywords: Mapping[str, Any],
-    strict: bool = False,
-    specialization: Specialization = Specialization(),  # noqa: B008
-    declarations: Iterable[tuple[str, Any]] | None = None,
-) -> Translation:
-    """`declarations` are those of a `program`; a `jit` function has none."""
-    roots, code = (tuple(args), dict(keywords), function), function.__code__
-    with reporting(function.__name__, f'  File "{code.co_filename}", line {code.co_firstlineno}'):
-        if declarations is None:
-            with suppress(NeedsDialect):
-                return Translator(roots, strict, specialization).run()
-        # Plain NumPy compiles sooner without it.
-        dialect = importlib.import_module("headrace.frontend.dialect")
-        translation: Translation = dialect.translate_call(
-            roots, strict, specialization, declarations
-        )
-        return translation
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Says why the arguments of a call do not fit a graph, naming the argument."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,32 @@ import numpy as np
 from headrace.expr import INDEX, Symbol, Type, evaluate
 from headrace.ir.data import Container
 from headrace.ir.inference import Inference, Measure, infer, measured, measures
+from headrace.ir.nodes import Graph
+
+_FIXED_DEFAULTS = ". A default that was left out of `to_sdfg` is part of the graph"
 
 _WEAKER_KINDS = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}
+
+
+def require_names(graph: Graph, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    """Raises TypeError for an argument that the graph does not take, or gets twice."""
+    interface = graph.interface
+    if len(args) > len(interface.positional):
+        raise TypeError(
+            f"{graph.name} takes {len(interface.positional)} positional arguments "
+            f"({', '.join(interface.positional)}), but {len(args)} were given{_FIXED_DEFAULTS}"
+        )
+    given = interface.positional[: len(args)]
+    known = {interface.place_of(x.name).argument for x in graph.parameters + graph.symbols}
+    known |= {place.argument for place in interface.constants}
+    for name in (*given, *keywords):
+        if name in given and name in keywords:
+            raise TypeError(f"{graph.name} got two values for the argument {name}")
+        if name not in known:
+            listed = ", ".join(sorted(known))
+            raise TypeError(
+                f"{graph.name} has no argument {name}; its arguments are {listed}{_FIXED_DEFAULTS}"
+            )
 
 
 def require_array(name: str, value: Any, type: Type, rank: int) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import functools
-import importlib
 import os
 import platform
 import shlex
@@ -138,8 +137,9 @@ def build_files(sources: Sequence[str], flags: Sequence[str]) -> bytes:
             (scratch / name).write_text(source, encoding="utf-8")
         compiler = [*command(), "-std=c11", "-fPIC", "-pipe", "-w", f"-I{INCLUDE}"]
         if len(names) > 1:
-            futures = importlib.import_module("concurrent.futures")  # A warm start needs none.
-            with futures.ThreadPoolExecutor(len(names)) as pool:
+            from concurrent.futures import ThreadPoolExecutor  # A warm start needs none.
+
+            with ThreadPoolExecutor(len(names)) as pool:
                 runs = pool.map(lambda name: _run([*compiler, "-c", name, *flags], scratch), names)
             for done in runs:
                 _require_success(done, True)

@@ -1,6 +1,5 @@
 """What a profile has measured, as a table, a roofline plot and a graph in colours."""
 
-import importlib
 import io
 import os
 from collections import defaultdict
@@ -106,7 +105,8 @@ class Profile:
 
     def roofline(self, path: str | os.PathLike[str] | None = None) -> Any:
         """A Matplotlib figure, which is saved if there is a path."""
-        plot = importlib.import_module("headrace.viz.roofline")
+        from headrace.viz import roofline as plot
+
         points = [
             plot.Point(self._label(group), x.bytes, x.operations, x.seconds)
             for x, group in zip(self.rows, self._groups, strict=True)
@@ -120,7 +120,9 @@ class Profile:
 
     def view(self, path: str | os.PathLike[str] | None = None) -> None:
         """Shows the graph, or writes it as .html or .svg, with each nest coloured by its time."""
-        viewer, stages, heat = importlib.import_module("headrace.viz.viewer"), self._stages, {}
+        from headrace.viz import viewer
+
+        stages, heat = self._stages, {}
         for x in self._measured:
             time, _, bandwidth, speed, limit = self._figures(self._row([x]))
             rates = bandwidth and f"{bandwidth} GB/s", speed and f"{speed} GFLOP/s", limit

@@ -1,19 +1,21 @@
 """Translates a function that uses the dialect."""
 
 import ast
-import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
 from headrace.dialect import data
 from headrace.dialect.callbacks import CallbackType
+from headrace.dialect.callees import GraphHandle, Implemented
 from headrace.expr import Symbol
 from headrace.frontend.calls import Calls, Keywords
 from headrace.frontend.dialect import callbacks, maps, native, persistent, programs
 from headrace.frontend.dialect.declared import as_argument
 from headrace.frontend.dialect.executor import DialectExecutor
+from headrace.frontend.dialect.graph_calls import call_sdfg
 from headrace.frontend.dialect.inputs import DialectInputs
+from headrace.frontend.dialect.library import call_library
 from headrace.frontend.dialect.scope import Scope, scope_of
 from headrace.frontend.functions import Function, user_function
 from headrace.frontend.inputs import Path, Specialization
@@ -131,6 +133,8 @@ def translate_call(*given: Any) -> Translation:
 
 
 class _DialectCalls(Calls):
+    inputs: DialectInputs
+
     def _call(self, callee: Value, args: Sequence[Value], keywords: Keywords) -> Value:
         if isinstance(callee, data.Scalar):
             callee = callee.type
@@ -139,8 +143,10 @@ class _DialectCalls(Calls):
         return super()._call(callee, args, keywords)
 
     def _call_external(self, callee: External, args: Sequence[Value], keywords: Keywords) -> Value:
-        if emitter := getattr(type(callee.object), "_emitted_by", None):  # An SDFG, say.
-            return pkgutil.resolve_name(emitter)(self.e, self.inputs, callee, args, keywords)
+        if issubclass(type(callee.object), GraphHandle):
+            return call_sdfg(self.e, self.inputs, callee, args, keywords)
+        if issubclass(type(callee.object), Implemented):
+            return call_library(self.e, self.inputs, callee, args, keywords)
         if not hasattr(type(callee.object), "declared_text"):
             # A helper is compiled or called back as a whole, so that it sees its own changes.
             with scope_of(self.e).changed(is_program=False, homes={}):

@@ -1,7 +1,6 @@
 """Sums of products over labelled axes, and the order in which their factors are paired."""
 
 import functools
-import importlib
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -120,15 +119,19 @@ def _described(
     factors: Sequence[Factor], output: Labels, size: Callable[[Expr], int]
 ) -> tuple[str, list[list[int]]]:
     """The subscripts, and the shapes of the operands."""
-    letter, extents = importlib.import_module("opt_einsum").get_symbol, extents_of(factors)
-    letters = {label: letter(k) for k, label in enumerate(extents)}
+    from opt_einsum import get_symbol
+
+    extents = extents_of(factors)
+    letters = {label: get_symbol(k) for k, label in enumerate(extents)}
     *inputs, result = ("".join(map(letters.__getitem__, x)) for _, x in (*factors, (0, output)))
     return f"{','.join(inputs)}->{result}", [[size(extents[x]) for x in y.labels] for y in factors]
 
 
 def _cheaper_path(e: Emitter, factors: Sequence[Factor], output: Labels, path: Path) -> Path | None:
+    from opt_einsum import contract_path
+
     text, shapes = _described(factors, output, lambda n: _in_example(e, n, _LEAST_OPEN_EXTENT))
-    plan = functools.partial(importlib.import_module("opt_einsum").contract_path, text, *shapes)
+    plan = functools.partial(contract_path, text, *shapes)
     best, costs = plan(shapes=True)
     given = plan(shapes=True, optimize=list(path) or False)[1]
     return best if given.opt_cost >= e.thresholds.pairwise_speedup * costs.opt_cost else None

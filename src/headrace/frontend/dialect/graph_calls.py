@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from headrace.api.signature import constant_text, require_names
 from headrace.expr import Const, Expr, Symbol, all_of, at_most, cast, substitute
 from headrace.frontend import lists
 from headrace.frontend.dialect.conflicts import is_shared
@@ -38,6 +37,7 @@ from headrace.ir import (
 from headrace.ir.edit import splice
 from headrace.library.inlining import misfit
 from headrace.library.nested import PORTABLE, Nested, with_symbols
+from headrace.runtime.constants import constant_text
 from headrace.runtime.probes import Access, Test
 
 
@@ -94,7 +94,7 @@ class _Binding:
         self, graph: Graph, args: Sequence[Value], keywords: Mapping[str, Value]
     ) -> dict[str, Array | Expr]:
         interface = graph.interface
-        require_names(graph, args, keywords)
+        fitting.require_names(graph, args, keywords)
         passed = dict(zip(interface.positional, args, strict=False)) | dict(keywords)
         for place, text in interface.constants.items():
             if place.argument not in passed:

@@ -1,0 +1,28 @@
+"""Sends a call to the translator of plain NumPy, or to that of the dialect."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from headrace.frontend.inputs import Specialization
+from headrace.frontend.program import Translation, Translator, reporting
+from headrace.frontend.signals import NeedsDialect
+
+
+def translate(
+    function: Any,
+    args: Sequence[Any],
+    keywords: Mapping[str, Any],
+    strict: bool = False,
+    specialization: Specialization = Specialization(),  # noqa: B008
+    declarations: Iterable[tuple[str, Any]] | None = None,
+) -> Translation:
+    """`declarations` are those of a `program`; a `jit` function has none."""
+    roots, code = (tuple(args), dict(keywords), function), function.__code__
+    with reporting(function.__name__, f'  File "{code.co_filename}", line {code.co_firstlineno}'):
+        if declarations is None:
+            with suppress(NeedsDialect):
+                return Translator(roots, strict, specialization).run()
+        from headrace.frontend.dialect import translate_call  # Plain NumPy compiles sooner without.
+
+        return translate_call(roots, strict, specialization, declarations)
