@@ -10,8 +10,8 @@ import headrace as hr
 from headrace.ir import Alloc, Storage, splice
 from headrace.runtime.cuda import backends
 from headrace.targets import choice, cuda
-from headrace.targets.cuda.nodes import Fetch
 from headrace.targets.cuda.reach import require_reachable
+from headrace.targets.devices.nodes import Fetch
 from headrace.transforms import GPUOffload, Refusal, pipelines
 from headrace.transforms.core.base import Settings
 

@@ -253,3 +253,16 @@ def test_a_scan_keeps_its_order_where_that_matters(target):
     running = hr.jit(lambda a: np.cumsum(a), target=target)
     for a in (np.resize([-1e308, 1e308, 1e308, -1e308], 200_001), np.full(40_000, 0.1, np.float32)):
         np.testing.assert_array_equal(running(a), np.cumsum(a))
+
+
+def test_no_callback_runs_after_a_kernels_check_has_failed(target, capsys):
+    def gathered(a, at, other):
+        b = a[at]
+        print(other)
+        return b
+
+    at = np.arange(100)
+    at[70] = 100
+    with pytest.raises(IndexError):
+        hr.jit(gathered, target=target)(sample(100), at, sample(3))
+    assert not capsys.readouterr().out

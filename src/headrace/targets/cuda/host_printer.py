@@ -9,6 +9,7 @@ from headrace.targets.c.printer import FunctionPrinter, stored_type
 from headrace.targets.cuda import nodes as cuda
 from headrace.targets.cuda import splitting
 from headrace.targets.cuda.kernel_printer import KernelPrinter, KernelUnit, array_bytes
+from headrace.targets.devices.nodes import Clear, Fetch
 from headrace.targets.host.printer import HostFunction, HostUnit
 from headrace.transforms.core.base import Settings
 
@@ -63,7 +64,7 @@ class CudaFunction(HostFunction):
         given = ", ".join(map(str, ("call", *arguments)))
         self.line(f"if (!hr_cuda->{function}({given})) {self.stop()}")
 
-    def _clear(self, node: cuda.Clear) -> None:
+    def _clear(self, node: Clear) -> None:
         for window in node.outputs:
             self._ask("clear", self.owner(window.container))
 
@@ -72,8 +73,8 @@ class CudaFunction(HostFunction):
             owner = self.owner(window.container)
             self.line(f"hr_cuda->exclude({owner}, {str(node.is_inward).lower()});")
 
-    def _fetch(self, node: cuda.Fetch) -> None:
-        if not (node.inputs or node.outputs):
+    def _fetch(self, node: Fetch) -> None:
+        if node.calls_back:  # It must not happen after a kernel's check has failed.
             self._ask("settle")
         for window in (x for x in node.inputs + node.outputs if isinstance(x, Window)):
             use = "RETURN" if node.is_result else "WRITE" if window in node.outputs else "READ"

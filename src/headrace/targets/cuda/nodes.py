@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from headrace.expr import BOOL, Expr, Symbol
-from headrace.ir import Block, Call, Check, Container, Let, Loop, Node, Operation, Tasklet
+from headrace.ir import Block, Call, Check, Container, Let, Loop, Node, Tasklet
+from headrace.targets.devices.nodes import DeviceCode, Movement, OnDevice
 
 IS_LEADER = Symbol("%leader", BOOL)  # In the first lane of each team.
 IS_FIRST_IN_BLOCK = Symbol("%first", BOOL)
@@ -39,35 +40,20 @@ class Kernel:
 
 
 @dataclass(frozen=True, eq=False)
-class Movement(Operation):
-    NEEDS_OWNERS = True
-
-
-@dataclass(frozen=True, eq=False)
-class Launch(Movement):
-    """Brings its operands to the device, and starts a kernel, which later passes leave alone."""
+class Launch(OnDevice):
+    """Starts a kernel, whose code later passes leave alone."""
 
     kernel: Kernel = field(repr=False)
     overwritten: frozenset[str] = frozenset()  # The outputs whose old contents it does not need.
 
+    def code(self) -> list[DeviceCode]:
+        kernel = self.kernel
+        return [DeviceCode(None, kernel.body, kernel.team_arrays + kernel.thread_arrays)]
+
 
 @dataclass(frozen=True, eq=False)
-class DeviceProduct(Call, Movement):
+class DeviceProduct(Call, OnDevice):
     """A call of `blas.h`, made on the device by cuBLAS."""
-
-
-@dataclass(frozen=True, eq=False)
-class Fetch(Movement):
-    """Brings its operands to the host. The device's copies of its outputs are then stale."""
-
-    is_result: bool = (
-        False  # So that they may stay on the device, if the caller's arrays are there.
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class Clear(Movement):
-    """Notes that its outputs are undefined, so that neither side has anything to copy."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from headrace.ir import (
     stem,
 )
 from headrace.runtime.errors import CompileError
-from headrace.targets.cuda.nodes import DeviceProduct, Fetch, Launch, Movement
+from headrace.targets.devices.nodes import Fetch, Movement, OnDevice
 from headrace.transforms.core.base import Settings
 
 # What the host may not read, and what it may not write, without a `Fetch`.
@@ -45,7 +45,7 @@ class _Reach:
 
     def _node(self, node: Node, changed: frozenset[str], copied: frozenset[str]) -> _Away:
         reads, writes = effects(node).reads, effects(node).writes
-        if isinstance(node, Launch | DeviceProduct):
+        if isinstance(node, OnDevice):
             for name in sorted(reads | writes):
                 storage = self.containers[name].storage
                 if name in self.kept or storage is not Storage.HEAP:

@@ -9,6 +9,7 @@ from headrace.runtime.cuda import backends, nvrtc
 from headrace.targets import cpu
 from headrace.targets.base import Program
 from headrace.targets.cuda.alternation import AlternatingBuffers
+from headrace.targets.cuda.exclusions import exclude_copies
 from headrace.targets.cuda.host_printer import CudaUnit
 from headrace.targets.cuda.kernels import ThreadMapping
 from headrace.targets.cuda.offloading import offload
@@ -16,7 +17,7 @@ from headrace.targets.cuda.reach import require_reachable
 from headrace.targets.cuda.scans import ParallelScan
 from headrace.targets.cuda.serial_work import offload_serial_work
 from headrace.targets.cuda.splitting import Splitting, launch_divided
-from headrace.targets.cuda.transfers import add_transfers
+from headrace.targets.devices.transfers import AddTransfers
 from headrace.transforms.core.base import Settings
 from headrace.transforms.pipelines import Pass
 from headrace.transforms.storage.dense_windows import DenseWindows
@@ -30,7 +31,8 @@ LOWER: list[Pass] = [
     offload_serial_work,
     ThreadMapping(),
     launch_divided,
-    add_transfers,
+    AddTransfers(by_address=False, keeps_copies=True),
+    exclude_copies,
     require_reachable,
     *cpu.LOWER,
 ]

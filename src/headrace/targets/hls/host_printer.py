@@ -4,8 +4,9 @@ from headrace.expr import Expr
 from headrace.ir import Graph, Window
 from headrace.targets.c.names import quoted
 from headrace.targets.c.printer import FunctionPrinter, stored_type
+from headrace.targets.devices.nodes import Fetch
 from headrace.targets.hls.kernel_printer import KernelUnit
-from headrace.targets.hls.nodes import Fetch, Launch, span
+from headrace.targets.hls.nodes import Launch, span
 from headrace.targets.host.printer import HostFunction, HostUnit
 from headrace.transforms.core.base import Settings
 
@@ -40,7 +41,7 @@ class HlsFunction(HostFunction):
         return list(map(self.expression, span(self.unit.containers[window.container])))
 
     def _fetch(self, node: Fetch) -> None:
-        if node.is_total:
+        if node.calls_back:  # That code may reach any memory.
             self.line(f"if (!hr_to_host(call, NULL, NULL, true)) {self.stop()}")
             return
         for window in (x for x in node.inputs + node.outputs if isinstance(x, Window)):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from headrace.expr import ONE, ZERO, Expr, Symbol, Type, all_of, less, maximum, minimum, select
 from headrace.ir import Alloc, Block, Container, For, Operation, stem
+from headrace.targets.devices.nodes import DeviceCode, OnDevice
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Kernel:
 
 
 @dataclass(frozen=True, eq=False)
-class Launch(Operation):
+class Launch(OnDevice):
     """Copies in what the kernel needs, and runs it.
 
     The inputs are its arrays, then for each whether all of it is overwritten, then its symbols.
@@ -95,16 +96,8 @@ class Launch(Operation):
 
     kernel: Kernel = field(repr=False)
 
-    NEEDS_OWNERS = True
-
-
-@dataclass(frozen=True, eq=False)
-class Fetch(Operation):
-    """Copies its operands out; the device's copies of its outputs are then stale."""
-
-    is_total: bool = False  # Whether that holds for all memory.
-
-    NEEDS_OWNERS = True
+    def code(self) -> list[DeviceCode]:
+        return [DeviceCode(x.name, x.body, self.kernel.arrays) for x in self.kernel.elements]
 
 
 def origin(container: str) -> Symbol:

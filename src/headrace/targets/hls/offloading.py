@@ -25,6 +25,7 @@ from headrace.ir import (
     Tasklet,
     effects,
     memlets,
+    own_reads,
     splice,
     unnest,
     walk,
@@ -48,7 +49,17 @@ def offload(graph: Graph, settings: Settings) -> Graph:
         chosen = set(walk(tuple(x for x in walk(graph.body) if _is_marked(x))))
     require_hardware(graph.body, chosen)
     body = _Offloading(Context(graph, settings, True), chosen).block(graph.body, False)
-    return replace(graph, body=splice(body, _unmarked))
+    return replace(graph, body=_without_unused(splice(body, _unmarked)))
+
+
+def _without_unused(body: Block) -> Block:
+    """An array that stays on the chip needs no memory on the host."""
+    used = set[str]().union(*map(own_reads, walk(body)))
+    for seen in (effects(x) for x in walk(body) if not x.BLOCKS):
+        used |= seen.reads | seen.writes
+    return splice(
+        body, lambda x: () if isinstance(x, Alloc) and x.container.name not in used else (x,)
+    )
 
 
 def _unmarked(node: Node) -> Block:

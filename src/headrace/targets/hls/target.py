@@ -7,17 +7,23 @@ from headrace.ir import Graph, Machine
 from headrace.runtime import fpga, toolchain
 from headrace.targets import cpu
 from headrace.targets.base import Program
+from headrace.targets.devices.transfers import AddTransfers
 from headrace.targets.export.c_library import CLibrary
 from headrace.targets.hls import project
 from headrace.targets.hls.banks import place_in_banks
 from headrace.targets.hls.host_printer import HlsUnit
 from headrace.targets.hls.offloading import offload
-from headrace.targets.hls.transfers import add_transfers
 from headrace.transforms.core.base import Settings
 from headrace.transforms.pipelines import Pass
 from headrace.transforms.storage.dense_windows import DenseWindows
 
-LOWER: list[Pass] = [DenseWindows(), offload, place_in_banks, add_transfers, *cpu.LOWER]
+LOWER: list[Pass] = [
+    DenseWindows(),
+    offload,
+    place_in_banks,
+    AddTransfers(by_address=True, keeps_copies=False),
+    *cpu.LOWER,
+]
 
 _REPORT = "hr_report"
 _STAND_INS = toolchain.INCLUDE / "hls" / "vendor"

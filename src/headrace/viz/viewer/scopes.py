@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 from headrace import ir
 from headrace.ir.edit import unnest
 from headrace.ir.states import Run, split_states
+from headrace.targets.devices.nodes import OnDevice
 from headrace.viz.viewer import labels
 from headrace.viz.viewer.boxes import Box, Flow, Line, Link
 from headrace.viz.viewer.dataflow import Dataflow
@@ -79,14 +80,11 @@ class _Scope:
         """A nested graph, a GPU's kernel, or the processing elements of an FPGA's."""
         if graphs := getattr(node, "graphs", ()):
             return boxes_of(graphs[0]).flows
-        if (kernel := getattr(node, "kernel", None)) is None:
-            return []
-        if not hasattr(kernel, "elements"):
-            return self._within(kernel.body, *kernel.team_arrays, *kernel.thread_arrays)
-        return [
-            Flow([[_titled("map", x.name, (), self._within(x.body, *kernel.arrays), x.body)]])
-            for x in kernel.elements
-        ]
+        flows: list[Flow] = []
+        for name, body, arrays in node.code() if isinstance(node, OnDevice) else ():
+            inside = self._within(body, *arrays)
+            flows += [Flow([[_titled("map", name, (), inside, body)]])] if name else inside
+        return flows
 
     def _within(self, body: ir.Block, *own: ir.Container) -> list[Flow]:
         declared = (x.container for x in ir.walk(body) if isinstance(x, ir.Alloc | ir.View))

@@ -1,0 +1,18 @@
+"""Spares arguments the copies that the user has excluded."""
+
+from dataclasses import replace
+
+from headrace.ir import Graph, block_effects
+from headrace.targets.cuda.nodes import Exclude
+from headrace.transforms.core.base import Settings
+
+
+def exclude_copies(graph: Graph, _: Settings) -> Graph:
+    """One that is only read may overlap another argument unannounced, and so is left alone."""
+    if not (offload := graph.offload):
+        return graph
+    written, exclusions = block_effects(graph.body).writes, []
+    for names, is_inward in ((offload.exclude_copyin, True), (offload.exclude_copyout, False)):
+        arrays = (x.whole for x in graph.arguments if x.name in written.intersection(names))
+        exclusions.append(Exclude((), tuple(arrays), is_inward))
+    return replace(graph, body=(*exclusions, *graph.body))

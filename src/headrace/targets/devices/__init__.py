@@ -1,0 +1,1 @@
+"""What the targets share whose devices have memory of their own."""
