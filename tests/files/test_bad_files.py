@@ -9,7 +9,7 @@ import random
 import pytest
 
 import headrace as hr
-from headrace.ir.files import MAX_BYTES
+from headrace.files import MAX_BYTES
 from headrace.runtime.errors import CompileError
 from headrace.transforms import pipelines
 from tests.files import VERSION_1, mutations
@@ -116,15 +116,16 @@ def test_every_truncation_is_called_one(path):
         ('"found"', '"found.x"', "not a name"),
         ('"order": [0]', '"order": [1]', "signature of nodes.*each axis"),
         ('"one thread"', '"threads"', "only lowering"),
+        ('"one thread"', '"two threads"', "'two threads' is not a Schedule"),
         ('"stream"', '"heap"', "not a stream"),
         ('"reference"}', '"heap"}', "not a reference"),
         ('"connectors": ["x", "y"]', '"connectors": ["x", "y;"]', "not an identifier"),
         ('"axes": [0]', '"axes": [1]', "does not have the axes"),
         ('"Copy"', '"MatMul"', "needs factors"),
         ('"Copy"', '"Cholesky"', "needs 0 inputs and 2 outputs"),
-        ('"Copy"', '"Library"', "only the base"),
+        ('"Copy"', '"Library"', "'Library' is not a kind of node"),
         ('"negative"', '"isnan"', "Tasklet.*isnan does not give"),
-        ('"lapack.h"', '"stdio.h"', "no function 'hr_solve' in 'stdio.h'"),
+        ('"lapack.h"', '"stdio.h"', "'stdio.h/hr_solve' is not a function of the runtime"),
         ('"hr_svd"', '"hr_lstsq"', "needs 5 inputs"),
         ('"hr_d_matmul"', '"hr_s_matmul"', "works on float32"),
     ],

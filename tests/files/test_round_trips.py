@@ -12,7 +12,7 @@ import headrace as hr
 from benchmarks import suite
 from headrace.expr import FLOAT64, Const, Expr, Symbol, apply, type_of
 from headrace.ir import Graph, Let, Library, Return, Source, walk
-from headrace.transforms import MapTiling
+from headrace.transforms import MapTiling, Refusal
 from headrace.transforms.core.base import Settings
 from tests.support import sample
 from tests.sweeps import sampled
@@ -154,6 +154,27 @@ def test_a_users_library_node(path):
     assert (loaded.taps, loaded.side, loaded.gain) == (node.taps, node.side, node.gain)
     with pytest.raises(ValueError, match=r"cannot save made.*extra of Filter@0.*ndarray"):
         sdfg_with(Filter((), (), (), Side.LEFT, 1.0, WEIGHTS)).save(path)
+
+
+def test_what_is_public_is_saved_by_its_public_name(path):
+    def checked(a):
+        if a[0] < 0:
+            raise Refusal("negative")
+
+    loaded = reloaded(sdfg_of(checked, sample(3)), path)
+    assert '"headrace.transforms:Refusal"' in path.read_text()
+    # Where the first release had that class, and so what it wrote.
+    path.write_text(path.read_text().replace("transforms:Refusal", "transforms.base:Refusal"))
+    for sdfg in (loaded, hr.SDFG.from_file(path)):
+        with pytest.raises(Refusal, match="negative"):
+            sdfg(-np.ones(3))
+
+
+def test_what_is_internal_is_refused(path):
+    with pytest.raises(ValueError, match=r"templates:kinds, which is internal"):
+        sdfg_with(Return(["call", "headrace.runtime.templates:kinds"])).save(path)
+    with pytest.raises(ValueError, match="cannot hold a node of the class Library"):
+        sdfg_with(Library((), ())).save(path)
 
 
 def test_loading_imports_nothing(path, monkeypatch):

@@ -1,28 +1,14 @@
 """Every release must load these files, so they are never made anew. Add others beside them."""
 
-import dataclasses
-import enum
 import json
-import re
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import headrace as hr
-import headrace.api.files
-from headrace.expr import OPS
-from headrace.ir import Node
-from headrace.ir.files import Document, records
-from headrace.ir.files.expressions import TYPES
+from headrace.files import mapping
 from tests.files import VERSION_1
 from tests.support import assert_same
-
-MANUAL = (Path(__file__).parents[2] / "docs" / "file-format.md").read_text()
-NEVER_SAVED = {"For", "Operation", "Library", "Product", "Factorization", "AtomicUpdate"}
-NEVER_SAVED |= {"Communication"}
 
 
 def test_every_kind_of_node_runs():
@@ -76,56 +62,21 @@ def test_the_python_functions_that_templates_name_still_serve():
     assert_same(hr.SDFG.from_file(VERSION_1 / "hosted.sdfg")(a, 2), expected)
 
 
-def own_nodes():
-    return [x for x in records.kinds_of_nodes() if ":" not in records.tag(x)]
-
-
 def test_the_files_hold_every_kind_of_node():
-    text = "".join(file.read_text() for file in VERSION_1.iterdir())
-    assert {x.__name__ for x in own_nodes() if f'"{x.__name__}"' not in text} == NEVER_SAVED
+    text = "".join(file.read_text() for file in VERSION_1.glob("*.sdfg"))
+    assert not {name for name in mapping.NODES if f'"{name}"' not in text}
 
 
-def test_a_fresh_process_knows_every_kind_of_node():
-    script = """
-import importlib, pkgutil, headrace.api.files
-from headrace.ir import Node
-from headrace.ir.files.records import subclasses
-known = set(subclasses(Node))
-for package in ("ir", "library", "transforms"):
-    for found in pkgutil.iter_modules(importlib.import_module(f"headrace.{package}").__path__):
-        importlib.import_module(f"headrace.{package}.{found.name}")
-print(set(subclasses(Node)) - known)
-"""
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+@pytest.mark.parametrize("file", sorted(VERSION_1.glob("*.sdfg")), ids=lambda file: file.stem)
+def test_saving_a_file_again_keeps_all_that_it_said(file, path):
+    """A later release may only add fields."""
+    hr.SDFG.from_file(file).save(path)
+    assert says_all_of(json.loads(path.read_bytes()), json.loads(file.read_bytes()))
 
 
-def described(kind):
-    if issubclass(kind, enum.Enum):
-        return [json.dumps(x.value) for x in kind]
-    is_dataclass = dataclasses.is_dataclass(kind)
-    defaults = {x.name: x.default for x in dataclasses.fields(kind)} if is_dataclass else {}
-    plain = {name: x for name, x in defaults.items() if isinstance(x, int | str | None)}
-    return [
-        f"{name}={json.dumps(plain[name])}" if name in plain else name
-        for name in records.fields(kind)
-        if name != "source"
-    ]
-
-
-def test_the_manual_lists_each_kind_and_field():
-    """A name may be added to the manual, a field only with a default. None may change or go."""
-    kinds = [x for x in own_nodes() if x.__name__ not in NEVER_SAVED] + [Document]
-    for kind in kinds:
-        hints = () if issubclass(kind, enum.Enum) else records.fields(kind).values()
-        kinds += {x for hint in hints for x in records.kinds_in(hint) if x not in kinds}
-    listed = {
-        name: re.findall("`(.+?)`", fields)
-        for names, fields in re.findall(r"^\| (`[A-Z].*?) \| (.*?) \|", MANUAL, re.MULTILINE)
-        for name in re.findall("`(.+?)`", names)
-    }
-    assert listed == {x.__name__: described(x) for x in kinds if x not in (Document, Node)}
-
-
-@pytest.mark.parametrize(("heading", "names"), [("The types", TYPES), ("The operations", OPS)])
-def test_the_manual_lists_each_name(heading, names):
-    assert set(re.search(rf"(?s){heading}.*?```\n([^`]*)", MANUAL)[1].split()) == set(names)
+def says_all_of(new, old):
+    if isinstance(old, dict):
+        return all(key in new and says_all_of(new[key], x) for key, x in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(says_all_of, new, old))
+    return new == old

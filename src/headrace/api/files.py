@@ -12,14 +12,13 @@ from pathlib import Path
 from types import MethodType
 from typing import Any
 
-import headrace.library.rules  # noqa: F401  It defines each node that a file may name.
 from headrace.api.history import Step
 from headrace.api.options import parse_options
 from headrace.api.reporting import UserFramesOnly, compiling
 from headrace.api.signature import Held
 from headrace.dialect.callbacks import Callback
+from headrace.files import MAX_BYTES, Document, from_bytes, to_bytes
 from headrace.ir import Graph
-from headrace.ir.files import MAX_BYTES, Document, from_bytes, to_bytes
 from headrace.runtime.errors import BadArgument
 from headrace.runtime.probes import qualified_name
 from headrace.targets import choice

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from headrace import transforms
-from headrace.ir.files.records import subclasses, tag
+from headrace.ir.reflection import class_name, subclasses
 from headrace.transforms.cleanup.replace import Replace
 from headrace.transforms.core.base import Transformation, options_of
 
@@ -16,7 +16,7 @@ class Step(NamedTuple):
 
 
 def step_for(transformation: Transformation, at: str) -> Step:
-    return Step(tag(type(transformation)), options_of(transformation), at)
+    return Step(class_name(type(transformation)), options_of(transformation), at)
 
 
 def as_step(item: Any) -> Step:
@@ -27,13 +27,15 @@ def as_step(item: Any) -> Step:
 
 
 def transformation_for(step: Step) -> Transformation:
-    # The optimizer's own rewrites may change in any release, so no history can name one.
-    is_public = ":" in step.name or step.name in (*transforms.__all__, Replace.__name__)
-    kinds = {tag(kind): kind for kind in subclasses(Transformation)}
-    if not is_public or step.name not in kinds:
+    if ":" in step.name:
+        kind = {class_name(x): x for x in subclasses(Transformation)}.get(step.name)
+    elif step.name == Replace.__name__:
+        kind = Replace
+    else:  # The optimizer's own rewrites may change in any release, so no history can name one.
+        kind = getattr(transforms, step.name) if step.name in transforms.__all__ else None
+    if kind is None or not issubclass(kind, Transformation):
         raise ValueError(
             f"the history names {step.name!r}, which is no transformation; "
             "import the module that defines it"
         )
-    transformation: Transformation = kinds[step.name](**step.options)
-    return transformation
+    return kind(**step.options)

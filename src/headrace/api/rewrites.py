@@ -4,7 +4,7 @@ import inspect
 import reprlib
 
 from headrace.ir import Block, Graph, Node
-from headrace.ir.files import records
+from headrace.ir.reflection import annotations, conforms, is_own, spelled
 from headrace.transforms.core.base import Transformation, options_of
 
 Rewrite = Transformation | type[Transformation]
@@ -27,7 +27,7 @@ def instance_of(rewrite: Rewrite) -> Transformation:
 
 def require_typed(transformation: Transformation, result: Graph) -> None:
     """`validate` relies on the types of fields, which a user's own class may get wrong."""
-    if (kind := type(transformation)).__name__ != records.tag(kind):
+    if not is_own(kind := type(transformation)):
         _require_nodes(result.body, kind.__name__)
 
 
@@ -36,11 +36,11 @@ def _require_nodes(block: Block, maker: str) -> None:
         if not isinstance(node, Node):
             raise TypeError(f"{maker} put {reprlib.repr(node)} in place of a node")
         kind: type = type(node)
-        for name, hint in records.fields(kind).items():
-            if not records.conforms(value := getattr(node, name), hint):
+        for name, hint in annotations(kind).items():
+            if not conforms(value := getattr(node, name), hint):
                 raise TypeError(
                     f"{maker} made a {kind.__name__} whose {name} is "
-                    f"{reprlib.repr(value)}, where {records.spelled(hint)} is needed"
+                    f"{reprlib.repr(value)}, where {spelled(hint)} is needed"
                 )
         for inner in node.blocks:
             _require_nodes(inner, maker)

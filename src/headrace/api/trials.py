@@ -7,8 +7,9 @@ from headrace.api.compiled import manifest_for
 from headrace.expr import Symbol
 from headrace.ir import Graph, block_effects
 from headrace.runtime import binder, cache, templates
-from headrace.runtime.probes import Access, Probe, Test
+from headrace.runtime.probes import Access, Probe, Test, qualified_name
 from headrace.runtime.stand_ins import StandIns
+from headrace.runtime.templates import throw
 from headrace.targets.base import Program
 
 _NO_FIT = object()
@@ -49,5 +50,5 @@ def _inert(site: templates.Template) -> templates.Template:
     """The same way out, but with none of the user's objects, which only the real call has."""
     values = ["tuple", *(["value", k, kind] for k, kind in enumerate(templates.kinds(site)))]
     site = templates.split_place(site)[0]
-    is_error = site[:2] == ["call", "headrace.runtime.templates:throw"]
+    is_error = site[:2] == ["call", qualified_name(throw)]
     return [*site[:2], ["call", "builtins:RuntimeError", values]] if is_error else values

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace import files
 from headrace.expr import evaluate
-from headrace.ir import Graph, files, fitting, stem
+from headrace.ir import Graph, fitting, stem
 from headrace.runtime import native_copies
 from headrace.runtime.binder import Manifest
 from headrace.runtime.probes import (

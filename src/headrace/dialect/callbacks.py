@@ -73,7 +73,3 @@ def store_results(name: str, targets: Any, is_declared: bool, result: Any) -> No
     if is_declared and value.shape != targets.shape:
         raise ValueError(f"{name} must return the shape {targets.shape}, not {value.shape}")
     targets[...] = result
-
-
-def ignore(*_: Any) -> None:
-    pass

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from headrace.analysis import Facts
 from headrace.analysis.footprints import hull
-from headrace.dialect import callbacks
 from headrace.distribute.boxes import box
 from headrace.distribute.nodes import Agree, Compared, RequireAlike
 from headrace.distribute.uses import Kind, Tracer, Use, flattened
 from headrace.expr import ZERO
 from headrace.ir import Block, Callback, Container, Graph, Node, Window, block_memlets, stem
 from headrace.runtime.probes import qualified_name
+from headrace.runtime.templates import ignore
 from headrace.transforms.core.base import Context
 
 # They bound the time to compile. Beyond them, the whole of an array counts as read.
@@ -21,7 +21,7 @@ _FOR_ARGUMENTS = (
     "mpi.messages.per_rank or comm=MPI.COMM_SELF."
 )
 _FOR_CALLBACKS = "A callback must give all ranks the same values: seed or broadcast them."
-_OF_A_USER = qualified_name(callbacks.ignore)  # What the template of such a callback calls.
+_OF_A_USER = qualified_name(ignore)  # What the template of such a callback calls.
 
 
 def of_arguments(graph: Graph, shared: Mapping[Node, Sequence[Window]], context: Context) -> Block:

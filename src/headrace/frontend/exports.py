@@ -28,9 +28,9 @@ from headrace.frontend.values import (
     number,
 )
 from headrace.ir import Callback, Return, Window
+from headrace.runtime import native_copies, tables, templates
+from headrace.runtime.probes import qualified_name
 from headrace.runtime.templates import Template, call_with_keywords
-
-_TEMPLATES = "headrace.runtime.templates"
 
 
 class Export:
@@ -92,7 +92,7 @@ class Export:
         if kind is tuple:
             return ["tuple", *fields]
         if kind is Table:
-            return ["call", "headrace.runtime.tables:rebuilt", *fields]
+            return ["call", qualified_name(tables.rebuilt), *fields]
         if issubclass(kind, tuple) and not kind.__new__.__module__.startswith("namedtuple_"):
             # Its own `__new__` has run once already.
             return ["call", "builtins:tuple.__new__", self.template(kind), ["tuple", *fields]]
@@ -134,7 +134,7 @@ class Export:
         )
         pool = self.template(table.pools[table.schema.pools.index((path, plan.type))])
         offset = self._cell(table, (*path, "_offset"), INDEX)
-        piece = ["call", f"{_TEMPLATES}:piece", pool, offset, *shape]
+        piece = ["call", qualified_name(templates.piece), pool, offset, *shape]
         return _in_byte_order(piece, plan.is_swapped)
 
     def _cell(self, table: lists.Growing, path: Path, type: Type) -> Template:
@@ -143,7 +143,7 @@ class Export:
 
 
 def _in_byte_order(array: Template, is_swapped: bool) -> Template:
-    return ["call", "headrace.runtime.native_copies:swapped", array] if is_swapped else array
+    return ["call", qualified_name(native_copies.swapped), array] if is_swapped else array
 
 
 def _is_argument_view(value: Value) -> bool:

@@ -12,6 +12,8 @@ from typing import Any, ClassVar, TypeAlias
 from headrace.expr import INDEX, Expr, Load, Resolution, Symbol
 from headrace.ir.data import Container, Window
 from headrace.ir.interface import Interface
+from headrace.runtime.probes import qualified_name
+from headrace.runtime.templates import throw
 from headrace.runtime.tracebacks import Frame
 
 
@@ -242,7 +244,7 @@ class Check(Node):
         values = (["value", k, "i" if x.type is INDEX else "n"] for k, x in enumerate(self.values))
         text = ["call", "builtins:str.format", ["literal", self.message], *values]
         error = ["call", self.error, *([] if self.message is None else [text])]
-        return ["call", "headrace.runtime.templates:throw", error]
+        return ["call", qualified_name(throw), error]
 
 
 # Control flow

@@ -47,6 +47,8 @@ from headrace.ir import (
 )
 from headrace.ir.edit import redirect, rename, renaming, splice
 from headrace.library.expansions import Surroundings, Unsuitable
+from headrace.runtime.overlap import require_apart
+from headrace.runtime.probes import qualified_name
 
 Operand = Window | Expr
 
@@ -181,7 +183,7 @@ class _Inliner:
             elif self.at.is_in_map:
                 raise Unsuitable(message.replace(" overlap,", " may overlap,"))
             else:  # Only their addresses can tell.
-                test = ["call", "headrace.runtime.overlap:require_apart", ["literal", message]]
+                test = ["call", qualified_name(require_apart), ["literal", message]]
                 template = [*test, ["value", 0, "r"], ["value", 1, "r"]]
                 self.before.append(Callback((x, y), (), template, source=self.source))
 

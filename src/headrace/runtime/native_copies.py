@@ -13,15 +13,13 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from headrace.runtime.errors import BadArgument
-from headrace.runtime.probes import Access, Probe, Test, is_native, overlaps_itself
+from headrace.runtime.hosted import remember
+from headrace.runtime.probes import Access, Probe, Test, is_native, overlaps_itself, qualified_name
+from headrace.runtime.templates import ignore, throw
 
 FORM, ALIKE, DENSE = (f"{__name__}:{name}" for name in ("form", "alike", "dense"))
 # Besides a return, only these calls let Python reach the arrays by other names, or keep them.
-_EXPOSING = (
-    "headrace.dialect.callbacks:ignore",
-    "headrace.runtime.hosted:remember",
-    "headrace.runtime.templates:throw",
-)
+_EXPOSING = tuple(map(qualified_name, (ignore, remember, throw)))
 
 
 def form(value: Any) -> str:

@@ -87,6 +87,10 @@ def call_with_keywords(function: Any, args: Sequence[Any], keywords: Any) -> Any
     return function(*args, **dict(keywords))
 
 
+def ignore(*_: Any) -> None:
+    """Wraps a call of a user's callback, and takes the further arrays that this may reach."""
+
+
 def throw(error: BaseException) -> None:
     try:
         raise error

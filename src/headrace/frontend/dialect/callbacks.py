@@ -26,9 +26,9 @@ from headrace.frontend.values import (
 from headrace.ir import Block, Callback, Container, Node, Window, splice
 from headrace.runtime import error_state
 from headrace.runtime.probes import qualified_name
-from headrace.runtime.templates import call_with_keywords
+from headrace.runtime.templates import call_with_keywords, ignore
 
-_IGNORE = qualified_name(callbacks.ignore)
+_IGNORE = qualified_name(ignore)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from headrace.dialect.callbacks import ignore
 from headrace.expr import Expr, Symbol, cast, substitution
 from headrace.frontend.emitter import Emitter
 from headrace.frontend.signals import Unsupported
@@ -26,6 +25,7 @@ from headrace.ir.effects import calls_python
 from headrace.library.nested import nested, written_by
 from headrace.runtime import templates
 from headrace.runtime.probes import qualified_name
+from headrace.runtime.templates import ignore
 
 _PYTHON_KINDS = {"i": int, "f": float, "c": complex, "b": bool}
 

@@ -3,8 +3,7 @@
 import re
 import reprlib
 import warnings
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +19,10 @@ from headrace.expr import (
     Symbol,
     Type,
     polynomial,
-    type_of,
 )
 from headrace.expr.tree import Monomial
-
-T = TypeVar("T")
+from headrace.files.mapping import OPERATIONS, TYPES
+from headrace.files.rows import is_not
 
 MAX_HEIGHT = 1000
 MAX_DEGREE = 64
@@ -32,12 +30,6 @@ MAX_ROWS = 100_000
 # An expression keeps its text and all its symbols and loads, so a short row can take much memory.
 MAX_WEIGHT = 5_000_000
 _LETTERS_PER_WEIGHT = 40
-
-# NumPy's own names for the long types differ between platforms.
-_DTYPES = """bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64
-longdouble complex64 complex128 clongdouble"""
-TYPES = {"index": INDEX} | {name: type_of(name) for name in _DTYPES.split()}
-TYPE_NAMES = {type: name for name, type in reversed(TYPES.items())}
 _REAL = re.compile(r"nan|-?(inf|[0-9]{1,40}(\.[0-9]{0,40})?(e[-+]?[0-9]{1,4})?)")
 
 
@@ -59,7 +51,7 @@ class TableWriter:
         return self._numbers[root]
 
     def _row(self, x: Expr) -> list[Any]:
-        type, operands = TYPE_NAMES[x.type], [self._numbers[y] for y in x.operands]
+        type, operands = TYPES.write(x.type), [self._numbers[y] for y in x.operands]
         match x:
             case Const():
                 return ["constant", type, _constant(x.value, x.type)]
@@ -68,7 +60,7 @@ class TableWriter:
             case Load():
                 return ["load", type, x.container, operands]
             case Apply():
-                return ["apply", type, x.op.name, operands]
+                return ["apply", type, OPERATIONS.write(x.op.name), operands]
         terms = [[c, [self._numbers[y] for y in monomial]] for monomial, c in x.terms.items()]
         return ["polynomial", type, terms]
 
@@ -110,13 +102,13 @@ class TableReader:
     def _expression(self, row: Any) -> Expr:
         match row:
             case ["constant", type, value]:
-                return Const(_value(value, type_named(type)), type_named(type))
+                return Const(_value(value, TYPES.read(type)), TYPES.read(type))
             case ["symbol", type, str(name)]:
-                return Symbol(name, type_named(type))
+                return Symbol(name, TYPES.read(type))
             case ["load", type, str(container), list(indices)]:
-                return Load(container, map(self.__getitem__, indices), type_named(type))
+                return Load(container, map(self.__getitem__, indices), TYPES.read(type))
             case ["apply", type, op, list(operands)]:
-                return Apply(op_named(op), tuple(map(self.__getitem__, operands)), type_named(type))
+                return Apply(op_named(op), tuple(map(self.__getitem__, operands)), TYPES.read(type))
             case ["polynomial", "index", list(listed)]:
                 terms: dict[Monomial, int] = {}
                 for monomial, coefficient in map(self._term, listed):
@@ -148,19 +140,5 @@ def _value(value: Any, of: Type) -> Any:
     raise is_not(value, f"a constant of type {of}")
 
 
-def type_named(name: Any) -> Type:
-    return _named(TYPES, name, "a type")
-
-
 def op_named(name: Any) -> Op:
-    return _named(OPS, name, "an operation")
-
-
-def _named(table: Mapping[str, T], name: Any, wanted: str) -> T:
-    if not isinstance(name, str) or name not in table:
-        raise is_not(name, wanted)
-    return table[name]
-
-
-def is_not(value: Any, wanted: str) -> ValueError:
-    return ValueError(f"{reprlib.repr(value)} is not {wanted}")
+    return OPS[OPERATIONS.read(name)]

@@ -1,39 +1,21 @@
-"""The classes that a file may name, and what their fields may hold, from their annotations."""
+"""Users' own classes of nodes and transformations: their names, and what their fields may hold."""
 
 import dataclasses
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from enum import Enum
 from functools import cache
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from headrace.expr import Op, Resolver, Type
-from headrace.ir.nodes import Node, Source
+
+def is_own(kind: type) -> bool:
+    """Whether Headrace defines it."""
+    return kind.__module__.partition(".")[0] == "headrace"
 
 
-def tag(kind: type) -> str:
+def class_name(kind: type) -> str:
     """A user's class keeps its module, so that no class of a later release can take its place."""
-    is_own = kind.__module__.partition(".")[0] == "headrace"
-    return kind.__name__ if is_own else f"{kind.__module__}:{kind.__qualname__}"
-
-
-def is_record(kind: Any) -> bool:
-    is_named_tuple = issubclass(kind, tuple) and hasattr(kind, "_fields")
-    return is_named_tuple or (dataclasses.is_dataclass(kind) and kind not in (Op, Resolver, Type))
-
-
-@cache
-def fields(kind: Any) -> dict[str, Any]:
-    """The annotation of each field."""
-    try:
-        hints = get_type_hints(kind)
-    except NameError:  # A class inside a function may name what only that function sees.
-        hints = get_type_hints(next(x for x in kind.__mro__ if tag(x) == x.__name__))
-    names = getattr(kind, "_fields", None) or [x.name for x in dataclasses.fields(kind) if x.init]
-    if kind is Source:
-        names.remove("frames")
-    return {name: hints.get(name, Any) for name in names}
+    return kind.__name__ if is_own(kind) else f"{kind.__module__}:{kind.__qualname__}"
 
 
 def subclasses(base: type[object]) -> Iterator[type]:
@@ -43,18 +25,15 @@ def subclasses(base: type[object]) -> Iterator[type]:
         yield from subclasses(kind)
 
 
-def kinds_of_nodes() -> list[type]:
-    """Those that are added while lowering are in no file."""
-    lowerings = "headrace.targets.", "headrace.distribute."
-    return [x for x in subclasses(Node) if not x.__module__.startswith(lowerings)]
-
-
-def kinds_in(hint: Any) -> Iterator[type]:
-    """The records and enumerations that an annotation mentions."""
-    if isinstance(hint, type) and (issubclass(hint, Enum) or is_record(hint)):
-        yield hint
-    for part in get_args(hint):
-        yield from kinds_in(part)
+@cache
+def annotations(kind: Any) -> dict[str, Any]:
+    """Of each field of a dataclass or a named tuple."""
+    try:
+        hints = get_type_hints(kind)
+    except NameError:  # A class inside a function may name what only that function sees.
+        hints = get_type_hints(next(filter(is_own, kind.__mro__), object))
+    names = getattr(kind, "_fields", None) or [x.name for x in dataclasses.fields(kind) if x.init]
+    return {name: hints.get(name, Any) for name in names}
 
 
 def conforms(value: Any, hint: Any) -> bool:

@@ -10,19 +10,12 @@ import numpy as np
 
 from headrace.expr import Expr, Op, Resolver, Type
 from headrace.expr.updates import resolver
-from headrace.ir.files import records
-from headrace.ir.files.expressions import (
-    TYPE_NAMES,
-    TableReader,
-    TableWriter,
-    is_not,
-    op_named,
-    type_named,
-)
-from headrace.ir.nodes import Callback, Check, Node, Return
-
-# These are JSON as they stand, and `validate` checks them.
-_WITH_REFERENCES = ((Callback, "template"), (Return, "template"), (Check, "error"))
+from headrace.files import kinds, references
+from headrace.files.expressions import TableReader, TableWriter, op_named
+from headrace.files.mapping import C_FUNCTIONS, OPERATIONS, TYPES, WITH_REFERENCES
+from headrace.files.rows import Record, is_not
+from headrace.ir import Call, Node
+from headrace.ir.reflection import annotations, conforms, spelled
 
 
 class Writer:
@@ -32,7 +25,9 @@ class Writer:
     def value(self, x: Any) -> Any:
         match x:
             case Enum():
-                return {records.tag(type(x)): self.value(x.value)}
+                members = kinds.MEMBERS.get(type(x))
+                stored = members.write(x) if members else self.value(x.value)
+                return {kinds.stored_name(type(x)): stored}
             case np.number() | np.bool_() if not isinstance(x.item(), np.generic):
                 return self.value(x.item())
             case float() if not math.isfinite(x):
@@ -44,13 +39,14 @@ class Writer:
             case Expr():
                 return {"expr": self.table.number(x)}
             case Type():
-                return {"type": TYPE_NAMES[x]}
+                return {"type": TYPES.write(x)}
             case Op():
-                return {"op": x.name}
+                return {"op": OPERATIONS.write(x.name)}
             case Resolver():
                 return {"resolver": self.value((x.formula, x.new.type))}
-            case _ if records.is_record(type(x)):
-                return {records.tag(type(x)): self.fields(x)}
+            case _ if kinds.is_record(type(x)):
+                name = kinds.stored_name(x.__class__)
+                return {name: self.fields(x, name, kinds.row_of(x.__class__))}
             case tuple() | list():
                 return [self.value(item) for item in x]
             case frozenset():
@@ -59,29 +55,31 @@ class Writer:
                 return {"mapping": self.value(list(x.items()))}
         raise ValueError(f"a file cannot hold a value of type {type(x).__name__}")
 
-    def fields(self, record: Any) -> dict[str, Any]:
-        written, kind = {}, record.__class__
-        for name in records.fields(kind):
+    def fields(self, record: Any, kind: str, row: Record) -> dict[str, Any]:
+        written = {}
+        for name, attribute in row.attributes.items():
+            value = getattr(record, attribute)
             try:
-                written[name] = self._field(kind, name, getattr(record, name))
+                if (kind, name) in WITH_REFERENCES:
+                    written[name] = references.translated(value, self._reference)
+                else:
+                    written[name] = self.value(value)
             except ValueError as error:
-                if not isinstance(record, Node) or name in record.BLOCKS:
+                if not isinstance(record, Node) or attribute in record.BLOCKS:
                     raise
                 raise ValueError(
                     f"{record.source}: the {name} of {record.title}: {error}"
                 ) from None
-        return written
+        return _with_function(written, C_FUNCTIONS.write) if isinstance(record, Call) else written
 
-    def _field(self, kind: type, name: str, value: Any) -> Any:
-        if (kind, name) in _WITH_REFERENCES:
-            return _with_names(value, self._name_of)
-        return self.value(value)
+    def _reference(self, reference: references.Reference) -> str:
+        name = reference if isinstance(reference, str) else self._name_of(reference)
+        return references.write(name)
 
 
 class Reader:
     def __init__(self, table: TableReader) -> None:
-        self._table = table
-        self._kinds: dict[str, type] = {records.tag(x): x for x in records.kinds_of_nodes()}
+        self._table, self._kinds = table, kinds.known()
         self._met: set[type] = set()
 
     def value(self, data: Any) -> Any:
@@ -95,7 +93,7 @@ class Reader:
             case "expr", number:
                 return self._table[number]
             case "type", name:
-                return type_named(name)
+                return TYPES.read(name)
             case "op", name:
                 return op_named(name)
             case "float", "nan" | "inf" | "-inf" as text:
@@ -111,37 +109,40 @@ class Reader:
                     raise is_not(items, f"a {form}") from None
             case name, content:
                 kind = self._kind(name)
+                if members := kinds.MEMBERS.get(kind):
+                    return members.read(content)
                 if issubclass(kind, Enum):
                     return kind(self.value(content))
-                return self.record(kind, content)
+                return self.record(content, name, kinds.row_of(kind))
 
-    def record(self, kind: type, content: Any) -> Any:
+    def record(self, content: Any, kind: str, row: Record) -> Any:
         if not isinstance(content, dict):
-            raise is_not(content, f"the fields of {kind.__name__}")
-        hints, given = records.fields(kind), {}
-        if kind not in self._met:
-            self._met.add(kind)
-            mentioned = (x for hint in hints.values() for x in records.kinds_in(hint))
-            self._kinds |= {records.tag(x): x for x in mentioned}
-        for name, data in content.items():
-            if name not in hints:
-                raise is_not(name, f"a field of {kind.__name__}")
-            if (kind, name) in _WITH_REFERENCES:
-                given[name] = _with_names(data, _no_name)
+            raise is_not(content, f"the fields of {kind}")
+        if row.kind not in self._met:
+            self._met.add(row.kind)
+            self._kinds = kinds.mentioned_by(row.kind) | self._kinds
+        if issubclass(row.kind, Call):
+            content = _with_function(content, C_FUNCTIONS.read)
+        hints, given = annotations(row.kind), {}
+        for name, data in (row.defaults | content).items():
+            if (attribute := row.attributes.get(name)) is None:
+                raise is_not(name, f"a field of {kind}")
+            if (kind, name) in WITH_REFERENCES:
+                given[attribute] = references.translated(data, references.read)
             else:
-                given[name] = self._typed(data, hints[name], f" as the {name} of {kind.__name__}")
+                given[attribute] = self._typed(data, hints[attribute], f" as the {name} of {kind}")
         try:
-            return kind(**given)
+            return row.kind(**given)
         except Exception as error:  # A class may check its fields in any way.
-            raise ValueError(f"the fields of a {kind.__name__} are wrong: {error}") from None
+            raise ValueError(f"the fields of a {kind} are wrong: {error}") from None
 
     def _typed(self, data: Any, hint: Any, role: str = "") -> Any:
-        if not records.conforms(value := self.value(data), hint):
-            wanted = records.spelled(hint)
+        if not conforms(value := self.value(data), hint):
+            wanted = spelled(hint)
             raise ValueError(f"{reprlib.repr(data)} stands where {wanted} is needed{role}")
         return value
 
-    def _kind(self, name: str) -> type:
+    def _kind(self, name: str) -> Any:
         if name in self._kinds:
             return self._kinds[name]
         if ":" not in name:
@@ -152,17 +153,6 @@ class Reader:
         )
 
 
-def _with_names(part: Any, name_of: Callable[[int], str]) -> Any:
-    """A template or a reference, with a name in place of each number of an object."""
-    match part:
-        case int():
-            return name_of(part)
-        case ["literal", value] if not isinstance(value, int | float | str | None):
-            raise is_not(value, "a number or a string, as a literal must be")
-        case ["object" | "call" | "tuple" | "list" | "pick" | "rows" as form, *parts]:
-            return [form, *(_with_names(inner, name_of) for inner in parts)]
-    return part
-
-
-def _no_name(number: int) -> str:
-    raise is_not(number, "a reference of the form module:name")
+def _with_function(call: dict[str, Any], translate: Callable[[str], str]) -> dict[str, Any]:
+    header, function = translate(f"{call.get('header')}/{call.get('function')}").split("/")
+    return call | {"header": header, "function": function}

@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from headrace.ir.files.expressions import TableReader, is_not
-from headrace.ir.files.values import Reader, Writer
-from headrace.ir.nodes import Graph
-from headrace.ir.validate import validate
+import headrace.library.rules  # noqa: F401  It gives `validate` the rules of library nodes.
+from headrace.files.expressions import TableReader
+from headrace.files.rows import Record, is_not
+from headrace.files.settings import READING, WRITING, Renaming, Step
+from headrace.files.values import Reader, Writer
+from headrace.ir import Graph, validate
 
 FORMAT, VERSION = "headrace-sdfg", 1
 MAX_BYTES = 16 * 2**20
@@ -24,14 +26,21 @@ _NO_DACE = "Headrace does not read DaCe's files, so make the graph from its Pyth
 class Document:
     strict: bool
     libraries: Mapping[str, tuple[str, ...]]
-    history: tuple[tuple[str, Mapping[str, Any], str | None], ...]  # Name, options and place.
+    history: tuple[Step, ...]
     graph: Graph
+
+    def renamed(self, renaming: Renaming) -> "Document":
+        history = tuple(map(renaming.step, self.history))
+        return replace(self, libraries=renaming.libraries(self.libraries), history=history)
+
+
+_DOCUMENT = "Document", Record(Document, "strict libraries history graph")
 
 
 def to_bytes(document: Document, name_of: Callable[[int], str]) -> bytes:
     """`name_of` gives the `module:name` for the number of an object in a template."""
     writer = Writer(name_of)
-    content = writer.fields(document)
+    content = writer.fields(document.renamed(WRITING), *_DOCUMENT)
     data = {"format": FORMAT, "version": VERSION, **content, "expressions": writer.table.rows}
     # A file name may hold lone surrogates, which this turns into JSON's escapes.
     return f"{_laid_out(data, '')}\n".encode(errors="backslashreplace")
@@ -67,9 +76,9 @@ def from_bytes(content: bytes) -> Document:
     _require_shallow(data)
     if not isinstance(rows := data.pop("expressions", None), list):
         raise is_not(rows, "a table of expressions")
-    document: Document = Reader(TableReader(rows)).record(Document, data)
+    document: Document = Reader(TableReader(rows)).record(data, *_DOCUMENT)
     validate(document.graph)
-    return document
+    return document.renamed(READING)
 
 
 def _parse(content: bytes) -> Any:
