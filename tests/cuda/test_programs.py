@@ -9,11 +9,12 @@ import pytest
 import headrace as hr
 from benchmarks import suite
 from headrace.expr import OPS, type_of
+from headrace.ir.thresholds import Thresholds
 from headrace.runtime.cuda import backends, libraries, nvrtc
 from headrace.targets.c.printer import Unit
 from headrace.targets.cuda import abilities
 from headrace.targets.cuda.kernel_printer import KernelUnit
-from tests.machines import thresholds_with
+from tests.machines import shrunk, thresholds_with
 from tests.support import agree, sample
 from tests.sweeps import sampled
 
@@ -34,6 +35,12 @@ def test_kernel(name, target):
     agree(module.kernel, *module.arguments("small"), using=hr.jit(module.kernel, target=target))
 
 
+@pytest.mark.parametrize("name", sampled(suite.NAMES, 9))
+def test_kernel_with_tiny_thresholds(name):
+    with shrunk():
+        test_kernel(name, "cuda-sim")
+
+
 @pytest.mark.skipif(not libraries.find("nvrtc"), reason="NVIDIA's compiler is not installed")
 @pytest.mark.parametrize("name", sampled(suite.NAMES, 4))
 def test_nvidias_compiler_takes_the_kernels(name):
@@ -47,7 +54,7 @@ def test_nvidias_compiler_takes_the_kernels(name):
 def test_nvidias_compiler_takes_every_operation():
     """Its overloads are not those of the simulator's compiler."""
     graph = hr.jit(lambda: None).to_sdfg()._graph
-    unit = KernelUnit(graph, Unit(graph))
+    unit = KernelUnit(graph, Unit(graph, Thresholds()))
     for op, type in itertools.product(OPS.values(), map(type_of, map(np.dtype, "?bilBLfdFD"))):
         spelling = op.spelling(type)
         if spelling and not abilities._needs_host(op, type):

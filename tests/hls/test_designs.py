@@ -7,6 +7,7 @@ import pytest
 
 import headrace as hr
 from headrace import fd
+from tests.machines import shrunk
 from tests.support import agree, sample
 
 N, M, K = (hr.symbol(x) for x in "NMK")
@@ -208,3 +209,14 @@ def test_a_wave_operator():
     (found, explanation), (expected, _) = field("hls"), field("cpu")
     np.testing.assert_allclose(found, expected, atol=1e-4)
     assert "sliding window" in explanation
+
+
+def test_tiny_thresholds_give_other_designs_and_the_same_results():
+    def mixed(a, b):
+        far = a[:-3, :-4] + a[3:, 4:]
+        return far, neighbours(neighbours(a)), a @ b
+
+    args = sample(14, 17), sample(17, 15)
+    usual = simulate(mixed, *args)
+    with shrunk():
+        assert simulate(mixed, *args)["b"] > usual["b"]  # It is read once for each row of tiles.

@@ -43,8 +43,6 @@ from headrace.ir import (
 from headrace.transforms.core.base import Context, Refusal
 from headrace.transforms.devices.multi_gpu import has_partials
 
-_SMALL_EXTENT = 12  # An axis that is known to be no longer holds components, not points.
-
 
 @dataclass(frozen=True)
 class Division:
@@ -83,8 +81,9 @@ class Division:
             yield from (box(container, y) for y in subsets(within(x, self.ranges), container))
 
 
-def is_small(extent: Expr) -> bool:
-    return (value_of(extent) or _SMALL_EXTENT + 1) <= _SMALL_EXTENT
+def is_small(extent: Expr, context: Context) -> bool:
+    longest = context.thresholds.longest_undivided_axis
+    return (value_of(extent) or longest + 1) <= longest
 
 
 def outer_maps(node: Node) -> list[For]:
@@ -105,7 +104,7 @@ class Divider:
         if container.name in self.given_homes:
             return self.given_homes[container.name]
         sizes = ((d, container.shape[d]) for d in container.order or range(len(container.shape)))
-        long = (x for x in sizes if not is_small(x[1]))
+        long = (x for x in sizes if not is_small(x[1], self.context))
         return tuple(Home(d, 0, extent, self.count) for d, extent in [*long][:1])
 
     def divide(self, node: Node) -> Division:
@@ -144,7 +143,7 @@ class Divider:
                 with suppress(Refusal):
                     yield from [self._aligned(node, x, homes)] if homes else ()
         for loop in outer_maps(node)[:1]:
-            if not is_small(loop.extent):
+            if not is_small(loop.extent, self.context):
                 extent = maximum(loop.extent, 0)
                 start, stop = (floor_divide(extent * (self.rank + k), self.count) for k in (0, 1))
                 yield {loop.symbol: (loop.start + start, loop.start + stop)}, TRUE

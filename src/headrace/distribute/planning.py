@@ -172,7 +172,7 @@ class _Planner:
         must = any(isinstance(x, View | Bind | Callback | Return) for x in walk((node,)))
         must |= self.rank in effects(node).symbols
         if isinstance(node, Map):
-            if not is_small(node.extent):
+            if not is_small(node.extent, context):
                 return None
             node = Loop(node.symbol, node.start, node.stop, node.body, source=node.source)
         blocks = []

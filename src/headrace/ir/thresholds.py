@@ -79,7 +79,8 @@ class Thresholds:
     least_product_block: int = 256  # In iterations of a loop whose sums become one product.
     product_block_elements: int = 1 << 18
     triangle_block: int = 128
-    most_thin_rows: int = 12  # Of a product that streams a matrix larger than the cache,
+    streamed_caches: int = 4  # A product streams a matrix of more than so many times the cache,
+    most_thin_rows: int = 12  # if it has no more rows than this,
     thin_terms: int = 8  # so many terms
     thin_columns: int = 1024  # and columns at a time.
     largest_order_in_loops: int = 8  # In a stack of such matrices, calls cost more than the work.
@@ -129,7 +130,14 @@ class Thresholds:
     most_tile_rows: int = 32
     tile_planes: int = 2
 
+    # Printing C.
+    uninterrupted_work: float = 1e6  # A loop with less ends too soon to need interrupting,
+    uninterrupted_extent: int = 100  # and so does a shorter one, in a nest that visits an array.
+    costliest_blend: int = 8  # Of the two sides of a choice that is made without a branch.
+
     # GPUs.
+    fewest_device_iterations: int = 64  # Of a map that is worth several threads.
+    most_device_registers: int = 128  # The elements of an array that a thread keeps in them.
     launch_bound_width: int = 200_000  # A map of more iterations takes as long as its launch.
     largest_persistent_loop: int = 150
     largest_alternating_loop: int = 100
@@ -140,7 +148,17 @@ class Thresholds:
     round_trip_work: int = 2000  # What one thread of a device does in a round trip to the host.
     bus_bytes_per_operation: int = 100  # That cross the bus while such a thread does one.
 
+    # FPGAs.
+    most_kernel_stages: int = 12
+    furthest_window_row: int = 16  # A read that is further from the others gets a port of its own,
+    furthest_window_column: int = 64  # and so does one that is this far along its row.
+    longest_hardware_unrolling: int = 8
+    most_hardware_registers: int = 64  # A larger array becomes a RAM.
+    systolic_elements: int = 8
+    systolic_terms: int = 64  # Of each row of the left factor, that are read at a time.
+
     # MPI.
+    longest_undivided_axis: int = 12  # One that is known to be no longer holds components.
     widest_recomputed_rim: int = 64
     first_interior_share: int = 8  # One part in so many is computed before MPI is called again.
 

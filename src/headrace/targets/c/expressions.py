@@ -25,6 +25,7 @@ from headrace.expr import (
     value_of,
 )
 from headrace.expr.tree import join_terms
+from headrace.ir.thresholds import Thresholds
 
 Code = tuple[str, int]  # Text, and how tightly it binds.
 
@@ -50,7 +51,8 @@ class Helpers:
 
     wraps_by_itself = True  # Whether the compiler has been told that signed integers wrap.
 
-    def __init__(self) -> None:
+    def __init__(self, thresholds: Thresholds) -> None:
+        self.thresholds = thresholds
         self.definitions: dict[str, str] = {}
         self.math_functions: dict[str, tuple[Type, int]] = {}  # With their type and operand count.
 
@@ -154,7 +156,7 @@ class ExpressionPrinter:
     def _apply(self, x: Apply) -> Code:
         operands = [self.code(operand) for operand in x.operands]
         first = x.operands[0].type
-        if _is_blend(x):
+        if _is_blend(x, self.helpers.thresholds):
             start = self.helpers.function(OPS["blend"], (x.type, x.type, BOOL))
             return f"{start}{operands[1][0]}, {operands[2][0]}, {operands[0][0]})", ATOM
         if is_op(x, "where", "select"):
@@ -195,13 +197,13 @@ class ExpressionPrinter:
         return (f"({x.type.c}){enclosed(code, PREFIX)}", PREFIX) if is_promoted else code
 
 
-def _is_blend(x: Expr) -> bool:
+def _is_blend(x: Expr, thresholds: Thresholds) -> bool:
     """Whether this picks between cheap integers by bits of data, which no branch would predict."""
     if not is_op(x, "select") or not x.type.is_integer:
         return False
     condition, *sides = x.operands
     is_safe = not any(y.may_overflow or any(load.operands for load in y.loads) for y in sides)
-    is_cheap = is_safe and operation_cost(*sides) <= 8
+    is_cheap = is_safe and operation_cost(*sides) <= thresholds.costliest_blend
     tests = ("bitwise_and", "remainder", "right_shift")
     return is_cheap and any(is_op(y, *tests) for y in subexpressions(condition))
 

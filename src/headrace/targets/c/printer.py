@@ -36,12 +36,11 @@ from headrace.ir import (
     stem,
     walk,
 )
+from headrace.ir.thresholds import Thresholds
 from headrace.runtime.templates import Template, placed
 from headrace.runtime.tracebacks import Frame
 from headrace.targets.c.expressions import SUM, ExpressionPrinter, Helpers, enclosed
 from headrace.targets.c.names import Identifiers
-
-_SHORT_WORK = 1e6  # Less than this ends too soon to need interrupting.
 
 
 def stored_type(type: Type) -> str:
@@ -75,12 +74,12 @@ class Listing(NamedTuple):
 class Unit:
     """One C file."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, thresholds: Thresholds) -> None:
         self.name, self.containers = graph.name, containers(graph)
         self.shared = {
             name for c in self.containers.values() if c.aliases for name in (c.name, *c.aliases)
         }
-        self.helpers = Helpers()
+        self.thresholds, self.helpers = thresholds, Helpers(thresholds)
         self.headers: dict[str, None] = {"program.h": None}
         self.functions: dict[str, str] = {}  # By parameters and body, so that equal ones merge.
         self.sites: list[Template] = []
@@ -407,7 +406,7 @@ class FunctionPrinter:
         self._repeat(
             node,
             f"for (int64_t {i} = {start}; {i} < {stop}; {i}++)",
-            not pragma and _may_run_long(node),
+            not pragma and _may_run_long(node, self.unit.thresholds),
         )
 
     def _repeat(self, node: nodes.For | nodes.While, head: str, can_be_stopped: bool) -> None:
@@ -491,13 +490,13 @@ def _most_iterations(node: Node) -> float:
     return max(Facts().interval(node.extent)[1], 0) * max(inner, 1)
 
 
-def _may_run_long(loop: nodes.For) -> bool:
+def _may_run_long(loop: nodes.For, thresholds: Thresholds) -> bool:
     """A nest that visits each element of an array once ends too soon to need interrupting."""
     if isinstance(total := work(loop), Const):
-        return bool(total.value > _SHORT_WORK)
+        return bool(total.value > thresholds.uninterrupted_work)
     if any(isinstance(node, nodes.While) or _may_take_long(node) for node in walk(loop.body)):
         return True
-    if _most_iterations(loop) <= _SHORT_WORK / 10:  # As in a tile.
+    if _most_iterations(loop) <= thresholds.uninterrupted_work / 10:  # As in a tile.
         return False
     bounded: set[Symbol] = set()
     for memlet in memlets(loop):
@@ -507,6 +506,7 @@ def _may_run_long(loop: nodes.For) -> bool:
         if len(indices) >= len(symbols) and moving.issuperset(symbols):
             bounded.update(symbols)
     # A region with a known cost spends it by itself.
-    nest = walk((loop,), lambda node: getattr(node, "work", None) is None)
+    nest = walk((loop,), lambda x: not isinstance(x, nodes.Region) or x.work is None)
     loops = (node for node in nest if isinstance(node, nodes.For))
-    return not all(x.symbol in bounded or 0 < (value_of(x.extent) or 0) < 100 for x in loops)
+    short = thresholds.uninterrupted_extent
+    return not all(x.symbol in bounded or 0 < (value_of(x.extent) or 0) < short for x in loops)

@@ -36,7 +36,7 @@ def streamed_if_large(node: Product, at: Surroundings, otherwise: Block) -> Bloc
         if window.strides(at.containers[window.container])[labels.index(column)] is not ONE:
             return otherwise
     size = node.extents[term] * node.extents[column] * type.size
-    is_large = less(4 * at.machine.cache_bytes, size)
+    is_large = less(at.machine.thresholds.streamed_caches * at.machine.cache_bytes, size)
     own = _Streaming(node, at, row, column, term).nodes()
     return (Branch(is_large, own, otherwise, source=node.source),)
 

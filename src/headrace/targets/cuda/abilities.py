@@ -1,5 +1,8 @@
 """What a kernel can hold, and how much parallel work a node has."""
 
+import math
+from collections.abc import Iterator
+
 from headrace.expr import (
     FLOAT16,
     ONE,
@@ -20,6 +23,7 @@ from headrace.expr import (
 )
 from headrace.ir import (
     Alloc,
+    Block,
     Branch,
     Check,
     For,
@@ -39,13 +43,13 @@ from headrace.ir import (
     rectangle,
     walk,
 )
+from headrace.ir.thresholds import Thresholds
 
-FEWEST_ITERATIONS = 64  # Of a map that is worth several threads.
 _MOST_VALUES, _WIDEST_ATOMIC, _UNKNOWN_WIDTH = 8, 8, 32
 _KINDS = Tasklet | Let | Alloc | Check | Branch | Loop | Map | While | Region | Leave | State
 
 
-def obstacle(node: Node) -> str | None:
+def obstacle(node: Node, thresholds: Thresholds) -> str | None:
     """Why `node` cannot be a kernel, if so."""
     if effects(node).exits:
         return "it leaves a loop of the host's"
@@ -54,7 +58,7 @@ def obstacle(node: Node) -> str | None:
             size = x.container.size
             if not size.symbols <= effects(node).symbols or size.loads:
                 return f"the size of {x.container.name} is not known before it starts"
-        if is_wide(node) and isinstance(x, Tasklet) and _queues_up(x, node):
+        if is_wide(node, thresholds) and isinstance(x, Tasklet) and _queues_up(x, node):
             return f"all its threads would wait for their turn at {x.target}"
         if reason := _own_obstacle(x):
             return reason
@@ -78,7 +82,7 @@ def _own_obstacle(node: Node) -> str | None:
     if isinstance(node, Check) and len(node.values) > _MOST_VALUES:
         return "the message of a check has too many numbers"
     target = [node.target] if isinstance(node, Tasklet) else []
-    needs_swap = getattr(node, "wcr", None) not in (None, OPS["add"])
+    needs_swap = isinstance(node, Tasklet) and node.wcr not in (None, OPS["add"])
     if needs_swap and target[0].type.size > _WIDEST_ATOMIC:
         return f"a device cannot update a {target[0].type} in one step"
     for x in subexpressions(*computed(node), *target):
@@ -95,25 +99,42 @@ def _needs_host(op: Op, type: Type) -> bool:
     return type.kind == "c" and any(x in spelling for x in ("__builtin_c", "@exp", "@log"))
 
 
-def is_wide(node: Node) -> bool:
+@per_node
+def _own_iterations(node: Node) -> float:
+    """Of the nest of maps that starts at it. Infinity stands for an unknown number."""
     if not isinstance(node, Map):
-        return False
+        return -math.inf
     count = value_of(product(loop.extent for loop in rectangle(node)[0]))
-    return count is None or count >= FEWEST_ITERATIONS
+    return math.inf if count is None else count
 
 
 @per_node
-def has_wide_map(node: Node) -> bool:
-    return is_wide(node) or any(has_wide_map(x) for block in node.blocks for x in block)
+def _most_map_iterations(node: Node) -> float:
+    inner = (_most_map_iterations(x) for block in node.blocks for x in block)
+    return max([_own_iterations(node), *inner])
 
 
-def width(node: Node) -> Expr:
+def is_wide(node: Node, thresholds: Thresholds) -> bool:
+    """Whether it is a map that is worth several threads."""
+    return _own_iterations(node) >= thresholds.fewest_device_iterations
+
+
+def has_wide_map(node: Node, thresholds: Thresholds) -> bool:
+    return _most_map_iterations(node) >= thresholds.fewest_device_iterations
+
+
+def down_to_wide_maps(block: Block, thresholds: Thresholds) -> Iterator[Node]:
+    """All its nodes but those inside wide maps."""
+    return walk(block, lambda x: not is_wide(x, thresholds))
+
+
+def width(node: Node, thresholds: Thresholds) -> Expr:
     """About how many iterations its widest map has, in the symbols outside it."""
-    if is_wide(node):
+    if is_wide(node, thresholds):
         return product(maximum(loop.extent, 0) for loop in rectangle(node)[0])
     found: Expr = ONE
-    for inner in (x for block in node.blocks for x in block if has_wide_map(x)):
-        own = width(inner)
+    for inner in (x for block in node.blocks for x in block if has_wide_map(x, thresholds)):
+        own = width(inner, thresholds)
         if isinstance(node, For):
             own = substitute(own, {node.symbol: floor_divide(node.start + node.stop, 2)})
         is_known = own.symbols <= effects(node).symbols and not own.loads

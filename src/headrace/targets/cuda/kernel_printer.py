@@ -27,8 +27,8 @@ class KernelUnit(Unit):
     """Its sites are numbered with the host's."""
 
     def __init__(self, graph: Graph, host: Unit) -> None:
-        super().__init__(graph)
-        self.helpers, self.sites, self.host = _DeviceHelpers(), host.sites, host
+        super().__init__(graph, host.thresholds)
+        self.helpers, self.sites, self.host = _DeviceHelpers(host.thresholds), host.sites, host
 
     def source(self) -> str:
         support = [(INCLUDE / "cuda" / name).read_text() for name in ("status.h", "kernels.h")]
@@ -56,7 +56,8 @@ class KernelPrinter(FunctionPrinter):
         inside = list(walk(kernel.body))
         self.has_checks = any(isinstance(x, cuda.Failure) for x in inside)
         self.overflows = any(x.may_overflow for node in inside for x in computed(node)) or any(
-            "checked" in getattr(getattr(x, "wcr", None), "name", "") for x in inside
+            isinstance(x, nodes.Tasklet) and isinstance(x.wcr, Op) and "checked" in x.wcr.name
+            for x in inside
         )
         self.reduces = any(isinstance(x, AtomicUpdate) for x in inside)
         scratch = (

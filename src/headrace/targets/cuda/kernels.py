@@ -31,9 +31,8 @@ from headrace.ir import (
     effects,
     rectangle,
     renest,
-    walk,
 )
-from headrace.targets.cuda.abilities import has_wide_map, is_wide, width
+from headrace.targets.cuda.abilities import down_to_wide_maps, has_wide_map, is_wide, width
 from headrace.targets.cuda.nodes import Kernel, Launch, Layout, Offloaded, OverLanes, OverTeams
 from headrace.targets.cuda.reductions import Accumulators, conflicts, with_atomics
 from headrace.targets.cuda.teams import Team
@@ -49,13 +48,18 @@ class ThreadMapping(Transformation):
         node, context = cursor.node, cursor.context
         assert isinstance(node, Offloaded)
         first, seen = node.body[0], effects(node)
-        if len(node.body) == 1 and is_wide(first):
+        if len(node.body) == 1 and is_wide(first, context.thresholds):
             kernel = _of_map(first, context)
-        elif has_wide_map(node):
+        elif has_wide_map(node, context.thresholds):
             kernel = _of_loop(node, context)
         else:
             arrays: list[Container] = []
-            body = guarded(Region("", with_own_arrays(node.body, arrays)), ZERO, ZERO, context)
+            body = guarded(
+                Region("", with_own_arrays(node.body, arrays, context.thresholds)),
+                ZERO,
+                ZERO,
+                context,
+            )
             alone = OverTeams(context.names.symbol("n"), ZERO, ONE, (body,))
             kernel = Kernel(Layout.TEAMS, ONE, ONE, (alone,), (), tuple(arrays))
         inputs, outputs = (
@@ -85,7 +89,9 @@ def _of_loop(node: Offloaded, context: Context) -> Kernel:
     label = context.names.fresh("failed")
     team = Team(node.body, label, ZERO, set(), True, context)
     arrays = tuple(team.team_arrays), tuple(team.thread_arrays)
-    return Kernel(Layout.GRID, ONE, width(node), (Region(label, team.body),), *arrays)
+    return Kernel(
+        Layout.GRID, ONE, width(node, context.thresholds), (Region(label, team.body),), *arrays
+    )
 
 
 def _of_map(node: Node, context: Context) -> Kernel:
@@ -95,22 +101,25 @@ def _of_map(node: Node, context: Context) -> Kernel:
     names = [x for x in names if all(target.container != x for target in totals.totals)]
     last = loops[-1]
     assert isinstance(last, Map)
-    sums_rows = len(loops) > 1 and is_wide(last) and any(fixed_targets(last, x) for x in names)
+    sums_rows = (
+        len(loops) > 1
+        and is_wide(last, context.thresholds)
+        and any(fixed_targets(last, x) for x in names)
+    )
     if sums_rows:
         loops, body = loops[:-1], (last,)
     body = totals.retargeted(body)
-    if any(map(has_wide_map, body)):
+    if any(has_wide_map(x, context.thresholds) for x in body):
         kernel = _in_teams(loops, with_atomics(body, names), totals, context)
     else:
         kernel = _flat(loops, body, names, context)
-    opening = with_own_arrays(totals.opening(), [])
-    return replace(kernel, body=(*opening, *kernel.body, *totals.written_by_block()))
+    return replace(kernel, body=(*totals.opening(), *kernel.body, *totals.written_by_block()))
 
 
 def _in_teams(loops: list[For], body: Block, totals: Accumulators, context: Context) -> Kernel:
     rows, label = Shared(loops, context), context.names.fresh("failed")
     team = Team(body, label, rows.number, totals.names, False, context)
-    lanes = width(Region("", body))
+    lanes = width(Region("", body), context.thresholds)
     lanes = substitute(lanes, {x.symbol: floor_divide(x.start + x.stop, 2) for x in loops})
     if _favours_rows(loops[-1], body, context):
         enough = context.thresholds.enough_device_threads
@@ -122,8 +131,8 @@ def _in_teams(loops: list[For], body: Block, totals: Accumulators, context: Cont
 
 def _favours_rows(row: For, body: Block, context: Context) -> bool:
     """Whether neighbouring threads do better on neighbouring rows than within one."""
-    for node in walk(body, lambda x: not is_wide(x)):
-        if is_wide(node):
+    for node in down_to_wide_maps(body, context.thresholds):
+        if is_wide(node, context.thresholds):
             (*_, column), inside = rectangle(node)
             accesses = {
                 x for x in block_memlets(inside) if {row.symbol, column.symbol} <= x.symbols
@@ -133,7 +142,7 @@ def _favours_rows(row: For, body: Block, context: Context) -> bool:
             )
             if down < along:
                 return True
-        elif not has_wide_map(node) and (
+        elif not has_wide_map(node, context.thresholds) and (
             isinstance(node, While) or (isinstance(node, For) and value_of(node.extent) is None)
         ):
             return True
@@ -146,10 +155,11 @@ def _flat(loops: list[For], body: Block, names: list[str], context: Context) -> 
         outer[0], body = _in_register_tiles(outer[0], body, context)
     rows, columns, arrays = Shared(outer, context), Shared([last], context), list[Container]()
     down = Accumulators.of(renest(outer, body)[0], names, context) if outer else None
-    body = with_own_arrays(with_atomics(down.retargeted(body) if down else body, names), arrays)
+    body = with_own_arrays(
+        with_atomics(down.retargeted(body) if down else body, names), arrays, context.thresholds
+    )
     if down and down.totals:
-        opening = with_own_arrays(down.opening(), [])
-        column = *opening, rows.dealt(OverTeams, body), *down.updates(AtomicUpdate)
+        column = *down.opening(), rows.dealt(OverTeams, body), *down.updates(AtomicUpdate)
         nest = columns.dealt(OverLanes, column)
     else:
         nest = rows.dealt(OverTeams, (columns.dealt(OverLanes, body),))

@@ -34,7 +34,13 @@ from headrace.ir import (
     walk,
     with_blocks,
 )
-from headrace.targets.cuda.abilities import has_wide_map, is_wide, obstacle, width
+from headrace.targets.cuda.abilities import (
+    down_to_wide_maps,
+    has_wide_map,
+    is_wide,
+    obstacle,
+    width,
+)
 from headrace.targets.cuda.nodes import DeviceProduct, Offloaded
 from headrace.transforms.core.base import Context, Note, Settings
 
@@ -55,7 +61,7 @@ def _as_loop(node: Node) -> Loop:
 
 class _Offloading:
     def __init__(self, graph: Graph, settings: Settings) -> None:
-        self.context = Context(graph, settings)
+        self.context, self.thresholds = Context(graph, settings), settings.machine.thresholds
         self.kept = frozenset(x.name for x in graph.persistent)
 
     def block(self, block: Block, may_persist: bool) -> Block:
@@ -67,7 +73,7 @@ class _Offloading:
         if isinstance(node, Operation) and not node.BLOCKS:
             self._refuses(node)  # For the note that says why.
         if isinstance(node, Map):
-            if is_wide(node) and not self._refuses(node):
+            if is_wide(node, self.thresholds) and not self._refuses(node):
                 return Offloaded((node,), source=node.source)
             if not self._has_device_work(node.body):
                 return node
@@ -80,32 +86,41 @@ class _Offloading:
         return any(map(effects(node).touches, self.context.dependences.with_aliases(self.kept)))
 
     def _refuses(self, node: Node) -> bool:
-        reason = "it uses a persistent array" if self._is_kept(node) else obstacle(node)
+        reason = (
+            "it uses a persistent array" if self._is_kept(node) else obstacle(node, self.thresholds)
+        )
         self.context.settings.notes.append(Note("Offloading", node.source, reason))
         return reason is not None
 
     def _has_device_work(self, block: Block) -> bool:
         return any(
-            (isinstance(x, Call) and x.header == "blas.h") or (is_wide(x) and not obstacle(x))
+            (isinstance(x, Call) and x.header == "blas.h")
+            or (is_wide(x, self.thresholds) and not obstacle(x, self.thresholds))
             for x in walk(block)
         )
 
     def _can_persist(self, node: Node) -> bool:
-        if not (isinstance(node, Loop | While) and has_wide_map(node)) or self._is_kept(node):
+        if not (
+            isinstance(node, Loop | While) and has_wide_map(node, self.thresholds)
+        ) or self._is_kept(node):
             return False
-        maps = (x for x in walk(node.body, lambda x: not is_wide(x)) if is_wide(x))
-        inside = (x for loop in maps for x in rectangle(loop)[1])
-        is_flat = not any(map(has_wide_map, inside))
-        is_serial = any(
-            isinstance(x, For) and not isinstance(x.extent, Const) and not has_wide_map(x)
-            for x in walk(node.body, lambda x: not is_wide(x))
+        maps = (
+            x for x in down_to_wide_maps(node.body, self.thresholds) if is_wide(x, self.thresholds)
         )
-        is_small = effects(node).size <= self.context.thresholds.largest_persistent_loop
-        return is_flat and is_small and not is_serial and not obstacle(node)
+        inside = (x for loop in maps for x in rectangle(loop)[1])
+        is_flat = not any(has_wide_map(x, self.thresholds) for x in inside)
+        is_serial = any(
+            isinstance(x, For)
+            and not isinstance(x.extent, Const)
+            and not has_wide_map(x, self.thresholds)
+            for x in down_to_wide_maps(node.body, self.thresholds)
+        )
+        is_small = effects(node).size <= self.thresholds.largest_persistent_loop
+        return is_flat and is_small and not is_serial and not obstacle(node, self.thresholds)
 
     def _persistent(self, loop: Node) -> Node:
         """One kernel runs all steps, with barriers between its maps in place of launches."""
-        is_narrow = at_most(width(loop), self.context.thresholds.launch_bound_width)
+        is_narrow = at_most(width(loop, self.thresholds), self.thresholds.launch_bound_width)
         whole = Offloaded(clone((loop,), self.context.names, {}), source=loop.source)
         self.context.containers |= {
             x.container.name: x.container for x in walk((whole,)) if isinstance(x, Alloc)

@@ -1,7 +1,7 @@
 """Resolves conflicts between threads: in registers, then by shuffles, and last by atomics."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from headrace.analysis.conflicts import conflicted, fixed_targets
 from headrace.expr import Load, Op, cast, neutral
@@ -14,6 +14,7 @@ from headrace.ir import (
     For,
     Map,
     Node,
+    Storage,
     Tasklet,
     splice,
 )
@@ -57,7 +58,10 @@ class Accumulators:
         return tuple(
             node
             for own, op in self.totals.values()
-            for node in (Alloc(own), Tasklet(own.at(), neutral(op, own.type)))
+            for node in (
+                Alloc(replace(own, storage=Storage.REGISTER)),
+                Tasklet(own.at(), neutral(op, own.type)),
+            )
         )
 
     def retargeted(self, block: Block) -> Block:

@@ -49,6 +49,7 @@ def offload_serial_work(graph: Graph, settings: Settings) -> Graph:
 class _Placement:
     def __init__(self, graph: Graph, settings: Settings) -> None:
         self.context, self.kept = Context(graph, settings), {x.name for x in graph.persistent}
+        self.thresholds = self.context.thresholds
         self.written: frozenset[str] = frozenset()  # On the device.
         self.used: frozenset[str] = frozenset()  # The arrays that it reads or writes.
         self.steering: set[Symbol] = set()
@@ -78,7 +79,11 @@ class _Placement:
                     self.steering.update(*(y.symbols for y in computed(x)))
 
     def _is_serial(self, node: Node) -> bool:
-        if isinstance(node, Alloc | State | While) or is_wide(node) or obstacle(node):
+        if (
+            isinstance(node, Alloc | State | While)
+            or is_wide(node, self.thresholds)
+            or obstacle(node, self.thresholds)
+        ):
             return False
         return not any(map(effects(node).touches, self.kept))
 
@@ -108,7 +113,11 @@ class _Placement:
 
         while pending:
             node = pending.pop()
-            if isinstance(node, Let) and self._is_drawn(node) and not obstacle(node):
+            if (
+                isinstance(node, Let)
+                and self._is_drawn(node)
+                and not obstacle(node, self.thresholds)
+            ):
                 scalar, store = self._stored(node.value, node.symbol.name, node)
                 done.append(Alloc(scalar, source=node.source))
                 serial.append(store)
@@ -119,7 +128,7 @@ class _Placement:
                 flush()
                 done.append(replace(node, value=scalar.at()))
             elif self._is_serial(node) and self._is_drawn(node):
-                short = self.context.thresholds.round_trip_work
+                short = self.thresholds.round_trip_work
                 if (value_of(work(node)) or short) < short or not node.BLOCKS:
                     serial.append(node)
                     continue
@@ -166,7 +175,7 @@ class _Placement:
         """A long sequential loop runs on the host, unless moving its arrays would take longer."""
         seen, containers = effects(node), self.context.containers
         arrays = (containers[x] for x in sorted((seen.reads | seen.writes) & self.written))
-        thresholds, rate = self.context.thresholds, self.context.thresholds.bus_bytes_per_operation
+        thresholds, rate = self.thresholds, self.thresholds.bus_bytes_per_operation
         size = sum((x.size * x.type.size for x in arrays), ZERO) + thresholds.round_trip_work * rate
         cost = apply("multiply", work(node), Const(rate, FLOAT64))
         own = clone((node,), self.context.names, {})

@@ -108,7 +108,9 @@ class Splitting(Transformation):
         assert isinstance(loop, Map)
         if loop.devices == 1 or any(isinstance(x, Divided) for x in cursor.ancestors):
             return
-        if reason := next(obstacles(loop, cursor.ancestors, context), None) or obstacle(loop):
+        if reason := next(obstacles(loop, cursor.ancestors, context), None) or obstacle(
+            loop, context.thresholds
+        ):
             raise CompileError(f"{loop.source}: cannot divide this map among devices: {reason}")
         cursor.replace(_Split(loop, context).nodes())
 

@@ -26,7 +26,7 @@ from headrace.ir import (
     walk,
     with_blocks,
 )
-from headrace.targets.cuda.abilities import has_wide_map, is_wide
+from headrace.targets.cuda.abilities import down_to_wide_maps, has_wide_map, is_wide
 from headrace.targets.cuda.nodes import IS_LEADER, Barrier, OverLanes
 from headrace.targets.cuda.reductions import Accumulators, conflicts, with_atomics
 from headrace.targets.cuda.threads import (
@@ -46,15 +46,15 @@ class Team:
         self, body: Block, label: str, row: Expr, totals: set[str], is_grid: bool, context: Context
     ) -> None:
         self.label, self.row, self.totals = label, row, totals
-        self.is_grid, self.context = is_grid, context
+        self.is_grid, self.context, self.thresholds = is_grid, context, context.thresholds
         self.team_arrays: list[Container] = []
         self.thread_arrays: list[Container] = []
-        nodes = list(walk(body, lambda node: not is_wide(node)))
-        wide = [x for x in nodes if isinstance(x, Map) and is_wide(x)]
+        nodes = list(down_to_wide_maps(body, self.thresholds))
+        wide = [x for x in nodes if isinstance(x, Map) and is_wide(x, self.thresholds)]
         self.copied = {
             x.container.name
             for x in nodes
-            if isinstance(x, Alloc) and fits_registers(x.container)
+            if isinstance(x, Alloc) and fits_registers(x.container, self.thresholds)
             if all(self._can_total(x.container.name, loop) for loop in wide)
         }
         written = frozenset[str]().union(*(effects(x).writes for x in nodes))
@@ -88,14 +88,14 @@ class Team:
             return ()
         if isinstance(node, Leave):
             return *(self._barrier() if self.read | self.written else ()), node
-        if is_wide(node):
+        if is_wide(node, self.thresholds):
             return self._divided(node)
-        is_alone = not (has_wide_map(node) or seen.exits)
+        is_alone = not (has_wide_map(node, self.thresholds) or seen.exits)
         if is_alone and seen.writes <= self.copied and not self._declares_memory(node):
-            own = with_own_arrays((node,), self.thread_arrays)
+            own = with_own_arrays((node,), self.thread_arrays, self.thresholds)
             return *self._before(node), *failing_to(self.label, own, self.row, ZERO)
         if is_alone and seen.writes.isdisjoint(self.copied):
-            led = Branch(IS_LEADER, with_own_arrays((node,), self.thread_arrays))
+            led = Branch(IS_LEADER, with_own_arrays((node,), self.thread_arrays, self.thresholds))
             return *self._before(node), *self._apart(led, ZERO)
         return *self._before(with_blocks(node, ((),) * len(node.blocks))), self._inside(node)
 
@@ -127,9 +127,11 @@ class Team:
             if isinstance(x, Tasklet) and type(x) is not Tasklet
         }
         totals = Accumulators.of(node, names, context)
-        body = with_own_arrays(with_atomics(totals.retargeted(body), names), self.thread_arrays)
+        body = with_own_arrays(
+            with_atomics(totals.retargeted(body), names), self.thread_arrays, self.thresholds
+        )
         loop = self._apart(shared.dealt(OverLanes, body), shared.number)
-        opening = with_own_arrays(totals.opening(), [])
+        opening = totals.opening()
         if self.is_grid:
             return *barrier, *opening, *loop, *totals.written_by_block()
         updates = with_atomics(totals.updates(Tasklet), is_atomic)

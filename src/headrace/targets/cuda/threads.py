@@ -20,10 +20,9 @@ from headrace.ir import (
     effects,
     splice,
 )
+from headrace.ir.thresholds import Thresholds
 from headrace.targets.cuda.nodes import Failure, Quotient
 from headrace.transforms.core.base import Context
-
-MOST_IN_REGISTERS = 128
 
 
 class Shared:
@@ -48,18 +47,18 @@ class Shared:
         return kind(self.number, ZERO, self.count if self.loops else ONE, (*lets, *body))
 
 
-def fits_registers(container: Container) -> bool:
+def fits_registers(container: Container, thresholds: Thresholds) -> bool:
     size = value_of(container.size)
-    return size is not None and size <= MOST_IN_REGISTERS
+    return size is not None and (not container.shape or size <= thresholds.most_device_registers)
 
 
-def with_own_arrays(block: Block, large: list[Container]) -> Block:
+def with_own_arrays(block: Block, large: list[Container], thresholds: Thresholds) -> Block:
     """Small transients go to registers. The others join `large`, and are declared elsewhere."""
 
     def placed(node: Node) -> Block:
         if not isinstance(node, Alloc):
             return (node,)
-        if fits_registers(node.container):
+        if fits_registers(node.container, thresholds):
             return (replace(node, container=replace(node.container, storage=Storage.REGISTER)),)
         large.append(node.container)
         return ()

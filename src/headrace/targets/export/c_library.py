@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from headrace.expr import Symbol
 from headrace.ir import Check, Container, Graph, Return, block_effects, walk
+from headrace.ir.thresholds import Thresholds
 from headrace.runtime.state import Links
 from headrace.runtime.templates import Template, split_place
 from headrace.targets.c.names import comment, identifier, quoted
@@ -50,7 +51,7 @@ class CLibrary:
         self._archive = self.name + "_run" * (self.name in _SYSTEM_LIBRARIES)
         self.routines = [x for x in imports if x != _THREAD_SETTING]
         self._written = block_effects(graph.body).writes
-        self._function = FunctionPrinter(Unit(graph))
+        self._function = FunctionPrinter(Unit(graph, Thresholds()))
         names = self._function.names
         self._inputs = {x: names[x.name] for x in graph.parameters + graph.symbols}
         self._results = [

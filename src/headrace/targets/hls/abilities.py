@@ -95,8 +95,9 @@ def _own_obstacle(node: Node) -> str | None:
         if value_of(container.size) is None:
             return "it needs a temporary array whose size is not a constant"
     parts = subexpressions(*computed(node), *[node.target] if isinstance(node, Tasklet) else [])
-    ops = [x.op for x in parts if isinstance(x, Apply)] + [getattr(node, "wcr", None)]
-    if any(isinstance(x, Op) and x.name.startswith(("checked_", "multiply_add_")) for x in ops):
+    ops = [x.op for x in parts if isinstance(x, Apply)]
+    ops += [node.wcr] if isinstance(node, Tasklet) and isinstance(node.wcr, Op) else []
+    if any(x.name.startswith(("checked_", "multiply_add_")) for x in ops):
         return "a Python integer in it could overflow"
     for x in parts:
         if x.type.kind == "c" or x.type.size > 8:

@@ -13,9 +13,6 @@ from headrace.targets.hls.frames import Box, Offset
 from headrace.targets.hls.stages import Stage, leading_axes
 from headrace.transforms.core.base import Context, Refusal
 
-_REACH, _REACH_IN_ROW = 16, 64  # Of a window. What is further away gets a port of its own.
-MOST_STAGES = 12
-
 
 @dataclass(eq=False)
 class Flow:
@@ -50,7 +47,7 @@ class Step:
 
 class Chain:
     def __init__(self, stages: Sequence[Stage], context: Context) -> None:
-        if len(stages) > MOST_STAGES:
+        if len(stages) > context.thresholds.most_kernel_stages:
             raise Refusal("the kernel is full")
         if len({x.keeps_columns for x in stages if x.updates}) > 1:
             raise Refusal("sums of rows cannot run in blocks of columns")
@@ -135,9 +132,10 @@ class Chain:
                 return channel, offset
         return None
 
-    @staticmethod
-    def _is_near(offset: Sequence[int]) -> bool:
-        return all(abs(x) <= _REACH for x in offset[:-1]) and abs(offset[-1]) <= _REACH_IN_ROW
+    def _is_near(self, offset: Sequence[int]) -> bool:
+        (*rows, column), thresholds = map(abs, offset), self.context.thresholds
+        is_in_rows = max(rows, default=0) <= thresholds.furthest_window_row
+        return is_in_rows and column <= thresholds.furthest_window_column
 
     def _tap(self, step: Step, flow: Flow, offset: Offset) -> Symbol:
         return step.taps.setdefault((flow, offset), Symbol(f"%tap{len(step.taps)}", flow.type))

@@ -17,7 +17,7 @@ class HlsUnit(HostUnit):
     def __init__(self, graph: Graph, settings: Settings) -> None:
         super().__init__(graph, settings)
         self.headers = {"hls/host.h": None} | self.headers
-        self.kernels = KernelUnit(graph)
+        self.kernels = KernelUnit(graph, self.thresholds)
         self.counters: dict[str, int] = {}  # By container.
         self.banks: dict[str, int] = {}
         self.site_for_errors = self.site(["call", THROW])

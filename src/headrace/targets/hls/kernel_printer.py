@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from headrace.expr import Load, resolved, value_of
 from headrace.ir import Container, Graph, Window, effects, nodes, stem, walk
+from headrace.ir.thresholds import Thresholds
 from headrace.targets.c.expressions import ExpressionPrinter, Helpers
 from headrace.targets.c.names import CPP_KEYWORDS, Identifiers, identifier
 from headrace.targets.c.printer import FunctionPrinter, Unit, stored_type
@@ -40,9 +41,9 @@ class _Identifiers(Identifiers):
 
 
 class KernelUnit(Unit):
-    def __init__(self, graph: Graph) -> None:
-        super().__init__(graph)
-        self.helpers = _Helpers()
+    def __init__(self, graph: Graph, thresholds: Thresholds) -> None:
+        super().__init__(graph, thresholds)
+        self.helpers = _Helpers(thresholds)
         self.interfaces: dict[str, Interface] = {}
 
     def source(self) -> str:

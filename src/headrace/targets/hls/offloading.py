@@ -32,7 +32,6 @@ from headrace.ir import (
     with_blocks,
 )
 from headrace.targets.hls.abilities import obstacle, require_hardware
-from headrace.targets.hls.chains import MOST_STAGES
 from headrace.targets.hls.circuit import Circuit
 from headrace.targets.hls.nodes import Launch, span
 from headrace.targets.hls.sequential import sequential
@@ -134,11 +133,11 @@ class _Offloading:
             self._alone(stage := stage_of(node, self.context)).kernel()
             return [stage]
         except Refusal as reason:
-            parts: list[Node | Stage] = []
+            parts, most = list[Node | Stage](), self.context.thresholds.most_kernel_stages
             try:
                 for piece in self._split(node):
                     parts += self._stages(piece)
-                    if sum(isinstance(x, Stage) for x in parts) > MOST_STAGES:
+                    if sum(isinstance(x, Stage) for x in parts) > most:
                         raise reason  # Unrolled loops would fill the chip with kernels.
             except Refusal:
                 raise reason from None

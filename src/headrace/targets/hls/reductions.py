@@ -60,7 +60,7 @@ def finish_row(
     symbols: dict[Symbol, Expr],
 ) -> None:
     """Runs the stage's `finish` on a row of totals, one at a time. `row` is its loop."""
-    (column, count), finish = row, as_hardware(stage.finish, True)
+    (column, count), finish = row, as_hardware(stage.finish, body.circuit.context.thresholds, True)
     words = [body.word(x) for x in totals]
     options: dict[str, Any] = {} if has_loops(finish) else {"kind": Pipelined, "is_free": False}
     with body.loop("x", count, **options) as x:

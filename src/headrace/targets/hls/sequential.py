@@ -16,34 +16,34 @@ from headrace.ir import (
     walk,
     with_blocks,
 )
+from headrace.ir.thresholds import Thresholds
 from headrace.targets.hls.circuit import Circuit
 from headrace.targets.hls.nodes import OnChip, Pipelined, Unrolled
 from headrace.transforms.core.base import Context
-
-_MOST_UNROLLED, _MOST_REGISTERS = 8, 64
 
 
 def sequential(block: Block, context: Context) -> Circuit:
     circuit = Circuit(context, block[0].source)
     with circuit.element("compute") as body:
-        body.add(*as_hardware(block))
+        body.add(*as_hardware(block, context.thresholds))
     return circuit
 
 
-def as_hardware(block: Block, is_in_loop: bool = False) -> Block:
-    return tuple(_as_hardware(x, is_in_loop) for x in block if not isinstance(x, State))
+def as_hardware(block: Block, thresholds: Thresholds, is_in_loop: bool = False) -> Block:
+    return tuple(_as_hardware(x, thresholds, is_in_loop) for x in block if not isinstance(x, State))
 
 
-def _as_hardware(node: Node, is_in_loop: bool) -> Node:
+def _as_hardware(node: Node, thresholds: Thresholds, is_in_loop: bool) -> Node:
     if isinstance(node, Alloc):
         container = replace(node.container, storage=Storage.REGISTER)
-        return OnChip(container, int(value_of(container.size) > _MOST_REGISTERS))
+        return OnChip(container, int(value_of(container.size) > thresholds.most_hardware_registers))
     is_inside = is_in_loop or isinstance(node, For | While)
-    node = with_blocks(node, (as_hardware(x, is_inside) for x in node.blocks))
+    node = with_blocks(node, (as_hardware(x, thresholds, is_inside) for x in node.blocks))
     if not isinstance(node, For) or has_loops(node.body):
         return node
     parts = node.symbol, node.start, node.stop, node.body
-    if is_in_loop and isinstance(node, Map) and 0 < (value_of(node.extent) or 0) <= _MOST_UNROLLED:
+    is_short = 0 < (value_of(node.extent) or 0) <= thresholds.longest_hardware_unrolling
+    if is_in_loop and isinstance(node, Map) and is_short:
         return Unrolled(*parts)
     return Pipelined(*parts, isinstance(node, Map) and not effects(node).resolves_conflicts)
 

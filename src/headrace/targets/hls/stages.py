@@ -103,7 +103,7 @@ def _around_sum(
     formulas = _Formulas(start.context)
     changed = {*effects(nest).writes, *(x.container for x in start.stores)}
     formulas.known = {
-        x: y for x, y in start.known.items() if getattr(x, "container", None) not in changed
+        x: y for x, y in start.known.items() if not (isinstance(x, Load) and x.container in changed)
     }
     loops = _invariant(loops, node, formulas)
     formulas.run(body)

@@ -30,7 +30,7 @@ from headrace.targets.hls.reductions import LATENCY, finish_row
 from headrace.targets.hls.stages import Stage
 from headrace.transforms.core.base import Context
 
-ELEMENTS, _WORDS, _TERMS_AT_ONCE = 8, LATENCY, 64
+_WORDS = LATENCY  # In a row of a tile.
 
 
 class Product(NamedTuple):
@@ -80,7 +80,7 @@ def _parts_without(x: Expr, symbol: Symbol) -> Iterator[Expr]:
 def systolic(product: Product, context: Context) -> Circuit:
     array = _Array(product, Circuit(context, product.stage.node.source))
     links = _Links(array.feed_left(), array.feed_right(), None)
-    for place in range(ELEMENTS):
+    for place in range(array.height):
         links = array.multiply(place, links)
     assert links.results is not None
     array.finish(links.results)
@@ -93,12 +93,14 @@ class _Array:
         self.product, self.circuit, self.update = product, circuit, product.stage.updates[0]
         self.lanes = circuit.lanes([product.right.type, self.update.target.type])
         self.width = self.lanes * _WORDS  # Of a tile.
+        # A column of the left factor passes down the line in the time of one row.
+        self.height = min(circuit.context.thresholds.systolic_elements, _WORDS)
         self.depth = circuit.given("terms", product.terms.extent)
 
     @contextmanager
     def tiles(self, body: Body) -> Iterator[dict[Symbol, Expr]]:
         """Loops over the batch and the tiles, and gives the first point of each."""
-        steps = {self.product.rows.symbol: ELEMENTS, self.product.columns.symbol: self.width}
+        steps = {self.product.rows.symbol: self.height, self.product.columns.symbol: self.width}
         with ExitStack() as loops:
             first = {}
             for x in self.product.stage.loops:
@@ -111,23 +113,24 @@ class _Array:
     def feed_left(self) -> Stream:
         """Reads a block of the tile's rows along the rows, and sends it by columns."""
         _, rows, _, terms, left, _ = self.product
-        size = ELEMENTS * _TERMS_AT_ONCE
+        at_once = self.circuit.context.thresholds.systolic_terms
+        size = self.height * at_once
         stream = self.circuit.stream("left", left.type, 1, size)  # It lasts while the next is read.
         with self.circuit.element("feed_left") as body, self.tiles(body) as first:
             block = body.ram("block", left.type, size, 1)
-            with body.loop("part", ceiling(self.depth, _TERMS_AT_ONCE)) as part:
-                done = part * _TERMS_AT_ONCE
-                count = body.let("count", minimum(self.depth - done, _TERMS_AT_ONCE))
-                height = body.let("height", minimum(rows.stop - first[rows.symbol], ELEMENTS))
+            with body.loop("part", ceiling(self.depth, at_once)) as part:
+                done = part * at_once
+                count = body.let("count", minimum(self.depth - done, at_once))
+                height = body.let("height", minimum(rows.stop - first[rows.symbol], self.height))
                 with body.loop("row", height) as row, body.loop("k", count, Pipelined) as k:
                     point = {
                         rows.symbol: first[rows.symbol] + row,
                         terms.symbol: terms.start + done + k,
                     }
                     value = substitute(self.circuit.by_value(left), first | point)
-                    body.set(block.at(row * _TERMS_AT_ONCE + k, ZERO), value)
-                with body.loop("k", count) as k, body.loop("row", ELEMENTS, Pipelined) as row:
-                    body.send(stream, block.at(minimum(row, height - 1) * _TERMS_AT_ONCE + k, ZERO))
+                    body.set(block.at(row * at_once + k, ZERO), value)
+                with body.loop("k", count) as k, body.loop("row", self.height, Pipelined) as row:
+                    body.send(stream, block.at(minimum(row, height - 1) * at_once + k, ZERO))
         return stream
 
     def feed_right(self) -> Stream:
@@ -150,7 +153,9 @@ class _Array:
         circuit, (left, right, earlier), type = self.circuit, before, self.update.target.type
         assert left is not None and right is not None
         onward = [
-            circuit.stream(x.name, x.type, x.lanes) for x in (left, right) if number < ELEMENTS - 1
+            circuit.stream(x.name, x.type, x.lanes)
+            for x in (left, right)
+            if number < self.height - 1
         ]
         results, place = (
             circuit.stream("results", type, self.lanes),
@@ -163,13 +168,13 @@ class _Array:
                 with body.loop("n", _WORDS, Pipelined) as n, body.lanes(self.lanes) as lane:
                     body.set(sums.at(n, lane), self.update.identity)
                 with body.loop("k", self.depth), body.loop("n", _WORDS, Pipelined) as n:
-                    with body.when(less(n, ELEMENTS - place)):
+                    with body.when(less(n, self.height - place)):
                         body.receive(left, passing.at(ZERO))
                     with body.when(equal(n, 0)):
                         body.set(own.at(ZERO), passing.at(ZERO))
                     body.receive(right, row.at(ZERO))
                     if onward:
-                        with body.when(all_of([less(0, n), less(n, ELEMENTS - place)])):
+                        with body.when(all_of([less(0, n), less(n, self.height - place)])):
                             body.send(onward[0], passing.at(ZERO))
                         body.send(onward[1], row.at(ZERO))
                     self._add(body, sums, n, own, row)
@@ -191,7 +196,7 @@ class _Array:
         stage, rows, columns = self.product[:3]
         with self.circuit.element("finish") as body, self.tiles(body) as first:
             column = body.names.symbol("column")
-            with body.loop("row", ELEMENTS) as row:
+            with body.loop("row", self.height) as row:
                 point = first | {
                     x.symbol: first[x.symbol] + y for x, y in ((rows, row), (columns, column))
                 }

@@ -34,7 +34,7 @@ class HostUnit(Unit):
     """The host's C file. A target that prints more subclasses it, and `HostFunction`."""
 
     def __init__(self, graph: Graph, settings: Settings) -> None:
-        super().__init__(graph)
+        super().__init__(graph, settings.machine.thresholds)
         self.graph, self.settings, self.natives = graph, settings, Natives(graph)
         self.flushes = settings.flushes_denormals
         if self.flushes:

@@ -51,7 +51,7 @@ class Sections:
 
 def print_sections(unit: HostUnit) -> Sections:
     entries = entry_points(unit)
-    macros = unit.settings.machine.thresholds.runtime.definitions()
+    macros = unit.thresholds.runtime.definitions()
     includes = {f'#include "{x}"': x in unit.stateless_headers for x in unit.headers}
     helpers = _vector_math(unit), *unit.helpers.definitions.values(), unit.declarations()
     return Sections(
