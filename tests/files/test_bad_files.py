@@ -135,6 +135,22 @@ def test_invalid_files(old, new, cause, path):
     refuses(path, content.replace(old.encode(), new.encode()), cause)
 
 
+@pytest.mark.parametrize(
+    ("devices", "cause"),
+    [
+        ({"offload": {"Offload": {}}, "fpga": {"FPGA": {}}}, "both a GPU and an FPGA"),
+        ({"offload": {"FPGA": {}}}, "not an Offload"),
+        ({"fpga": 0}, "not an FPGA"),
+        ({"fpga": {"FPGA": {"width": 3}}}, "width must be"),
+        ({"offload": {"Offload": {"exclude_copyin": ["z"]}}}, "not among the array arguments"),
+    ],
+)
+def test_invalid_devices(devices, cause, path):
+    data = json.loads(NODES)
+    data["graph"]["Graph"] |= devices
+    refuses(path, json.dumps(data).encode(), cause)
+
+
 def test_names_never_reach_c_as_they_stand(path):
     content = NODES
     for name in (b'"nodes"', b'"nodes.py"', b'"found"', b'"scale"', b'"big"'):

@@ -30,7 +30,9 @@ RECORDS = mapping.NODES | mapping.RECORDS
 LAYERS = "ir library analysis transforms frontend builder api mpi fd"
 ONLY_BASES = {factorizations.Factorization, messages.Communication}
 ONLY_LOWERED = {ir.AtomicUpdate}
-UNSAVED_FIELDS = {(ir.Source, "frames")}
+UNSAVED_FIELDS = {(ir.Source, "frames"), (ir.Call, "is_brief")}
+# What a conversion makes, and from which stored fields.
+CONVERTED = {(ir.Graph, "device"): {"offload", "fpga"}, (ir.Call, "is_ordered"): set()}
 UNSAVED_OPERATIONS = set()
 
 
@@ -58,7 +60,8 @@ def classes_in(hint):
 @pytest.mark.parametrize("row", [*RECORDS.values(), *mapping.BASES], ids=lambda x: x.kind.__name__)
 def test_each_field_and_what_it_holds_has_an_entry(row):
     hints = {x: y for x, y in annotations(row.kind).items() if (row.kind, x) not in UNSAVED_FIELDS}
-    assert set(row.attributes.values()) == set(hints)
+    stored = {x for name in hints for x in CONVERTED.get((row.kind, name), [name])}
+    assert set(row.attributes.values()) == stored
     held = {x for hint in hints.values() for x in classes_in(hint)}
     assert held <= {ir.Node, *kinds.known().values()}
 
@@ -73,7 +76,7 @@ def test_each_operation_has_an_entry():
 
 
 def test_each_c_function_has_an_entry():
-    known = [*rules._CALLS, *((ir.Call.RANKS, x) for x in rules._CALLS_FOR_RANKS)]
+    known = [*rules._CALLS, *((messages.HEADER, x) for x in rules._CALLS_FOR_RANKS)]
     assert set(mapping.C_FUNCTIONS.names) == {"/".join(x) for x in known}
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import headrace as hr
 from headrace.files import mapping
+from headrace.ir import Call, walk
 from tests.files import VERSION_1
 from tests.support import assert_same
 
@@ -60,6 +61,12 @@ def test_the_python_functions_that_templates_name_still_serve():
         np.median(a),
     )
     assert_same(hr.SDFG.from_file(VERSION_1 / "hosted.sdfg")(a, 2), expected)
+
+
+def test_calls_that_communicate_keep_their_order():
+    graph = hr.SDFG.from_file(VERSION_1 / "message_calls.sdfg")._graph
+    calls = [x for x in walk(graph.body) if isinstance(x, Call)]
+    assert {x.function for x in calls if not x.has_hidden_state} == {"hr_mpi_rank", "hr_mpi_size"}
 
 
 def test_the_files_hold_every_kind_of_node():

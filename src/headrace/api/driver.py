@@ -81,7 +81,7 @@ class Job:
                 *call, options.strict, specialization, options.declarations
             )
         if options.max_row and self.settings.machine.is_spatial:
-            graph = replace(self.translation.graph, fpga=FPGA(max_row=options.max_row))
+            graph = replace(self.translation.graph, device=FPGA(max_row=options.max_row))
             self.translation = replace(self.translation, graph=graph)
         self._warnings = list(self.translation.warnings)
 

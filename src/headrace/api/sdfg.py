@@ -16,7 +16,7 @@ from headrace.api.rewrites import Rewrite, instance_of, require_typed
 from headrace.api.signature import Held, with_interface
 from headrace.dialect.callees import GraphHandle
 from headrace.frontend import Translation
-from headrace.ir import Graph, Names, block_effects, clone, to_text, validate
+from headrace.ir import FPGA, GPU, Graph, Names, block_effects, clone, to_text, validate
 from headrace.ir.digest import graph_digest
 from headrace.targets import choice
 from headrace.transforms import pipelines
@@ -59,12 +59,14 @@ class SDFG(GraphHandle):
     @property
     def _targeted(self) -> Settings:
         """The settings, with the machine that the graph asks for."""
-        offload, machine = self._graph.offload, self._settings.machine
-        if self._graph.fpga and not machine.is_spatial:
-            return replace(self._settings, machine=choice.machine("hls"))
-        if offload is None or (machine.is_gpu and offload.target in (None, machine.target)):
-            return self._settings
-        return replace(self._settings, machine=choice.machine(offload.target or default_gpu()))
+        device, machine = self._graph.device, self._settings.machine
+        if isinstance(device, FPGA) and not machine.is_spatial:
+            machine = choice.machine("hls")
+        if isinstance(device, GPU) and not (
+            machine.is_gpu and device.target in (None, machine.target)
+        ):
+            machine = choice.machine(device.target or default_gpu())
+        return replace(self._settings, machine=machine)
 
     def __repr__(self) -> str:
         return to_text(self._graph)

@@ -7,16 +7,19 @@ A stored name never changes or goes, whatever happens to what it names. In a lis
     wcr=null            is a field that a file may leave out, with the JSON that then stands for it.
 
 To add a node, give it a row here and in docs/file-format.md. A field that is added to an old row
-needs a default that keeps the old meaning.
+needs a default that keeps the old meaning. A row whose class has been reshaped names two functions
+of `conversions`.
 """
 
 from collections.abc import Callable
 from enum import Enum
+from functools import partial
 from typing import Any
 
 from headrace import ir
 from headrace.dialect import callbacks, changes
 from headrace.expr import INDEX, type_of
+from headrace.files import conversions
 from headrace.files.rows import Lookup, Record, words
 from headrace.ir.interface import Step
 from headrace.library import Copy, Einsum, MatMul, Product, Reduce, factorizations, messages
@@ -33,6 +36,17 @@ from headrace.runtime import (
     templates,
 )
 
+# The header and the function of a `Call`.
+_C_FUNCTIONS = words("""
+    blas.h/hr_s_matmul blas.h/hr_d_matmul blas.h/hr_c_matmul blas.h/hr_z_matmul
+    lapack.h/hr_solve lapack.h/hr_solve_by_form lapack.h/hr_cholesky lapack.h/hr_qr
+    lapack.h/hr_eigh lapack.h/hr_svd lapack.h/hr_lstsq
+    ranks.h/hr_mpi_rank ranks.h/hr_mpi_size ranks.h/hr_mpi_send ranks.h/hr_mpi_receive
+    ranks.h/hr_mpi_broadcast ranks.h/hr_mpi_scatter ranks.h/hr_mpi_gather ranks.h/hr_mpi_all_to_all
+    ranks.h/hr_mpi_share_terms ranks.h/hr_mpi_share_results ranks.h/hr_mpi_redistribute
+""")
+C_FUNCTIONS = Lookup("a function of the runtime", _C_FUNCTIONS)
+
 _NODE = 'source={"Source":{}}'
 _FOR = f"{_NODE} symbol start stop body"
 _OPERATION = f"{_NODE} inputs outputs"
@@ -46,7 +60,12 @@ NODES = {
     "Tasklet": Record(ir.Tasklet, f"{_NODE} target value wcr=null"),
     "Map": Record(ir.Map, _FOR + ' schedule={"Schedule":"default"} width=0 devices=1'),
     "Bind": Record(ir.Bind, f"{_NODE} reference first"),
-    "Call": Record(ir.Call, f"{_OPERATION} header function"),
+    "Call": Record(
+        ir.Call,
+        f"{_OPERATION} header function",
+        partial(conversions.read_function, C_FUNCTIONS),
+        partial(conversions.write_function, C_FUNCTIONS),
+    ),
     "Callback": Record(ir.Callback, f"{_OPERATION} template"),
     "Native": Record(
         ir.Native,
@@ -104,6 +123,8 @@ RECORDS = {
         ir.Graph,
         """name parameters guards body symbols=[] persistent=[] interface={"Interface":{}}
         is_relaxed=false offload=null fpga=null""",
+        conversions.read_device,
+        conversions.write_device,
     ),
     "Container": Record(
         ir.Container,
@@ -117,7 +138,7 @@ RECORDS = {
     ),
     "Place": Record(ir.Place, "argument steps=[]"),
     "Step": Record(Step, "is_attribute key"),
-    "Offload": Record(ir.Offload, "target=null exclude_copyin=[] exclude_copyout=[]"),
+    "Offload": Record(ir.GPU, "target=null exclude_copyin=[] exclude_copyout=[]"),
     "FPGA": Record(ir.FPGA, "is_whole=true banks=[] width=0 max_row=4096"),
 }
 
@@ -157,17 +178,6 @@ _OPERATIONS = words("""
     sinh spacing sqrt subtract tan tanh trunc where wrap_index
 """)
 OPERATIONS = Lookup("an operation", _OPERATIONS)
-
-# The header and the function of a `Call`.
-_C_FUNCTIONS = words("""
-    blas.h/hr_s_matmul blas.h/hr_d_matmul blas.h/hr_c_matmul blas.h/hr_z_matmul
-    lapack.h/hr_solve lapack.h/hr_solve_by_form lapack.h/hr_cholesky lapack.h/hr_qr
-    lapack.h/hr_eigh lapack.h/hr_svd lapack.h/hr_lstsq
-    ranks.h/hr_mpi_rank ranks.h/hr_mpi_size ranks.h/hr_mpi_send ranks.h/hr_mpi_receive
-    ranks.h/hr_mpi_broadcast ranks.h/hr_mpi_scatter ranks.h/hr_mpi_gather ranks.h/hr_mpi_all_to_all
-    ranks.h/hr_mpi_share_terms ranks.h/hr_mpi_share_results ranks.h/hr_mpi_redistribute
-""")
-C_FUNCTIONS = Lookup("a function of the runtime", _C_FUNCTIONS)
 
 # The fields that name Python's functions and classes. They are JSON as they stand.
 WITH_REFERENCES = {("Callback", "template"), ("Return", "template"), ("Check", "error")}

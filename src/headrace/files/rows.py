@@ -2,10 +2,11 @@
 
 import json
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
+Conversion = Callable[[dict[str, Any]], None]
 
 
 class Lookup(Generic[T]):
@@ -26,12 +27,18 @@ class Lookup(Generic[T]):
         return self.names[meaning]
 
 
+def _keep(fields: dict[str, Any]) -> None:
+    pass
+
+
 class Record:
     """A class and its fields, in the order in which they are written."""
 
-    def __init__(self, kind: type, fields: str) -> None:
+    def __init__(
+        self, kind: type, fields: str, read: Conversion = _keep, write: Conversion = _keep
+    ) -> None:
         entries = [word.partition("=") for word in fields.split()]
-        self.kind = kind
+        self.kind, self.read, self.write = kind, read, write
         self.attributes = _pairs(name for name, _, _ in entries)
         self.defaults = {x.partition(":")[0]: json.loads(text) for x, _, text in entries if text}
 

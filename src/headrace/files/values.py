@@ -12,9 +12,9 @@ from headrace.expr import Expr, Op, Resolver, Type
 from headrace.expr.updates import resolver
 from headrace.files import kinds, references
 from headrace.files.expressions import TableReader, TableWriter, op_named
-from headrace.files.mapping import C_FUNCTIONS, OPERATIONS, TYPES, WITH_REFERENCES
+from headrace.files.mapping import OPERATIONS, TYPES, WITH_REFERENCES
 from headrace.files.rows import Record, is_not
-from headrace.ir import Call, Node
+from headrace.ir import Node
 from headrace.ir.reflection import annotations, conforms, spelled
 
 
@@ -56,9 +56,10 @@ class Writer:
         raise ValueError(f"a file cannot hold a value of type {type(x).__name__}")
 
     def fields(self, record: Any, kind: str, row: Record) -> dict[str, Any]:
-        written = {}
+        written, values = {}, {x: getattr(record, x) for x in annotations(row.kind)}
+        row.write(values)
         for name, attribute in row.attributes.items():
-            value = getattr(record, attribute)
+            value = values[attribute]
             try:
                 if (kind, name) in WITH_REFERENCES:
                     written[name] = references.translated(value, self._reference)
@@ -70,7 +71,7 @@ class Writer:
                 raise ValueError(
                     f"{record.source}: the {name} of {record.title}: {error}"
                 ) from None
-        return _with_function(written, C_FUNCTIONS.write) if isinstance(record, Call) else written
+        return written
 
     def _reference(self, reference: references.Reference) -> str:
         name = reference if isinstance(reference, str) else self._name_of(reference)
@@ -121,8 +122,6 @@ class Reader:
         if row.kind not in self._met:
             self._met.add(row.kind)
             self._kinds = kinds.mentioned_by(row.kind) | self._kinds
-        if issubclass(row.kind, Call):
-            content = _with_function(content, C_FUNCTIONS.read)
         hints, given = annotations(row.kind), {}
         for name, data in (row.defaults | content).items():
             if (attribute := row.attributes.get(name)) is None:
@@ -130,7 +129,9 @@ class Reader:
             if (kind, name) in WITH_REFERENCES:
                 given[attribute] = references.translated(data, references.read)
             else:
-                given[attribute] = self._typed(data, hints[attribute], f" as the {name} of {kind}")
+                hint = hints.get(attribute, Any)  # A conversion checks what the class lacks.
+                given[attribute] = self._typed(data, hint, f" as the {name} of {kind}")
+        row.read(given)
         try:
             return row.kind(**given)
         except Exception as error:  # A class may check its fields in any way.
@@ -151,8 +152,3 @@ class Reader:
             f"it uses the library node or class {name[:200]!r}, which is not defined; "
             "import its module first, since loading imports nothing"
         )
-
-
-def _with_function(call: dict[str, Any], translate: Callable[[str], str]) -> dict[str, Any]:
-    header, function = translate(f"{call.get('header')}/{call.get('function')}").split("/")
-    return call | {"header": header, "function": function}

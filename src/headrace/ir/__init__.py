@@ -1,6 +1,7 @@
 """What a program is: the SDFG, its memlets, its text form and its reference meaning."""
 
 from headrace.ir.data import Axis, Container, Memlet, Storage, Window, dense_strides, position
+from headrace.ir.devices import FPGA, GPU
 from headrace.ir.edit import (
     Names,
     clone,
@@ -31,9 +32,8 @@ from headrace.ir.effects import (
     per_node,
 )
 from headrace.ir.interface import Interface, Place
-from headrace.ir.machine import Home, Machine, Ranks
+from headrace.ir.machine import Machine
 from headrace.ir.nodes import (
-    FPGA,
     Alloc,
     AtomicUpdate,
     Bind,
@@ -52,13 +52,11 @@ from headrace.ir.nodes import (
     Map,
     Native,
     Node,
-    Offload,
     Operation,
     Pop,
     Push,
     Region,
     Return,
-    Schedule,
     Source,
     State,
     Tasklet,
@@ -67,11 +65,14 @@ from headrace.ir.nodes import (
     containers,
     walk,
 )
+from headrace.ir.ranks import Home, Ranks
+from headrace.ir.schedules import Schedule
 from headrace.ir.text import to_text
 from headrace.ir.validate import InvalidGraphError, validate
 
 __all__ = [
     "FPGA",
+    "GPU",
     "Alloc",
     "AtomicUpdate",
     "Axis",
@@ -99,7 +100,6 @@ __all__ = [
     "Names",
     "Native",
     "Node",
-    "Offload",
     "Operation",
     "Place",
     "Pop",

@@ -6,12 +6,13 @@ block, and every declared name, loop variable and label is unique in the graph.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from enum import Enum
 from typing import Any, ClassVar, TypeAlias
 
 from headrace.expr import INDEX, Expr, Load, Resolution, Symbol
 from headrace.ir.data import Container, Window
+from headrace.ir.devices import Device
 from headrace.ir.interface import Interface
+from headrace.ir.schedules import Schedule
 from headrace.runtime.probes import qualified_name
 from headrace.runtime.templates import throw
 from headrace.runtime.tracebacks import Frame
@@ -104,24 +105,13 @@ class For(Node):
         return self.stop - self.start
 
 
-class Schedule(Enum):
-    DEFAULT = "default"
-    ONE_THREAD = "one thread"
-    VECTOR = "vector"
-    THREADS = "threads"
-    BALANCED_THREADS = "balanced threads"  # Iterations go to whichever thread is free.
-    FPGA = "FPGA"  # It is in a state that has been offloaded.
-
-
 @dataclass(frozen=True, eq=False)
 class Map(For):
     """Iterations in any order, or at once. They meet only in writes with conflict resolution."""
 
     schedule: Schedule = Schedule.DEFAULT
     width: int = 0  # Lanes to a vector, if it runs in vectors; 0 leaves that to the target.
-    devices: int = 1  # How many GPUs divide its range; 0 stands for all.
-
-    MOST_DEVICES: ClassVar[int] = 16
+    devices: int = 1  # How many devices divide its range; 0 stands for all.
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,14 +160,12 @@ class Call(Operation):
 
     header: str
     function: str
-
-    RANKS: ClassVar[str] = "ranks.h"
-    CLOCK: ClassVar[str] = "clock.h"
+    is_ordered: bool = field(default=False, repr=False)  # It does more than its memlets say.
+    is_brief: bool = field(default=False, repr=False)  # It returns at once, whatever its operands.
 
     @property
     def has_hidden_state(self) -> bool:
-        """Of the functions for MPI ranks, those with no inputs only tell a constant."""
-        return self.header == self.RANKS and bool(self.inputs)
+        return self.is_ordered
 
 
 @dataclass(frozen=True, eq=False)
@@ -309,25 +297,6 @@ class Return(Node):
 # The whole
 
 
-@dataclass(frozen=True)
-class Offload:
-    """Asks for a GPU, and names the arguments that need no copy to it, or none back."""
-
-    target: str | None = None  # None leaves the choice of hardware or simulator to the environment.
-    exclude_copyin: tuple[str, ...] = ()
-    exclude_copyout: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class FPGA:
-    """Asks for an FPGA, and sizes the hardware."""
-
-    is_whole: bool = True  # Otherwise only the maps with `Schedule.FPGA` run on it.
-    banks: tuple[tuple[str, str], ...] = ()  # Containers, and where they live.
-    width: int = 0  # Lanes to a word; 0 leaves that to the target.
-    max_row: int = 4096  # The longest row that a buffer on the chip holds.
-
-
 @dataclass(frozen=True, eq=False)
 class Graph:
     """An SDFG. It is valid only for arguments that fit its parameters and pass its `guards`."""
@@ -340,8 +309,7 @@ class Graph:
     persistent: tuple[Container, ...] = ()  # Zero at first, and kept from one call to the next.
     interface: Interface = field(default_factory=Interface)
     is_relaxed: bool = False  # A product and a sum may be rounded as one.
-    offload: Offload | None = None
-    fpga: FPGA | None = None
+    device: Device | None = None  # The hardware that it asks for, whatever the target.
 
     @property
     def arguments(self) -> list[Container]:

@@ -18,17 +18,13 @@ from headrace.expr import (
     identity,
     value_of,
 )
-from headrace.ir import nodes
+from headrace.ir import nodes, schedules
 from headrace.ir.data import Container, Storage, Window
 from headrace.ir.operand_types import gives
-from headrace.runtime.foreign import GPU_TARGETS
 from headrace.runtime.probes import MAX_RANK
 
 _NAME = re.compile(r"[^.%][^.]*(\.[0-9]{1,9})?")  # See `Names`; placeholders start with %.
 _REFERENCE = re.compile(r"[\w.]+(:[\w.<>]*)?")
-_SCHEDULES = (nodes.Schedule.DEFAULT, nodes.Schedule.ONE_THREAD, nodes.Schedule.FPGA)
-_BANK = re.compile(r"(DDR|HBM|PLRAM)\[[0-9]{1,2}\]")
-_WIDEST_VECTOR = 1024
 _LARGEST_REGISTER = 1 << 20  # Bytes, on a thread's stack.
 
 
@@ -40,35 +36,8 @@ def of_name(name: str) -> Iterator[str]:
 def before_lowering(node: nodes.Node) -> Iterator[str]:
     if isinstance(node, nodes.AtomicUpdate):
         yield "only lowering may make an update atomic"
-    if isinstance(node, nodes.Map) and node.schedule not in _SCHEDULES:
+    if isinstance(node, nodes.Map) and node.schedule.needs_proof:
         yield f"only lowering, which proves it safe, may give it the schedule {node.schedule.value}"
-
-
-def of_offload(graph: nodes.Graph) -> Iterator[str]:
-    offload = graph.offload or nodes.Offload()
-    if offload.target not in (None, *GPU_TARGETS):
-        yield f"{offload.target!r} is not a target with a GPU"
-    if graph.offload and graph.fpga:
-        yield "a graph cannot be for both a GPU and an FPGA"
-    yield from of_fpga(graph.fpga or nodes.FPGA())
-    arrays = {x.name: x for x in graph.parameters if isinstance(x, Container)}
-    for name in offload.exclude_copyin + offload.exclude_copyout:
-        if name not in arrays:
-            yield f"{name!r} is not among the array arguments: {', '.join(arrays)}"
-        elif arrays[name].aliases or any(name in x.aliases for x in arrays.values()):
-            yield f"{name} may overlap another argument, with which it is copied"
-        elif name in offload.exclude_copyin and arrays[name].given_strides is not None:
-            yield f"{name} is strided, and the data between its elements must be copied in"
-
-
-def of_fpga(fpga: nodes.FPGA) -> Iterator[str]:
-    if type(fpga.width) is not int or fpga.width not in (0, 1, 2, 4, 8, 16):
-        yield f"width must be 1, 2, 4, 8 or 16, not {fpga.width!r}"
-    if type(fpga.max_row) is not int or not 1 <= fpga.max_row <= 2**24:
-        yield f"max_row must be an int from 1 to 2**24, not {fpga.max_row!r}"
-    for _, bank in fpga.banks:
-        if not (isinstance(bank, str) and _BANK.fullmatch(bank)):
-            yield f'a bank is named like "DDR[1]", "HBM[12]" or "PLRAM[0]", not {bank!r}'
 
 
 def of_indices(values: Iterable[Expr]) -> Iterator[str]:
@@ -161,10 +130,8 @@ def _(node: nodes.Tasklet) -> Iterator[str]:
 def _(node: nodes.For) -> Iterator[str]:
     if not isinstance(node, nodes.Map | nodes.Loop):
         yield "it is neither a map nor a loop"
-    if isinstance(node, nodes.Map) and not 0 <= node.width <= _WIDEST_VECTOR:
-        yield f"a vector cannot have {node.width} lanes"
-    if isinstance(node, nodes.Map) and not 0 <= node.devices <= node.MOST_DEVICES:
-        yield f"it cannot run on {node.devices} devices"
+    if isinstance(node, nodes.Map):
+        yield from schedules.problems(node.width, node.devices)
     yield from of_sizes((node.symbol, node.start, node.stop))
 
 

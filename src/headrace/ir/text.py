@@ -7,7 +7,8 @@ from headrace.expr import ONE, ZERO, Expr
 from headrace.ir import nodes
 from headrace.ir.data import Container, Storage, Window
 from headrace.ir.edit import unnest
-from headrace.ir.nodes import Block, Graph, Node, Schedule
+from headrace.ir.nodes import Block, Graph, Node
+from headrace.ir.schedules import Schedule
 from headrace.ir.states import split_states
 
 
@@ -17,7 +18,7 @@ def to_text(graph: Graph) -> str:
     )
     lines = [f"sdfg {graph.name}({', '.join(parameters)}):"]
     lines += (f"  persistent {_container(container)}" for container in graph.persistent)
-    lines += (f"  {device}" for device in (graph.offload, graph.fpga) if device)
+    lines += [f"  {graph.device}"] if graph.device else []
     lines += (f"  guard {guard}" for guard in graph.guards)
     return "\n".join([*lines, *_indented(_states(graph.body))]) + "\n"
 

@@ -52,7 +52,8 @@ class _Validator:
                 yield f"the guard {guard} is not a condition on symbols"
         if len(set(positional := graph.interface.positional)) < len(positional):
             yield f"an argument is listed twice in {positional}"
-        yield from rules.of_offload(graph)
+        if graph.device:
+            yield from graph.device.problems(graph.parameters)
 
     def block(self, block: Block) -> None:
         depth = len(self.scope)

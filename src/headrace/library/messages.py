@@ -43,9 +43,14 @@ REDUCTIONS = (
     *("add", "multiply", "minimum", "maximum", "fmin", "fmax"),
     *("logical_and", "logical_or", "bitwise_and", "bitwise_or", "bitwise_xor"),
 )
-PREFIX = "hr_mpi_"  # Of the functions in `ranks.h` that these nodes become.
+HEADER, PREFIX = "ranks.h", "hr_mpi_"  # Of the functions that these nodes become.
 
 Cuts = tuple[tuple[int, int], ...]  # For each axis: its ranks, and a block size or 0.
+
+
+def communicates(header: str, inputs: Sequence[Window | Expr]) -> bool:
+    """Of the functions for ranks, those with no inputs only tell a constant."""
+    return header == HEADER and bool(inputs)
 
 
 class OwnRank(Library):
@@ -153,7 +158,8 @@ class _Staging:
         return own
 
     def call(self, name: str, inputs: Sequence[Window | Expr], *outputs: Window) -> None:
-        call = Call(tuple(inputs), outputs, Call.RANKS, PREFIX + name, source=self.source)
+        is_ordered = communicates(HEADER, inputs)
+        call = Call(tuple(inputs), outputs, HEADER, PREFIX + name, is_ordered, source=self.source)
         self.nodes.append(call)
 
     def ending_in(self, name: str, inputs: Sequence[Window | Expr], *outputs: Window) -> Block:

@@ -95,7 +95,7 @@ def _of_signature(node: Operation, signature: str, types: Sequence[Type]) -> Ite
 
 @of_node.register
 def _(node: Call) -> Iterator[str]:
-    if node.header == Call.RANKS and node.function in _CALLS_FOR_RANKS:
+    if node.header == messages.HEADER and node.function in _CALLS_FOR_RANKS:
         yield from _of_message(node, _CALLS_FOR_RANKS[node.function])
     elif (known := _CALLS.get((node.header, node.function))) is None:
         yield f"the runtime has no function {node.function!r} in {node.header!r}"

@@ -122,7 +122,8 @@ def timed(graph: Graph, nodes: Sequence[Node]) -> Graph:
             return (with_blocks(node, blocks),)
         total = Window(readings.at(index(slots[node])), (), ())
         start, stop = (
-            Call((Const(sign, FLOAT64),), (total,), Call.CLOCK, "hr_clock") for sign in (-1.0, 1.0)
+            Call((Const(sign, FLOAT64),), (total,), "clock.h", "hr_clock", is_brief=True)
+            for sign in (-1.0, 1.0)
         )
 
         def leaving(inner: Node) -> Block:

@@ -479,8 +479,7 @@ def _is_sum(text: str) -> bool:
 
 
 def _may_take_long(node: Node) -> bool:
-    is_clock = isinstance(node, nodes.Call) and node.header == node.CLOCK
-    return isinstance(node, nodes.Call | nodes.Callback) and not is_clock
+    return isinstance(node, nodes.Callback) or (isinstance(node, nodes.Call) and not node.is_brief)
 
 
 def _most_iterations(node: Node) -> float:

@@ -20,7 +20,7 @@ def place_in_banks(graph: Graph, settings: Settings) -> Graph:
         names, group = frozenset[str](), frozenset([name])
         while names != group:
             names, group = group, aliases(group)
-        return next((bank for x, bank in (graph.fpga or FPGA()).banks if x in group), None)
+        return next((bank for x, bank in FPGA.of(graph.device).banks if x in group), None)
 
     def placed(node: Node) -> Block:
         if not isinstance(node, Launch):

@@ -54,7 +54,7 @@ def ceiling(x: Expr, step: int) -> Expr:
 
 class Circuit:
     def __init__(self, context: Context, source: Source) -> None:
-        self.context, self.source, self.fpga = context, source, context.graph.fpga or FPGA()
+        self.context, self.source, self.fpga = context, source, FPGA.of(context.graph.device)
         self.prelude: list[Node] = []  # What the host does before the launch.
         self.repeat: For | None = None  # A loop of the host's around both.
         self.features: dict[tuple[str, Source], None] = {}  # For `explain`.

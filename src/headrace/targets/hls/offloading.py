@@ -44,7 +44,7 @@ from headrace.transforms.loops.map_fission import MapFission
 
 def offload(graph: Graph, settings: Settings) -> Graph:
     chosen: set[Node] | None = None
-    if not (graph.fpga or FPGA()).is_whole:
+    if not FPGA.of(graph.device).is_whole:
         chosen = set(walk(tuple(x for x in walk(graph.body) if _is_marked(x))))
     require_hardware(graph.body, chosen)
     body = _Offloading(Context(graph, settings, True), chosen).block(graph.body, False)

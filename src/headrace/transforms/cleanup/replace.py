@@ -104,15 +104,8 @@ class Replace(Transformation):
             symbols=(*remaining(graph.symbols), *added.values()),
             persistent=remaining(graph.persistent),
             interface=self._interface(graph, values, list(added)),
+            device=graph.device and graph.device.renamed(renamed),
         )
-        if offload := graph.offload:
-            lists = offload.exclude_copyin, offload.exclude_copyout
-            copyin, copyout = (tuple(renamed.get(x, x) for x in names) for names in lists)
-            offload = replace(offload, exclude_copyin=copyin, exclude_copyout=copyout)
-            result = replace(result, offload=offload)
-        if fpga := graph.fpga:
-            banks = tuple((renamed.get(name, name), bank) for name, bank in fpga.banks)
-            result = replace(result, fpga=replace(fpga, banks=banks))
         sizes = {x for array in graph.arguments for extent in array.shape for x in extent.symbols}
         assumed = [at_most(0, x) for x in graph.symbols if x in sizes and x in values]
         assumed += (

@@ -75,7 +75,7 @@ def candidates(
         match = Match(graph.name, f"sdfg {graph.name}", Source())
         try:
             new = transformation(graph, replace(settings, notes=[]))
-            parts = [(x.inputs, x.body, x.offload, x.fpga) for x in (new, graph)]
+            parts = [(x.inputs, x.body, x.device) for x in (new, graph)]
             if parts[0] == parts[1]:
                 raise Refusal("it would change nothing")
         except Refusal as refusal:

@@ -10,8 +10,19 @@ The target's lowering then builds the kernels, and the copies around them.
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from headrace.ir import FPGA, Block, Graph, Library, Map, Node, Schedule, containers, splice, walk
-from headrace.ir.rules import of_fpga
+from headrace.ir import (
+    FPGA,
+    GPU,
+    Block,
+    Graph,
+    Library,
+    Map,
+    Node,
+    Schedule,
+    containers,
+    splice,
+    walk,
+)
 from headrace.ir.states import labelled_states
 from headrace.transforms.cleanup.expand_library import ExpandLibrary
 from headrace.transforms.core.base import Context, Cursor, Refusal, Settings, Transformation
@@ -34,7 +45,7 @@ class FPGAOffload(Transformation):
         if type(pairs) is not tuple or not all(type(x) is tuple and len(x) == 2 for x in pairs):
             raise ValueError(f"banks must map names of containers to banks, not {banks!r}")
         object.__setattr__(self, "banks", pairs)
-        if problem := next(of_fpga(self._hardware), None):
+        if problem := next(self._hardware.problems(), None):
             raise ValueError(problem)
 
     @property
@@ -43,7 +54,7 @@ class FPGAOffload(Transformation):
         return FPGA(self.states is None, banks, width, self.max_row)
 
     def __call__(self, graph: Graph, settings: Settings) -> Graph:
-        if graph.offload:
+        if isinstance(graph.device, GPU):
             raise Refusal("the graph is for a GPU")
         declared, context = containers(graph), Context(graph, settings, True)
         banks = dict(self.banks)
@@ -61,7 +72,7 @@ class FPGAOffload(Transformation):
                 raise Refusal(f"the state {label!r} has no map and no library node")
             chosen.update(states[label].nodes)
         body = splice(graph.body, lambda x: _marked(x, context) if x in chosen else (x,))
-        return replace(graph, body=body, fpga=self._hardware)
+        return replace(graph, body=body, device=self._hardware)
 
 
 def _marked(node: Node, context: Context) -> Block:

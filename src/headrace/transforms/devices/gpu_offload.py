@@ -1,13 +1,12 @@
 """Has the whole graph compiled for a GPU, whose lowering then places its maps and data.
 
-sdfg f(a, b): ...     ->     sdfg f(a, b): Offload(exclude_copyin=('b',)) ...
+sdfg f(a, b): ...     ->     sdfg f(a, b): GPU(exclude_copyin=('b',)) ...
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from headrace.ir import Container, Graph, Memlet, Offload, Return, Window, block_memlets, walk
-from headrace.ir.rules import of_offload
+from headrace.ir import FPGA, GPU, Container, Graph, Memlet, Return, Window, block_memlets, walk
 from headrace.runtime.foreign import GPU_TARGETS
 from headrace.transforms.core.base import Context, Refusal, Settings, Transformation
 
@@ -29,13 +28,14 @@ class GPUOffload(Transformation):
                 raise ValueError(f"{option} must be a list of names of arguments, not {names!r}")
 
     def __call__(self, graph: Graph, settings: Settings) -> Graph:
-        offload = Offload(self.target, self.exclude_copyin, self.exclude_copyout)
-        result = replace(graph, offload=offload)
-        if problem := next(of_offload(result), None):
+        if isinstance(graph.device, FPGA):
+            raise Refusal("a graph cannot be for both a GPU and an FPGA")
+        gpu = GPU(self.target, self.exclude_copyin, self.exclude_copyout)
+        if problem := next(gpu.problems(graph.parameters), None):
             raise Refusal(problem)
         if problem := next(self._certain_losses(Context(graph, settings)), None):
             raise Refusal(problem)
-        return result
+        return replace(graph, device=gpu)
 
     def _certain_losses(self, context: Context) -> Iterator[str]:
         body = context.graph.body

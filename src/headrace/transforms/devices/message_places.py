@@ -1,6 +1,7 @@
 """Refuses explicit communication where it would have no meaning."""
 
 from headrace.ir import Call, Graph, Map, Node, effects, walk
+from headrace.library.messages import HEADER
 from headrace.runtime.errors import CompileError
 from headrace.transforms.core.base import Settings
 
@@ -23,4 +24,4 @@ def require_places_for_messages(graph: Graph, settings: Settings) -> Graph:
 
 
 def _asks_ranks(node: Node) -> bool:
-    return isinstance(node, Call) and node.header == Call.RANKS
+    return isinstance(node, Call) and node.header == HEADER

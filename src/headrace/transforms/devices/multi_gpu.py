@@ -27,6 +27,7 @@ from headrace.ir import (
     effects,
     walk,
 )
+from headrace.ir.devices import GPU, MOST_DEVICES
 from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
 
 
@@ -37,14 +38,14 @@ class MultiGPU(Transformation):
     candidates = Map
 
     def _check_options(self) -> None:
-        count, most = self.devices, Map.MOST_DEVICES
+        count, most = self.devices, MOST_DEVICES
         if count is not None and (type(count) is not int or not 2 <= count <= most):
             raise ValueError(f"devices must be None, or an int from 2 to {most}, not {count!r}")
 
     def apply(self, cursor: Cursor) -> None:
         loop, context = cursor.node, cursor.context
         assert isinstance(loop, Map)
-        if not (context.graph.offload or context.settings.machine.is_gpu):
+        if not (isinstance(context.graph.device, GPU) or context.settings.machine.is_gpu):
             raise Refusal("the graph is for the CPU; apply GPUOffload first")
         if loop.devices == (self.devices or 0):
             raise Refusal("it is divided so already")
