@@ -118,11 +118,12 @@ def test_the_cache_is_measured_and_cleared(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("HEADRACE_CACHE_DIR", str(tmp_path))
     for key in "ab":
         cache.save(key * 24, bytes(3 << 18), {})
+    cache.write_record("c" * 24, bytes(1 << 19))
     (notes := (home := cache.folder()) / "notes.so").write_text("the user's")
     assert main(["cache"]) == 0
-    assert capsys.readouterr().out == f"{home}\n2 entries, 1.5 MiB of at most 512 MiB\n"
+    assert capsys.readouterr().out == f"{home}\n3 entries, 2.0 MiB of at most 640 MiB\n"
     assert main(["cache", "clear"]) == 0
-    assert list(home.iterdir()) == [notes]
+    assert [x for x in home.rglob("*") if x.is_file()] == [notes]
 
 
 def doctor(capsys, monkeypatch, *names):

@@ -7,7 +7,7 @@ from textwrap import dedent
 
 import pytest
 
-from headrace.api import driver
+from headrace.api.jobs import Job
 
 PRELUDE = "import numpy as np\nimport headrace as hr\n"
 
@@ -27,13 +27,13 @@ def empty_cache(tmp_path, monkeypatch):
 @pytest.fixture
 def builds(monkeypatch):
     """The name of each function that this process compiles from now on."""
-    names, build = [], driver.Job.build
+    names, build = [], Job.build
 
     def counted(job):
         names.append(job.function.__name__)
         return build(job)
 
-    monkeypatch.setattr(driver.Job, "build", counted)
+    monkeypatch.setattr(Job, "build", counted)
     return names
 
 

@@ -46,7 +46,7 @@ def call_anew(function=double):
 
 
 def entries_of(function):
-    return [entry.path for entry in cache.entries(hr.jit(function)._key())]
+    return [entry.path for entry in cache.entries(hr.jit(function)._variants.key(function))]
 
 
 def test_a_second_process_needs_no_compiler(run, empty_cache):
@@ -111,7 +111,7 @@ def test_notices_another_version(run, tmp_path):
 def test_is_private(empty_cache):
     call_anew()
     assert entries_of(double)
-    for path in (empty_cache, *empty_cache.iterdir()):
+    for path in (empty_cache, *empty_cache.rglob("*")):
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0
 
 
@@ -174,7 +174,7 @@ def failing(code):
 def test_works_when_it_cannot_be_written(operation, code, empty_cache, monkeypatch):
     monkeypatch.setattr(operation, failing(code))
     call_anew()
-    assert not list(empty_cache.glob("*"))
+    assert not [x for x in empty_cache.rglob("*") if x.is_file()]
 
 
 def test_is_read_from_a_read_only_disk(empty_cache, builds, monkeypatch):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.api.driver import Job
+from headrace.api.jobs import Job
 from headrace.ir import Call, For, interpreter, stem
 from headrace.ir.thresholds import RuntimeThresholds, Thresholds
 from headrace.runtime import toolchain

@@ -287,7 +287,7 @@ def test_the_earliest_error_is_raised():
 
 
 @pytest.mark.parametrize("shape", [(300, 9), (70, 90, 10)])
-def test_sources_and_receivers_in_tiles(shape, tiny_tiles, monkeypatch):
+def test_sources_and_receivers_in_tiles(shape, tiny_tiles, monkeypatch, tmp_path):
     def shot():
         rng, grid = np.random.default_rng(0), fd.Grid(shape, extent=shape, dtype=np.float64)
         v, p = fd.VectorTimeFunction("v", grid, space_order=2), fd.TimeFunction("p", grid, 2)
@@ -308,6 +308,7 @@ def test_sources_and_receivers_in_tiles(shape, tiny_tiles, monkeypatch):
 
     was_tiled, *tiled = shot()
     monkeypatch.setattr(time_tiling.TimeTiling, "apply", lambda *_: None)
+    monkeypatch.setenv("HEADRACE_CACHE_DIR", str(tmp_path))  # No key knows of the patch.
     is_tiled, *plain = shot()
     assert was_tiled and not is_tiled and plain[1].any()
     for actual, expected in zip(tiled, plain, strict=True):

@@ -72,7 +72,7 @@ def test_a_cache_keeps_apart_the_code_for_unlike_gpus(monkeypatch):
     keys = set()
     for architecture in (80, 90):
         monkeypatch.setattr(backends, "gpus", lambda found=[architecture]: found)
-        keys.add(hr.jit(diffuse, target="cuda")._key())
+        keys.add(hr.jit(diffuse, target="cuda")._variants.key(diffuse))
     assert len(keys) == 2
 
 

@@ -36,7 +36,7 @@ def test_a_program_warns_once_and_does_not_recompile_as_a_list_grows():
             noted(a := np.array([7.0, 8.0]))
     assert log == [7, 8, "end"] * 3 and a.tolist() == [7, 8]
     assert [str(x.message).split()[0] for x in caught] == ["note", "log.append"]
-    assert len(noted._loaded) == 1
+    assert len(noted._variants._loaded) == 1
 
 
 def test_jit_calls_back_only_where_it_is_told_to():

@@ -13,7 +13,8 @@ from unittest import mock
 import numpy as np
 
 import headrace as hr
-from headrace.api import driver
+from headrace.api import jobs
+from headrace.api.dispatch import Roots
 from headrace.frontend import Specialization
 from headrace.ir import Call, validate, walk
 from headrace.ir.interpreter import InterpreterError, interpret
@@ -64,10 +65,10 @@ class _Variant:
     def binary(self):
         job, graph = self.job, self.optimized_graph
         with (
-            mock.patch.object(self.jitted, "_job", return_value=job),
+            mock.patch.object(self.jitted._variants, "job", return_value=job),
             mock.patch.object(pipelines, "OPTIMIZE", [lambda *_: graph]),
         ):
-            self.jitted._compile(self.args, {})
+            self.jitted._variants._compile(Roots(self.args, {}, self.program))
         self.jitted._call_slowly = mock.Mock(side_effect=_OtherVariant)
         return self.jitted
 
@@ -162,7 +163,7 @@ def judge(path, engines=ENGINES):
 
     specialization = _GENERAL if module["GENERAL"] else Specialization()
     with (
-        mock.patch.object(driver, "_SPECIALIZATIONS", (specialization,)),
+        mock.patch.object(jobs, "_SPECIALIZATIONS", (specialization,)),
         shrunk() if module["SHRUNK"] else contextlib.nullcontext(),
     ):
         try:

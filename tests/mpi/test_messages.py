@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.api import driver
+from headrace.api import jobs
 from headrace.mpi import messages as m
 from headrace.runtime.ranks.team import block, team_of
 from tests.files import VERSION_1
@@ -306,9 +306,9 @@ def test_a_communicator_may_have_one_rank():
 @on_ranks(3)
 def test_rank_0_compiles_for_all_whose_arguments_fit():
     rank, run = place()[0], m.per_rank(lambda a: m.allreduce(float(a.sum()), np.add))
-    with mock.patch.object(driver, "Job", wraps=driver.Job) as jobs:
+    with mock.patch.object(jobs, "Job", wraps=jobs.Job) as made:
         assert run(np.ones(3 + rank, np.int8 if rank == 2 else np.float64)) == 12
-    assert jobs.call_count == (rank != 1)
+    assert made.call_count == (rank != 1)
 
 
 @on_ranks(2)

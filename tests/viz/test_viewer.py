@@ -15,7 +15,7 @@ import pytest
 
 import headrace as hr
 from headrace import fd, ir
-from headrace.api.compiled import printed
+from headrace.api.driver import printed
 from headrace.viz.viewer import Heat, view
 
 pytest.importorskip("pygraphviz")

@@ -1,12 +1,10 @@
 """`Builder`: an SDFG from containers, states and edges, with no Python function."""
 
-from headrace.api.jit import Libraries
-from headrace.api.options import parse_options
+from headrace.api import driver
+from headrace.api.options import Libraries, parse_options
 from headrace.api.reporting import UserFramesOnly, compiling
 from headrace.api.sdfg import SDFG, from_translation
 from headrace.builder.program import Program
-from headrace.targets import choice
-from headrace.transforms.core.base import Settings
 
 
 class Builder(Program):
@@ -18,6 +16,6 @@ class Builder(Program):
         """The graph as it stands, neither simplified nor optimized. The options are `jit`'s."""
         options = parse_options(None, strict, libraries)
         assembly = self._assemble()
-        settings = Settings(choice.machine(options.target), options.strict, options.libraries)
+        settings = driver.settings_for(options)
         with UserFramesOnly(), compiling(assembly.name):
             return from_translation(assembly.translate(options.strict), settings, simplify=False)

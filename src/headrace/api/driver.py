@@ -1,190 +1,209 @@
-"""The road from a call of a Python function to a binary."""
+"""The one road from a graph and its settings to a loaded binary.
 
-import importlib
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+    graph -> optimize -> lower -> emit -> build -> load
+
+A stage imports its part of the compiler only when it runs, so a result from the cache needs none.
+"""
+
+import ctypes
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from types import CodeType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from headrace.api import keys, records
+from headrace.api.call_forms import AS_DECLARED, CallForm, usual_form
 from headrace.api.options import Options
-from headrace.api.reporting import compiling
-from headrace.api.variants import Verdict, assumptions
-from headrace.dialect.data import Absent, Array
-from headrace.frontend import Specialization, Translation, translate
-from headrace.ir import FPGA, Ranks, block_effects, stem, validate
-from headrace.runtime import tracebacks
+from headrace.api.reporting import UserFramesOnly, compiling
+from headrace.ir import Graph, Machine, Ranks, Return, block_effects, validate, walk
+from headrace.runtime import cache
 from headrace.runtime.binder import Manifest
-from headrace.runtime.errors import BadArgument, CompileError
-from headrace.runtime.native_copies import Copies
-from headrace.runtime.probes import Access, Probe, Test, fingerprint, overlaps_itself
-from headrace.runtime.templates import Template, placed, split_place
-from headrace.targets import choice
-from headrace.targets.base import Program
-from headrace.transforms import pipelines
-from headrace.transforms.core.base import Settings
-from headrace.viz.stages import Stages
+from headrace.runtime.probes import Probe, digest
+from headrace.runtime.state import Links
+from headrace.runtime.templates import Template
+from headrace.transforms.core.base import Note, Settings
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from headrace.targets.base import Program
+    from headrace.viz.stages import Stages
 
-# By the number of variants that a call has found and failed: each assumes less than the last.
-_SPECIALIZATIONS = (
-    Specialization(),
-    *[Specialization(small_extents=False)] * 3,
-    Specialization(small_extents=False, guards=False),
-)
-_VARIANTS_BEFORE_GLOBALS_VARY = 4
+Stage = Callable[[Graph, Settings], Graph]
 
 
-def _example(argument: Any) -> Any:
-    return Absent(argument) if isinstance(argument, Array) else argument
+def machine(target: str) -> Machine:
+    """It is remembered, since finding it out runs the C compiler."""
+
+    def examined() -> Machine:
+        from headrace.targets import choice
+
+        return choice.machine(target)
+
+    return records.remembered(digest("machine", target, keys.environment(target)), examined)
 
 
-class Job:
-    """The compilation of one call. With no number of `misses`, it is as the call would have it."""
+def settings_for(options: Options) -> Settings:
+    ranks = Ranks(options.ranks, options.divides) if options.ranks else None
+    return Settings(machine(options.target), options.strict, options.libraries, ranks=ranks)
 
-    def __init__(
-        self,
-        function: Any,
-        args: Sequence[Any],
-        keywords: Mapping[str, Any],
-        options: Options,
-        misses: int | None = 0,
-        variants: Collection[Manifest] = (),
-        is_for_call: bool = True,
-    ) -> None:
-        if misses is None or not is_for_call:  # A type may stand for an array.
-            args, keywords = [*map(_example, args)], {x: _example(y) for x, y in keywords.items()}
-        with compiling(function.__name__):
-            self.verdict = Verdict(variants, (tuple(args), dict(keywords), function))
-        misses = self.verdict.rank if misses is None else misses
-        self.function, self.rank = function, min(misses, len(_SPECIALIZATIONS) - 1)
-        self.settings = Settings(choice.machine(options.target), options.strict, options.libraries)
-        self.settings.ranks = Ranks(options.ranks, options.divides) if options.ranks else None
-        self._passes = pipelines.OPTIMIZE if options.optimizes else pipelines.AS_WRITTEN
-        self._args, self._keywords, self._options = args, keywords, options
-        self._is_for_call = is_for_call
-        self._is_abstract = any(isinstance(x, Absent) for x in (*args, *keywords.values()))
-        self._specialization = replace(
-            _SPECIALIZATIONS[self.rank], global_floats=len(variants) < _VARIANTS_BEFORE_GLOBALS_VARY
-        )
-        self._or_as_first(self._translate)
-        if self._warnings:
-            self.start_over()  # They may be about code that is dead in this call.
 
-    def _translate(self) -> None:
-        call, options = (self.function, self._args, self._keywords), self._options
-        specialization = replace(self._specialization, thresholds=self.settings.machine.thresholds)
-        specialization = replace(specialization, is_for_call=self._is_for_call)
-        with compiling(self.function.__name__):
-            self.translation: Translation = translate(
-                *call, options.strict, specialization, options.declarations
-            )
-        if options.max_row and self.settings.machine.is_spatial:
-            graph = replace(self.translation.graph, device=FPGA(max_row=options.max_row))
-            self.translation = replace(self.translation, graph=graph)
-        self._warnings = list(self.translation.warnings)
+# The stages
 
-    def start_over(self) -> None:
-        """Takes the translation that this call would get if the function had no variants."""
-        if self._specialization != _SPECIALIZATIONS[0]:
-            self.rank, self._specialization = 0, _SPECIALIZATIONS[0]
-            self._translate()
 
-    def _or_as_first(self, step: Callable[[], T]) -> T:
-        """Earlier variants make this one assume less, which must not get the call refused."""
-        if self._specialization != _SPECIALIZATIONS[0]:
-            with suppress(CompileError):
-                return step()
-            self.start_over()
-        return step()
+def simplify(graph: Graph, settings: Settings) -> Graph:
+    from headrace.transforms import pipelines
 
-    def tune(self) -> bool:
-        """Takes the settings that make this call fastest. False if it failed when measured."""
-        tuning, translation = importlib.import_module("headrace.api.tuning"), self.translation
-        passes, code = (
-            [*self._passes, *choice.lowering(self.settings)],
-            self.function.__code__,
-        )
-        try:
-            best = tuning.fastest(translation.graph, passes, self.settings, translation.arguments)
-        except tuning.Unrepeatable as reason:
-            self._warnings.append((str(reason), code.co_filename, code.co_firstlineno))
-            return True
-        self.settings = best or self.settings
-        return best is not None
+    return pipelines.run(pipelines.SIMPLIFY, graph, settings)
 
-    def recall_tuning(self) -> None:
-        tuning = importlib.import_module("headrace.api.tuning")
-        self.settings = tuning.remembered(self.translation.graph, self.settings) or self.settings
 
-    def stages(self) -> Stages:
-        return self._or_as_first(self._stages)
+def optimize(graph: Graph, settings: Settings) -> Graph:
+    from headrace.transforms import pipelines
 
-    def _stages(self) -> Stages:
-        written = self.translation.graph
-        with compiling(self.function.__name__):
-            optimized = pipelines.run(self._passes, written, self.settings)
-            validate(optimized)
-            lowered = pipelines.run(choice.lowering(self.settings), optimized, self.settings)
-            program = choice.emit(lowered, self.settings)
-        arguments = None if self._is_abstract else self.translation.arguments
-        objects = dict(enumerate(self.translation.found))
-        return Stages(written, optimized, program, self.settings, arguments, objects)
+    return pipelines.run(pipelines.OPTIMIZE, graph, settings)
 
-    def program(self) -> Program:
-        return self.stages().program
 
-    def explanation(self) -> str:
-        explained = importlib.import_module("headrace.viz.explanation").explained
-        stages, history = self.stages(), () if self._is_abstract else self.verdict.history()
-        with compiling(self.function.__name__):
-            text: str = explained(stages, history)
-        return text
+def keep_schedule(graph: Graph, settings: Settings) -> Graph:
+    """Takes the place of `optimize` for a graph that runs as it is written."""
+    from headrace.transforms import pipelines
 
-    def build(self) -> tuple[bytes, Manifest]:
-        program, translation = self.program(), self.translation
-        names_lines = self._warnings or program.links["sources"] or self.settings.machine.is_spatial
-        if names_lines or any("@" in node for node in self.settings.libraries):
-            self._probe_places()
-        manifest = Manifest(
-            probes=translation.probes,
-            written=self.written(),
-            overlapping=translation.overlapping,
-            sites=[*map(self._movable, program.sites)],
-            imports=program.imports,
-            links=program.links,
-            warnings=self._warnings,
-            rank=self.rank,
-            assumes=assumptions(translation.graph),
-            reason=self.verdict.reason,
-        )
-        return program.build(), manifest
+    return pipelines.run(pipelines.AS_WRITTEN, graph, settings)
 
-    def _probe_places(self) -> None:
-        """Ties the variant to where its functions are, for messages or options that name lines."""
-        probes, found = self.translation.probes, self.translation.found
-        for parent in [k for k, x in enumerate(found) if isinstance(x, CodeType)]:
-            for key in ("co_filename", "co_firstlineno"):
-                found.append(getattr(found[parent], key))
-                seen = fingerprint(found[-1], Test.EQUAL)
-                probes.append(Probe(parent, Access.ATTRIBUTE, key, Test.EQUAL, seen))
 
-    def _movable(self, site: Template) -> Template:
-        template, frames = split_place(site)
-        return placed(template, [tracebacks.movable(x, self.translation.found) for x in frames])
+def lower(graph: Graph, settings: Settings) -> Graph:
+    from headrace.targets import choice
+    from headrace.transforms import pipelines
 
-    def written(self) -> list[int]:
-        """The arguments that the program may write to. It refuses one that overlaps itself."""
-        graph = self.translation.graph
-        written = block_effects(graph.body).writes
-        found = [k for k, parameter in enumerate(graph.parameters) if parameter.name in written]
-        for k in found:
-            if not self._is_abstract and overlaps_itself(self.translation.arguments[k]):
-                name = stem(graph.parameters[k].name)
-                message = (
-                    f"{name} is written to, but its strides may give several positions one element"
-                )
-                raise BadArgument(ValueError(f"{message}; pass a copy"))
-        Copies(self.translation.probes, found).require_apart(self.translation.found)
-        return found
+    return pipelines.run(choice.lowering(settings), graph, settings)
+
+
+def emit(graph: Graph, settings: Settings) -> "Program":
+    from headrace.targets import choice
+
+    with compiling(graph.name):
+        return choice.emit(graph, settings)
+
+
+def rewritten(stage: Stage, graph: Graph, settings: Settings) -> Graph:
+    """Runs one stage, whose graph the caller keeps, unless the cache has its result and notes."""
+
+    def run() -> tuple[Graph, list[Note]]:
+        with compiling(graph.name):
+            return stage(graph, own := replace(settings, notes=[])), own.notes
+
+    key = records.graph_key(graph, settings, stage)
+    result, notes = records.remembered(key, run, [*walk(graph.body)])
+    settings.notes += notes
+    return result
+
+
+# The road
+
+
+class Code(NamedTuple):
+    """All that it takes to find a printed program's binary, and to call it."""
+
+    key: str  # Of the binary.
+    source: str
+    sites: list[Template]
+    imports: dict[str, str]
+    links: Links
+
+
+class Compilation:
+    """One graph on the road. Each stage runs when its result is first asked for."""
+
+    def __init__(self, graph: Graph, settings: Settings, optimizer: Stage) -> None:
+        self.graph, self.settings, self.optimizer = graph, settings, optimizer
+        self._optimized: Graph | None = None
+        self._lowered: Graph | None = None
+        self._programs: dict[CallForm, Program] = {}
+
+    def under(self, settings: Settings) -> "Compilation":
+        return Compilation(self.graph, settings, self.optimizer)
+
+    def key(self, *more: Any) -> str | None:
+        """It covers all that the stages read. None if the graph holds a user's own class."""
+        return records.graph_key(self.graph, self.settings, self.optimizer, *more)
+
+    def optimized(self) -> Graph:
+        with compiling(self.graph.name):
+            if self._optimized is None:
+                validate(optimized := self.optimizer(self.graph, self.settings))
+                self._optimized = optimized
+            return self._optimized
+
+    def lowered(self) -> Graph:
+        with compiling(self.graph.name):
+            self._lowered = self._lowered or lower(self.optimized(), self.settings)
+            return self._lowered
+
+    def program(self, form: CallForm = AS_DECLARED) -> "Program":
+        """It is not built, so any machine can print it."""
+        with compiling(self.graph.name):
+            if form not in self._programs:
+                self._programs[form] = emit(form.adapted(self.lowered()), self.settings)
+            return self._programs[form]
+
+    def code(self, form: CallForm) -> Code:
+        """If the cache has it, no stage runs."""
+
+        def summed_up() -> Code:
+            x = self.program(form)
+            environment = keys.environment(self.settings.machine.target)
+            key = digest(x.source, x.is_relaxed, x.links, x.imports, environment)
+            return Code(key, x.source, x.sites, x.imports, x.links)
+
+        return records.remembered(self.key(form), summed_up)
+
+    def build(self, form: CallForm = AS_DECLARED) -> bytes:
+        return self.program(form).build()
+
+    def load(self, form: CallForm, code: Code) -> ctypes.CDLL:
+        """Graphs that print alike share a binary, such as those of a function that has moved."""
+        return cache.library(code.key, lambda: self.build(form))
+
+    def stages(
+        self, arguments: Sequence[Any] | None, objects: Mapping[int, Any] | None = None
+    ) -> "Stages":
+        """What each stage has made, for `explain` and `profile`."""
+        from headrace.viz.stages import Stages
+
+        made = self.graph, self.optimized(), self.program()
+        return Stages(*made, self.settings, arguments, objects or {})
+
+
+def as_it_stands(graph: Graph, settings: Settings) -> Compilation:
+    """For the graph of a handle, which a user may have rewritten. Its notes are not added to."""
+    validate(graph)
+    if not (graph.body and isinstance(graph.body[-1], Return)):  # A call must end at a site.
+        graph = replace(graph, body=(*graph.body, Return(["literal", None])))
+    return Compilation(graph, replace(settings, notes=[*settings.notes]), keep_schedule)
+
+
+def printed(graph: Graph, settings: Settings) -> "Program":
+    """The program for usual calls of such a graph, to show or to export."""
+    with UserFramesOnly():
+        return as_it_stands(graph, settings).program(usual_form(graph))
+
+
+def written_parameters(graph: Graph) -> list[int]:
+    """The positions of those that it may write to."""
+    written = block_effects(graph.body).writes
+    return [k for k, x in enumerate(graph.parameters) if x.name in written]
+
+
+def manifest(graph: Graph, code: "Code | Program", probes: list[Probe]) -> Manifest:
+    """What the binder needs to call the binary of `graph`, on the arguments that `probes` reach."""
+    return Manifest(
+        probes=probes,
+        written=written_parameters(graph),
+        overlapping=[
+            (i, j)
+            for (j, x), (i, y) in itertools.combinations(enumerate(graph.parameters), 2)
+            if x.name in getattr(y, "aliases", ())
+        ],
+        sites=code.sites,
+        imports=code.imports,
+        links=code.links,
+        warnings=(),
+        rank=0,
+    )

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import MethodType
 from typing import Any
 
+from headrace.api import driver
 from headrace.api.history import Step
 from headrace.api.options import parse_options
 from headrace.api.reporting import UserFramesOnly, compiling
@@ -21,7 +22,6 @@ from headrace.files import MAX_BYTES, Document, from_bytes, to_bytes
 from headrace.ir import Graph
 from headrace.runtime.errors import BadArgument
 from headrace.runtime.probes import qualified_name
-from headrace.targets import choice
 from headrace.transforms.core.base import Settings
 
 FileName = str | os.PathLike[str]
@@ -47,9 +47,7 @@ def load(path: FileName) -> tuple[Graph, Settings, Held, tuple[Step, ...]]:
         content = file.read(MAX_BYTES + 1)
     with _explaining(f"cannot load {os.fspath(path)}", os.fspath(path)):
         document = from_bytes(content)
-    settings = Settings(
-        choice.machine(parse_options(None, False, None).target), document.strict, document.libraries
-    )
+    settings = driver.settings_for(parse_options(None, document.strict, document.libraries))
     return document.graph, settings, Held({}, {}), tuple(Step(*x) for x in document.history)
 
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 TARGETS = ("cpu", "cuda", "cuda-sim", "sve", "hls")
 
+Libraries = Mapping[str, str | Sequence[str]]
+
 
 class Options(NamedTuple):
     target: str
@@ -37,7 +39,7 @@ def team_for(comm: Any) -> Any:
 def parse_options(
     target: str | None,
     strict: bool,
-    libraries: Mapping[str, str | Sequence[str]] | None,
+    libraries: Libraries | None,
     tune: bool = False,
     max_row: int | None = None,
 ) -> Options:

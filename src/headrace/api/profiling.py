@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from headrace.analysis.traffic import Nest
-from headrace.api import trials
-from headrace.api.reporting import compiling
+from headrace.api import driver, trials
 from headrace.expr import value_of
 from headrace.ir import Graph, Operation, Window, operands, walk
 from headrace.runtime import limits
-from headrace.targets import choice
 from headrace.viz import instruments
 from headrace.viz.profile import Measurement, Profile
 from headrace.viz.stages import Stages
@@ -66,8 +64,7 @@ def _runner(graph: Graph, stages: Stages) -> Callable[[], tuple[float, list[floa
     stand_ins = trials.stand_ins_for(stages.program.graph, stages.arguments or ())
     array: Any = graph.parameters[-1]
     readings = np.zeros(value_of(array.size))
-    with compiling(graph.name):
-        program = choice.emit(graph, stages.settings)
+    program = driver.emit(graph, stages.settings)
     call = trials.runner(program, (*stand_ins.values, readings), stages.objects)
 
     def run() -> tuple[float, list[float]]:

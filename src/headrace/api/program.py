@@ -9,15 +9,15 @@ from collections.abc import Callable, Mapping, Sequence
 from types import FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, Protocol, overload
 
-from headrace.api.jit import JitFunction, Libraries
-from headrace.api.options import default_gpu, parse_options, team_for
+from headrace.api.jit import JitFunction
+from headrace.api.options import Libraries, default_gpu, parse_options, team_for
 from headrace.dialect.data import Absent, Array, Declaration, Scalar, declaration_of
 from headrace.dialect.dtypes import DeviceType
 from headrace.runtime.foreign import GPU_TARGETS
 
 if TYPE_CHECKING:
     from headrace.api.compiled import CompiledSDFG
-    from headrace.api.driver import Job
+    from headrace.api.jobs import Job
     from headrace.api.sdfg import SDFG
     from headrace.viz.profile import Profile
 

@@ -1,60 +1,53 @@
 """Calls that several MPI ranks make together. Rank 0 compiles, and sends the others its binary."""
 
 import functools
-import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from headrace.api.jit import JitFunction
+from headrace.api.dispatch import Roots, Variants
 from headrace.api.options import Options
 from headrace.api.reporting import UserFramesOnly
 from headrace.runtime import cache, foreign
 from headrace.runtime.probes import replay
 from headrace.runtime.ranks.team import Team
 
+Parcel = tuple[str, bytes, Any]  # The name of an entry of the cache, its binary and its manifest.
 
-class RankedFunction(JitFunction[..., Any]):
-    def __init__(self, function: Callable[..., Any], options: Options, team: Team) -> None:
+
+class RankedVariants(Variants):
+    def __init__(self, options: Options, team: Team) -> None:
         require_cpu(options.target)
-        super().__init__(function, options._replace(ranks=team.size, tunes=False))
-        self._callers = team
+        super().__init__(options._replace(ranks=team.size, tunes=False))
+        self.team = team
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        describe = functools.partial(described, self.__qualname__, args, kwargs)
-        with self._callers.together(describe), UserFramesOnly():
-            if (spread := foreign.distributed_array(args, kwargs)) is not None:
-                return spread._call_on_parts(self._callers, super().__call__, args, kwargs)
-            return super().__call__(*args, **kwargs)
+    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
+        describe = functools.partial(described, function.__qualname__, args, keywords)
+        run = functools.partial(super().call, function)
+        with self.team.together(describe), UserFramesOnly():
+            if (spread := foreign.distributed_array(args, keywords)) is not None:
+                return spread._call_on_parts(self.team, run, args, keywords)
+            return run(*args, **keywords)
 
-    def _load(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if not self._options.divides:
-            return super()._load(args, kwargs)
+    def _load(self, call: Roots) -> None:
+        for parcel in self.team.from_first(lambda: self._cached_parcels(call)):
+            self._adopt(parcel, call)
 
-        def cached() -> list[tuple[str, bytes, Any]]:
-            return [(x.path.name, x.content, x.manifest) for x, _ in self._cached(args, kwargs)]
+    def _compile(self, call: Roots, is_general: bool = False) -> None:
+        self._adopt(self.team.from_first(lambda: self._new_parcel(call, is_general)), call)
 
-        for entry in self._callers.from_first(cached):
-            self._adopt(*entry, args, kwargs)
-        return None
+    def _cached_parcels(self, call: Roots) -> list[Parcel]:
+        return [(x.path.name, x.content, x.manifest) for x, _ in self._cached(call)]
 
-    def _compile(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], is_general: bool = False
-    ) -> None:
-        if not self._options.divides:
-            return super()._compile(args, kwargs, is_general)
+    def _new_parcel(self, call: Roots, is_general: bool = False) -> Parcel:
+        binary, manifest = self._next_job(call, is_general).build()
+        return cache.save(self.key(call.function), binary, manifest)[0], binary, manifest
 
-        def built() -> tuple[str, bytes, Any]:
-            misses = sys.maxsize if is_general else self._misses(args, kwargs)
-            binary, manifest = self._job(args, kwargs, misses).build()
-            return cache.save(self._key(), binary, manifest)[0], binary, manifest
-
-        return self._adopt(*self._callers.from_first(built), args, kwargs)
-
-    def _adopt(self, name: str, binary: bytes, manifest: Any, *call: Any) -> None:
+    def _adopt(self, parcel: Parcel, call: Roots) -> None:
         """A rank whose call does not fit goes on without it, and so disagrees with the others."""
-        if (found := replay(manifest["probes"], (*call, self.__wrapped__))) is not None:
+        name, binary, manifest = parcel
+        if (found := replay(manifest["probes"], call)) is not None:
             self._add(name, cache.load_copy(binary), manifest, found)
 
 

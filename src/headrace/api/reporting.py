@@ -16,12 +16,24 @@ os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-de
 
 
 @contextmanager
-def compiling(name: str) -> Iterator[None]:
-    """Turns the compiler's own failures into a `CompileError`."""
+def for_deep_trees() -> Iterator[None]:
+    """Holds the lock, and sets Python up for making and walking large graphs."""
     with lock:
         limit, collects = sys.getrecursionlimit(), gc.isenabled()
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
         gc.disable()  # Its passes over a growing graph would make long functions compile slowly.
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+            if collects:
+                gc.enable()
+
+
+@contextmanager
+def compiling(name: str) -> Iterator[None]:
+    """Turns the compiler's own failures into a `CompileError`."""
+    with for_deep_trees():
         try:
             yield
         except (CompileError, BadArgument):
@@ -35,10 +47,6 @@ def compiling(name: str) -> Iterator[None]:
             raise CompileError(
                 f"cannot compile {name}: {internal_error(error)}\n{INTERNAL_REMEDY}"
             ) from None
-        finally:
-            sys.setrecursionlimit(limit)
-            if collects:
-                gc.enable()
 
 
 class UserFramesOnly:

@@ -1,33 +1,34 @@
 """The public handle on a graph."""
 
-import importlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from headrace.api import files, queries
-from headrace.api.compiled import CompiledSDFG, RankedSDFG, printed
+from headrace.api import driver, queries, records
+from headrace.api.call_forms import usual_form
+from headrace.api.compiled import CompiledSDFG, RankedSDFG
 from headrace.api.history import Step, as_step, step_for, transformation_for
 from headrace.api.options import default_gpu
 from headrace.api.replacing import replacement
-from headrace.api.reporting import compiling
+from headrace.api.reporting import UserFramesOnly, compiling
 from headrace.api.rewrites import Rewrite, instance_of, require_typed
 from headrace.api.signature import Held, with_interface
 from headrace.dialect.callees import GraphHandle
-from headrace.frontend import Translation
-from headrace.ir import FPGA, GPU, Graph, Names, block_effects, clone, to_text, validate
+from headrace.ir import FPGA, GPU, Graph, Names, block_effects, clone, to_text, validate, walk
 from headrace.ir.digest import graph_digest
-from headrace.targets import choice
-from headrace.transforms import pipelines
-from headrace.transforms.core.base import Refusal, Settings
+from headrace.transforms.core.base import Refusal, Settings, Transformation, options_of
 from headrace.transforms.core.matching import Match, candidates, label_now
 
 if TYPE_CHECKING:
+    from headrace.api.files import FileName
+    from headrace.frontend import Translation
     from headrace.viz.viewer import View
 
-_PIPELINES = {"simplify": pipelines.SIMPLIFY, "optimize": pipelines.OPTIMIZE}
+_PIPELINES = {"simplify": driver.simplify, "optimize": driver.optimize}
 _REPEATS_PER_NODE = 2
+
+_Change = tuple[Graph, tuple[Step, ...]]  # A new graph, and the steps that led to it.
 
 
 class SDFG(GraphHandle):
@@ -44,7 +45,7 @@ class SDFG(GraphHandle):
     ) -> None:
         self._graph, self._settings, self._held = graph, settings, held or Held({}, {})
         self._history = tuple(history)
-        self._earlier: tuple[tuple[Graph, tuple[Step, ...]], ...] = ()
+        self._earlier: tuple[_Change, ...] = ()
         self._compiled: tuple[Graph, CompiledSDFG] | None = None
 
     @property
@@ -61,11 +62,11 @@ class SDFG(GraphHandle):
         """The settings, with the machine that the graph asks for."""
         device, machine = self._graph.device, self._settings.machine
         if isinstance(device, FPGA) and not machine.is_spatial:
-            machine = choice.machine("hls")
+            machine = driver.machine("hls")
         if isinstance(device, GPU) and not (
             machine.is_gpu and device.target in (None, machine.target)
         ):
-            machine = choice.machine(device.target or default_gpu())
+            machine = driver.machine(device.target or default_gpu())
         return replace(self._settings, machine=machine)
 
     def __repr__(self) -> str:
@@ -86,13 +87,17 @@ class SDFG(GraphHandle):
         """Raises ValueError, naming a node and its source line, if the graph is malformed."""
         validate(self._graph)
 
-    def save(self, path: files.FileName) -> None:
+    def save(self, path: "FileName") -> None:
         """Writes the graph and its history as JSON, replacing the file in one step."""
+        from headrace.api import files
+
         files.save(path, self._graph, self._settings, self._held, self._history)
 
     @staticmethod
-    def from_file(path: files.FileName) -> "SDFG":
+    def from_file(path: "FileName") -> "SDFG":
         """Loads a saved graph without running any code. Raises ValueError for any other file."""
+        from headrace.api import files
+
         return SDFG(*files.load(path))
 
     # Asking
@@ -115,7 +120,7 @@ class SDFG(GraphHandle):
 
     # Showing
 
-    def view(self, path: files.FileName | None = None, *, optimize: bool = True) -> None:
+    def view(self, path: "FileName | None" = None, *, optimize: bool = True) -> None:
         """Shows the graph as it stands, optimized and lowered, or writes that as .html or .svg.
 
         With `optimize=False` it is lowered as it stands, which is what calling it runs.
@@ -127,14 +132,14 @@ class SDFG(GraphHandle):
         return self._view(True)._repr_html_() if find_spec("pygraphviz") else None
 
     def _view(self, optimize: bool) -> "View":
+        from headrace.viz import viewer
+
         stages = {"as it stands" if self._history else "as written": self._graph}
         self.validate()
         if optimize and not (self._history and self._history[-1].name == "optimize"):
             stages["optimized"] = self.__copy__().optimize()._graph
-        program = printed([*stages.values()][-1], self._targeted)
-        viewer = importlib.import_module("headrace.viz.viewer")
-        view: View = viewer.view(stages | {"lowered": program.graph}, program)
-        return view
+        program = driver.printed([*stages.values()][-1], self._targeted)
+        return viewer.view(stages | {"lowered": program.graph}, program)
 
     # Running
 
@@ -142,7 +147,7 @@ class SDFG(GraphHandle):
         """Builds the graph as it stands. Later changes to this handle do not affect the result."""
         if self._compiled is None or self._compiled[0] is not self._graph:
             kind = RankedSDFG if self._settings.ranks else CompiledSDFG
-            self._compiled = self._graph, kind(self._graph, self._targeted, self._held)
+            self._compiled = self._graph, kind(self._compilation(), self._held)
         return self._compiled[1]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -150,7 +155,11 @@ class SDFG(GraphHandle):
 
     def source(self) -> str:
         """The C for the graph as it stands."""
-        return printed(self._graph, self._targeted).source
+        with UserFramesOnly():
+            return self._compilation().code(usual_form(self._graph)).source
+
+    def _compilation(self) -> driver.Compilation:
+        return driver.as_it_stands(self._graph, self._targeted)
 
     # Rewriting
 
@@ -165,7 +174,11 @@ class SDFG(GraphHandle):
     def replace(self, old: Any, new: Any = None) -> "SDFG":
         """Renames a symbol or container, or sets a symbol. A dictionary replaces all at once."""
         step = replacement(old, new, self._held.defaults)
-        return self._advance(step(self._graph, self._settings), step_for(step, self.name))
+
+        def replaced() -> _Change:
+            return step(self._graph, self._settings), (step_for(step, self.name),)
+
+        return self._advance(*self._remembered([step], "replace", replaced))
 
     def matches(self, transformation: Rewrite) -> list[Match]:
         """The places where `transformation` applies."""
@@ -182,13 +195,17 @@ class SDFG(GraphHandle):
         if not isinstance(at, Match | queries.Node | str | None):
             raise TypeError(f"`at` must be one match, node or label, not {at!r}")
         at = label_now(at, self._graph) if isinstance(at, Match) else at
-        label, refused = at if isinstance(at, str | None) else at.label, []
-        transformation = instance_of(transformation)
+        label, made = at if isinstance(at, str | None) else at.label, instance_of(transformation)
+        change = self._remembered([made], ("at", label), lambda: self._applied(made, label))
+        return self._advance(*change)
+
+    def _applied(self, transformation: Transformation, label: str | None) -> _Change:
+        refused = []
         for match in self._candidates(transformation, label):
             if match._result is not None:
                 require_typed(transformation, match._result)
                 validate(match._result)
-                return self._advance(match._result, step_for(transformation, match.label))
+                return match._result, (step_for(transformation, match.label),)
             refused.append(f"\n  at {match.label} `{match.text}`: {match.refusal}")
         name = type(transformation).__name__
         if refused:
@@ -201,16 +218,21 @@ class SDFG(GraphHandle):
 
     def apply_repeatedly(self, *transformations: Rewrite) -> int:
         """Applies them until none matches, as one change to undo. Gives how often it did."""
+        made = [*map(instance_of, transformations)]
+        graph, steps = self._remembered(made, "repeatedly", lambda: self._exhausted(made))
+        if steps:
+            self._advance(graph, steps)
+        return len(steps)
+
+    def _exhausted(self, transformations: Sequence[Transformation]) -> _Change:
         trial = SDFG(self._graph, self._settings)
-        for count in range(_REPEATS_PER_NODE * block_effects(self._graph.body).size + 8):
+        for _ in range(_REPEATS_PER_NODE * block_effects(self._graph.body).size + 8):
             found = (
                 (x, y) for x in transformations for y in trial._candidates(x, None) if y._result
             )
             if (first := next(found, None)) is None:
-                if count:
-                    self._advance(trial._graph, *trial._history)
-                return count
-            trial.apply(*first)
+                return trial._graph, trial._history
+            trial._advance(*trial._applied(first[0], first[1].label))
         raise Refusal(f"{trial._history[-1].name} keeps matching its own result; apply it once")
 
     @property
@@ -238,7 +260,7 @@ class SDFG(GraphHandle):
                     trial.apply(made, None if made.candidates is Graph else step.at)
             except Refusal as refusal:
                 raise Refusal(f"step {number} of the history: {refusal}") from None
-        return self._advance(trial._graph, *trial._history)
+        return self._advance(trial._graph, trial._history)
 
     def _bound_to(self, instance: Any) -> "SDFG":
         """The graph of a method, which then takes no `self`."""
@@ -251,21 +273,28 @@ class SDFG(GraphHandle):
         return candidates(self._graph, instance_of(transformation), self._settings, at)
 
     def _run(self, pipeline: str) -> "SDFG":
-        with compiling(self.name):
-            settings = replace(self._targeted, notes=[])
-            graph = pipelines.run(_PIPELINES[pipeline], self._graph, settings)
-        return self._advance(graph, Step(pipeline, {}, None))
+        settings = replace(self._targeted, notes=[])
+        graph = driver.rewritten(_PIPELINES[pipeline], self._graph, settings)
+        return self._advance(graph, (Step(pipeline, {}, None),))
 
-    def _advance(self, graph: Graph, *steps: Step) -> "SDFG":
+    def _remembered(
+        self, transformations: Iterable[Transformation], how: object, change: Callable[[], _Change]
+    ) -> _Change:
+        """The cache keeps it, unless a user's own transformation has a part in it."""
+        described = [(type(x), options_of(x)) for x in transformations]
+        key = records.graph_key(self._graph, self._settings, described, how)
+        return records.remembered(key, change, [*walk(self._graph.body)])
+
+    def _advance(self, graph: Graph, steps: tuple[Step, ...]) -> "SDFG":
         self._earlier += ((self._graph, self._history),)
         self._graph, self._history = graph, self._history + steps
         return self
 
 
-def from_translation(translation: Translation, settings: Settings, simplify: bool) -> SDFG:
+def from_translation(translation: "Translation", settings: Settings, simplify: bool) -> SDFG:
     graph, held = with_interface(translation)
+    graph = driver.rewritten(driver.simplify, graph, settings) if simplify else graph
     with compiling(graph.name):
-        graph = pipelines.run(pipelines.SIMPLIFY if simplify else (), graph, settings)
         # The front end's trials leave gaps in the numbers of the names, which users have to type.
         body = clone(graph.body, Names(replace(graph, body=())), {})
     return SDFG(replace(graph, body=body), settings, held)

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from headrace.frontend import Translation
 from headrace.ir import Graph, Interface, Place
 from headrace.ir.fitting import require_names
 from headrace.ir.interface import Step
 from headrace.runtime import native_copies
 from headrace.runtime.constants import constant_text, test_for
 from headrace.runtime.probes import Access, Probe, Test, fingerprint, follow
+
+if TYPE_CHECKING:
+    from headrace.frontend import Translation
 
 
 class Held(NamedTuple):
@@ -20,7 +22,7 @@ class Held(NamedTuple):
     objects: Mapping[int, Any]  # What the numbers in templates stand for.
 
 
-def with_interface(translation: Translation) -> tuple[Graph, Held]:
+def with_interface(translation: "Translation") -> tuple[Graph, Held]:
     """The graph as users call it: like its function, with what that captured as defaults."""
     graph, names = translation.graph, translation.positional
     places: dict[int, Place] = {}

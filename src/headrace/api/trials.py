@@ -1,18 +1,19 @@
 """Runs a program outside of its own call, to measure it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from headrace.api.compiled import manifest_for
+from headrace.api import driver
 from headrace.expr import Symbol
 from headrace.ir import Graph, block_effects
 from headrace.runtime import binder, cache, templates
+from headrace.runtime.binder import NO_FIT
 from headrace.runtime.probes import Access, Probe, Test, qualified_name
 from headrace.runtime.stand_ins import StandIns
 from headrace.runtime.templates import throw
-from headrace.targets.base import Program
 
-_NO_FIT = object()
+if TYPE_CHECKING:
+    from headrace.targets.base import Program
 
 
 def stand_ins_for(graph: Graph, arguments: Sequence[Any]) -> StandIns:
@@ -21,7 +22,7 @@ def stand_ins_for(graph: Graph, arguments: Sequence[Any]) -> StandIns:
 
 
 def runner(
-    program: Program, values: tuple[Any, ...], objects: templates.Objects | None = None
+    program: "Program", values: tuple[Any, ...], objects: templates.Objects | None = None
 ) -> Callable[[], None]:
     """Calls `program` with one value for each parameter, be it an argument or a global.
 
@@ -33,14 +34,14 @@ def runner(
         Probe(0, Access.ROOT, None, Test.LENGTH, ""),
         *(Probe(0, Access.ITEM, k, test, "") for k, test in enumerate(tests)),
     ]
-    manifest = manifest_for(graph, program, probes, block_effects(graph.body).writes)
+    manifest = driver.manifest(graph, program, probes)
     if objects is None:
         manifest["sites"] = [*map(_inert, program.sites)]
     dispatcher = binder.Dispatcher()
     dispatcher.add(cache.load_copy(program.build()), manifest, [values, *values], objects)
 
     def run() -> None:
-        if dispatcher.call(values, {}, None, _NO_FIT) is _NO_FIT:
+        if dispatcher.call(values, {}, None, NO_FIT) is NO_FIT:
             raise ValueError(f"the arguments do not fit {graph.name}")
 
     return run

@@ -3,18 +3,16 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from headrace.api import trials
-from headrace.api.reporting import compiling
+from headrace.api.driver import Compilation
 from headrace.ir import Graph, block_effects
-from headrace.ir.digest import graph_digest
 from headrace.runtime import cache
-from headrace.runtime.probes import digest
-from headrace.targets import choice
-from headrace.targets.base import Program
-from headrace.transforms import pipelines
 from headrace.transforms.core.base import Settings
+
+if TYPE_CHECKING:
+    from headrace.targets.base import Program
 
 clock = time.perf_counter
 
@@ -26,19 +24,18 @@ class Unrepeatable(Exception):
     """A second run of the program could be noticed. The text is a warning for its user."""
 
 
-def remembered(graph: Graph, settings: Settings) -> Settings | None:
-    entry = next(cache.entries(_key(graph, settings)), None)
-    return None if entry is None else _candidates(settings)[entry.manifest]
+def remembered(compilation: Compilation) -> Settings | None:
+    entry = next(cache.entries(key), None) if (key := compilation.key("tuned")) else None
+    return None if entry is None else _candidates(compilation.settings)[entry.manifest]
 
 
-def fastest(
-    graph: Graph, passes: Sequence[pipelines.Pass], settings: Settings, arguments: Sequence[Any]
-) -> Settings | None:
-    """The settings under which `passes` lower `graph` best, or None if it fails on `arguments`."""
-    if known := remembered(graph, settings):
+def fastest(compilation: Compilation, arguments: Sequence[Any]) -> Settings | None:
+    """The settings under which its graph compiles best, or None if it fails on `arguments`."""
+    if known := remembered(compilation):
         return known
+    graph, settings = compilation.graph, compilation.settings
     try:
-        programs = _distinct_programs(graph, passes, settings)
+        programs = _distinct_programs(compilation)
         seconds = _times(graph, programs, arguments) if len(programs) > 1 else {0: 0.0}
     except Unrepeatable:
         raise
@@ -47,13 +44,9 @@ def fastest(
     best = min(seconds, key=seconds.__getitem__)
     if seconds[best] > seconds[0] * (1 - _CLEAR_GAIN) - _NOISE_SECONDS:
         best = 0
-    cache.save(_key(graph, settings), b"", best)
+    if key := compilation.key("tuned"):
+        cache.save(key, b"", best)
     return _candidates(settings)[best]
-
-
-def _key(graph: Graph, settings: Settings) -> str:
-    options = settings.strict, settings.libraries
-    return digest("tuned", graph_digest(graph), options, cache.environment_key())
 
 
 def _candidates(settings: Settings) -> list[Settings]:
@@ -71,16 +64,12 @@ def _candidates(settings: Settings) -> list[Settings]:
     return [replace(settings, machine=machine, notes=[]) for machine in machines]
 
 
-def _distinct_programs(
-    graph: Graph, passes: Sequence[pipelines.Pass], settings: Settings
-) -> dict[int, Program]:
+def _distinct_programs(compilation: Compilation) -> dict[int, "Program"]:
     """By the number of the first candidate that prints each."""
     found: dict[int, Program] = {}
-    for number, candidate in enumerate(_candidates(settings)):
-        with compiling(graph.name):
-            lowered = pipelines.run(passes, graph, candidate)
-            program = choice.emit(lowered, settings)
-        _require_repeatable(lowered)
+    for number, candidate in enumerate(_candidates(compilation.settings)):
+        program = compilation.under(candidate).program()
+        _require_repeatable(program.graph)
         if all(program.source != other.source for other in found.values()):
             found[number] = program
     return found
@@ -96,7 +85,7 @@ def _require_repeatable(graph: Graph) -> None:
 
 
 def _times(
-    graph: Graph, programs: dict[int, Program], arguments: Sequence[Any]
+    graph: Graph, programs: dict[int, "Program"], arguments: Sequence[Any]
 ) -> dict[int, float]:
     """The least of several runs. The programs take turns, so that a busy spell slows them all."""
     stand_ins = trials.stand_ins_for(graph, arguments)

@@ -14,4 +14,4 @@ def run(action: str | None) -> None:
             path.unlink(missing_ok=True)
         print(f"{home}\nremoved {amount}")
     else:
-        print(f"{home}\n{amount} of at most {cache.MAX_BYTES >> 20} MiB")
+        print(f"{home}\n{amount} of at most {(cache.MAX_BYTES + cache.MAX_RECORD_BYTES) >> 20} MiB")

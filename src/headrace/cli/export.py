@@ -4,12 +4,11 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from headrace.api.compiled import printed
+from headrace.api import driver
 from headrace.api.jit import JitFunction
 from headrace.api.reporting import UserFramesOnly
 from headrace.cli.loading import Subject, load
 from headrace.runtime.toolchain import INCLUDE
-from headrace.targets import choice
 from headrace.targets.base import Program
 
 
@@ -32,7 +31,7 @@ def _printed(subject: Subject, target: str) -> Program:
     sdfg = subject.sdfg()
     if isinstance(found, JitFunction) and found._options.optimizes:
         sdfg.optimize()
-    return printed(sdfg._graph, replace(sdfg._settings, machine=choice.machine(target)))
+    return driver.printed(sdfg._graph, replace(sdfg._settings, machine=driver.machine(target)))
 
 
 def _add_headers(text: str, files: dict[str, str]) -> None:

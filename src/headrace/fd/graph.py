@@ -1,10 +1,9 @@
-"""From equations to an optimized graph."""
+"""From equations to a graph."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from headrace.analysis.operations import Operations, count_operations
 from headrace.expr import (
     INT64,
     TRUE,
@@ -21,7 +20,7 @@ from headrace.expr import (
     remainder,
     substitute,
 )
-from headrace.fd import partial_traces, pipeline
+from headrace.fd import partial_traces
 from headrace.fd.fields import Function, is_buffered
 from headrace.fd.inputs import TIME, Inputs
 from headrace.fd.schedule import Scheduler
@@ -39,8 +38,6 @@ from headrace.ir import (
     effects,
     replace_elements,
 )
-from headrace.transforms import pipelines
-from headrace.transforms.core.base import Settings
 
 STEPS_DONE = "steps done"  # The argument in which a run counts its steps, for a progress bar.
 
@@ -111,9 +108,3 @@ def _time_guards(inputs: Inputs) -> list[Expr]:
         fits = all_of([at_most(0, low), less(high, field.shape[axis])])
         guards.append(any_of([less(last, first), fits]))
     return guards
-
-
-def optimized(graph: Graph, settings: Settings) -> tuple[Graph, Operations]:
-    graph = replace(graph, is_relaxed=not settings.strict)
-    graph = pipelines.run(pipeline.LEAN, graph, settings)
-    return graph, count_operations(graph)

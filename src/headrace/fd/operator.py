@@ -5,13 +5,14 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy
 
-from headrace.api import profiling, ranks, tuning
-from headrace.api.compiled import CompiledSDFG, lowering
+from headrace.analysis.operations import count_operations
+from headrace.api import driver, ranks
+from headrace.api.compiled import CompiledSDFG
 from headrace.api.options import parse_options
 from headrace.api.reporting import compiling
 from headrace.api.sdfg import SDFG
@@ -19,19 +20,18 @@ from headrace.expr import Symbol
 from headrace.fd import arguments, running
 from headrace.fd.dimensions import checked_name
 from headrace.fd.equations import Eq
-from headrace.fd.graph import STEPS_DONE, lowered, optimized
+from headrace.fd.graph import STEPS_DONE, lowered
 from headrace.fd.liberties import Arithmetic, Liberties
 from headrace.fd.memory import Memory
 from headrace.fd.running import Summary
 from headrace.fd.sparse import Injection, Interpolation
 from headrace.fd.statements import Equation
-from headrace.ir import Loop, stem
-from headrace.targets import choice
-from headrace.transforms import pipelines
+from headrace.ir import Graph, Loop, stem
 from headrace.transforms.core.base import Settings
-from headrace.viz.explanation import explained
-from headrace.viz.profile import Profile
-from headrace.viz.stages import Stages
+
+if TYPE_CHECKING:
+    from headrace.viz.profile import Profile
+    from headrace.viz.stages import Stages
 
 _STEPS_TO_TUNE = 32  # Enough for time tiles to show what they save.
 
@@ -147,15 +147,19 @@ class Operator:
 
     def explain(self, **keywords: Any) -> str:
         """How each equation runs. With the keywords of `apply`, it tells that run's traffic."""
+        from headrace.viz.explanation import explained
+
         stages = self._stages(keywords) if keywords else self._usual.stages(None)
         with compiling(self.name):
             return explained(stages, whole_functions=False)
 
-    def profile(self, **keywords: Any) -> Profile:
+    def profile(self, **keywords: Any) -> "Profile":
         """Times each nest of the run that `apply` would make, on copies of the fields."""
-        return profiling.profile(self._stages(keywords))
+        from headrace.api.profiling import profile
 
-    def _stages(self, keywords: Mapping[str, Any]) -> Stages:
+        return profile(self._stages(keywords))
+
+    def _stages(self, keywords: Mapping[str, Any]) -> "Stages":
         given = arguments.flattened(keywords, self._usual.inputs)
         variant = self._variant(arguments.compiled_in(given, self._usual.inputs))
         return variant.stages(_on_host(arguments.arguments(given, variant.inputs)))
@@ -178,12 +182,13 @@ class _Variant:
         self.time_loops = sum(
             isinstance(x, Loop) and stem(x.symbol.name) == "time" for x in graph.body
         )
-        settings = Settings(choice.machine(operator._target), is_strict)
+        settings = Settings(driver.machine(operator._target), is_strict)
         settings.ranks = self.inputs.ranks()
         if settings.ranks:
             ranks.require_cpu(operator._target)
+        graph = driver.rewritten(optimize, replace(graph, is_relaxed=not is_strict), settings)
         with compiling(operator.name):
-            graph, self.operations = optimized(graph, settings)
+            self.operations = count_operations(graph)
         self.sdfg, self.awaits_tuning = (
             SDFG(graph, settings),
             operator._tunes and not settings.ranks,
@@ -213,30 +218,34 @@ class _Variant:
             {x: values[k] for k, x in parameters if isinstance(x, Symbol)}
         )
 
-    def stages(self, values: Mapping[str, Any] | None) -> Stages:
-        sdfg, graph = self.sdfg, self.sdfg._graph
-        settings = replace(sdfg._targeted, notes=list(sdfg._settings.notes))
-        with compiling(graph.name):
-            program = choice.emit(pipelines.run(lowering(settings), graph, settings), settings)
-        given = None if values is None else self._in_order(values)
-        return Stages(self._written, graph, program, settings, given)
+    def stages(self, values: Mapping[str, Any] | None) -> "Stages":
+        stages = self.sdfg._compilation().stages(None if values is None else self._in_order(values))
+        return replace(stages, written=self._written, optimized=self.sdfg._graph)
 
     def _in_order(self, values: Mapping[str, Any]) -> list[Any]:
         graph = self.sdfg._graph
         return [values.get(graph.interface.place_of(x.name).argument) for x in graph.parameters]
 
     def tune(self, values: Mapping[str, Any]) -> None:
+        from headrace.api import tuning
+
         if "time_m" in values:
             last = min(values["time_M"], values["time_m"] + _STEPS_TO_TUNE - 1)
             values = {**values, "time_M": last}
-        sdfg, graph = self.sdfg, self.sdfg._graph
-        given = self._in_order(values)
-        self.awaits_tuning = False
+        sdfg, self.awaits_tuning = self.sdfg, False
         try:
-            if best := tuning.fastest(graph, lowering(sdfg._settings), sdfg._settings, given):
+            if best := tuning.fastest(sdfg._compilation(), self._in_order(values)):
                 sdfg._settings, sdfg._compiled = best, None
         except tuning.Unrepeatable as reason:
             warnings.warn(str(reason), stacklevel=3)
+
+
+def optimize(graph: Graph, settings: Settings) -> Graph:
+    """The driver's first stage, for an operator."""
+    from headrace.fd.pipeline import LEAN
+    from headrace.transforms import pipelines
+
+    return pipelines.run(LEAN, graph, settings)
 
 
 def _on_host(values: Mapping[str, Any]) -> dict[str, Any]:

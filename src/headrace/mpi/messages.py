@@ -1,14 +1,15 @@
 """Functions that each MPI rank runs on arguments of its own, and the messages that they send."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
+from headrace.api.dispatch import Roots, Variants
 from headrace.api.jit import JitFunction
-from headrace.api.options import parse_options
-from headrace.api.ranks import RankedFunction
+from headrace.api.options import Options, parse_options
+from headrace.api.ranks import Parcel, RankedVariants
 from headrace.dialect.messages import (
     all_to_all,
     allreduce,
@@ -22,11 +23,11 @@ from headrace.dialect.messages import (
     send,
     size,
 )
-from headrace.runtime import cache, foreign
-from headrace.runtime.ranks.team import team_of
+from headrace.runtime import foreign
+from headrace.runtime.ranks.team import Team, team_of
 
 if TYPE_CHECKING:
-    from headrace.api.driver import Job
+    from headrace.api.jobs import Job
 
 __all__ = [
     "all_to_all",
@@ -44,47 +45,52 @@ __all__ = [
 ]
 
 
-class _PerRankFunction(RankedFunction):
+class _PerRankVariants(RankedVariants):
+    """Each rank has arguments of its own, and so finds its own binaries."""
+
     _is_new = True
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if foreign.distributed_array(args, kwargs) is not None:
-            with self._callers.together(lambda: self.__qualname__):
+    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
+        if foreign.distributed_array(args, keywords) is not None:
+            with self.team.together(lambda: str(function.__qualname__)):
                 raise TypeError(
-                    f"{self.__qualname__} runs on each rank's own arrays; pass the local part of "
-                    "a distributed array"
+                    f"{function.__qualname__} runs on each rank's own arrays; pass the local part "
+                    "of a distributed array"
                 )
         try:
-            return super().__call__(*args, **kwargs)
+            return super().call(function, *args, **keywords)
         finally:
             self._is_new = False
 
-    def _load(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def job(self, call: Roots, misses: int | None = 0, is_for_call: bool = True) -> "Job":
+        job = super().job(call, misses, is_for_call)
+        assert job.settings.ranks
+        job.settings.ranks = replace(job.settings.ranks, team=self.team)  # For `to_sdfg`.
+        return job
+
+    def _load(self, call: Roots) -> None:
         """Only the first call is sure to miss on all ranks, so only then can rank 0 serve them."""
 
-        def binaries() -> list[tuple[str, bytes, Any]]:
-            found = [(x.path.name, x.content, x.manifest) for x, _ in self._cached(args, kwargs)]
-            if found:
-                return found
-            binary, manifest = self._job(args, kwargs).build()
-            return [(cache.save(self._key(), binary, manifest)[0], binary, manifest)]
+        def parcels() -> list[Parcel]:
+            return self._cached_parcels(call) or [self._new_parcel(call)]
 
         is_new, self._is_new = self._is_new, False
-        for entry in self._callers.from_first(binaries) if is_new else ():
-            self._adopt(*entry, args, kwargs)
-        super()._load(args, kwargs)
+        for parcel in self.team.from_first(parcels) if is_new else ():
+            self._adopt(parcel, call)
+        Variants._load(self, call)
 
-    def _job(
-        self,
-        args: Sequence[Any],
-        kwargs: Mapping[str, Any],
-        misses: int | None = 0,
-        is_for_call: bool = True,
-    ) -> "Job":
-        job = super()._job(args, kwargs, misses, is_for_call)
-        assert job.settings.ranks
-        job.settings.ranks = replace(job.settings.ranks, team=self._callers)  # For `to_sdfg`.
-        return job
+    def _compile(self, call: Roots, is_general: bool = False) -> None:
+        Variants._compile(self, call, is_general)
+
+
+class _PerRankFunction(JitFunction[..., Any]):
+    def __init__(self, function: Callable[..., Any], options: Options, team: Team) -> None:
+        super().__init__(function, options)
+        self._callers = team  # It stays out of `_process_bound`, so that no copy can go without it.
+        self._variants = _PerRankVariants(options, team)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._variants.call(self.__wrapped__, *args, **kwargs)
 
 
 def per_rank(

@@ -59,6 +59,8 @@ class _Variant(ctypes.Structure):
     )
 
 
+NO_FIT = object()  # The default for a dispatcher's `call`, which no program can return.
+
 _GIVE_NONE, _GIVE_VALUE, _GIVE_TUPLE, _HANDLE = range(4)
 _NUMPY_ABI = 0x02000000  # The one whose arrays and table of functions `binder.c` declares.
 
@@ -211,9 +213,6 @@ def provide(built: bytes) -> None:
 def native() -> Callable[..., Callable[..., Any]]:
     """Loads `make_dispatcher`, after building it if it is not cached."""
     key = digest("binder", cache.environment_key())
-    library = next(filter(None, (entry.load(ctypes.PyDLL) for entry in cache.entries(key))), None)
-    if library is None:
-        library = cache.store(key, _build(), {}, ctypes.PyDLL)[1]
-    make = library.make_dispatcher
+    make = cache.library(key, _build, ctypes.PyDLL).make_dispatcher
     make.argtypes, make.restype = (py_object,) * 3, py_object
     return make

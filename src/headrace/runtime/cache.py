@@ -1,6 +1,7 @@
 """The disk cache. An entry is one file: a shared library, its manifest, and a checksum of both.
+A record, in a folder of its own, is what a stage of the compiler has made, and a checksum.
 
-Entries appear by an atomic rename, so processes need no lock. One that is damaged is passed over,
+Both appear by an atomic rename, so processes need no lock. One that is damaged is passed over,
 and a cache that cannot be written only costs a compilation in the next process.
 """
 
@@ -8,7 +9,6 @@ import contextlib
 import ctypes
 import functools
 import hashlib
-import importlib
 import json
 import os
 import platform
@@ -26,11 +26,14 @@ import platformdirs
 from headrace.runtime import headers, toolchain
 from headrace.runtime.probes import digest
 
-MAX_BYTES = 512 << 20
+MAX_BYTES, MAX_RECORD_BYTES = 512 << 20, 128 << 20
+_LEAST_FILE_BYTES = 4096  # What a small one takes on the disk.
+_RECORDS_PER_EVICTION = 64  # On average. Looking at them all costs far more than making one.
 _ABANDONED_AFTER_SECONDS = 3600
 _LENGTH_BYTES, _CHECKSUM_BYTES = 8, 32
 _SPINS = "5000"
 _ENTRY = "?" * 24 + "-" + "?" * 24 + ".so"
+_RECORD = "records/" + "?" * 24
 
 
 class Entry(NamedTuple):
@@ -67,16 +70,20 @@ def entries(key: str) -> Iterator[Entry]:
     """The entries stored under `key` that are intact and up to date."""
     home = folder()
     for path in sorted(home.glob(f"{key}-*.so")) if home else ():
-        try:
-            data = path.read_bytes()
-        except OSError:
-            continue
-        content, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
-        if hashlib.sha256(content).digest() == checksum:
+        if (content := _intact_content(path)) is not None:
             length = int.from_bytes(content[-_LENGTH_BYTES:])
             start = len(content) - _LENGTH_BYTES - length
             if headers.are_unchanged(content[:start]):
                 yield Entry(path, json.loads(content[start:-_LENGTH_BYTES]), content)
+
+
+def _intact_content(path: Path) -> bytes | None:
+    try:
+        data = path.read_bytes()
+    except OSError:
+        return None
+    content, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
+    return content if hashlib.sha256(content).digest() == checksum else None
 
 
 def store(
@@ -98,8 +105,8 @@ def save(key: str, binary: bytes, manifest: Any) -> tuple[str, Path | None]:
     name = f"{key}-{checksum.hexdigest()[:24]}.so"
     if home := folder():
         with contextlib.suppress(OSError):
-            _evict(home)
-            _write_atomically(home / name, content + checksum.digest())
+            _evict(home, _ENTRY, MAX_BYTES)
+            _write_atomically(home, home / name, content + checksum.digest())
             return name, home / name
     return name, None
 
@@ -110,6 +117,33 @@ def built(key: str, build: Callable[[], bytes]) -> bytes:
         return entry.content
     save(key, binary := build(), {})
     return binary
+
+
+def library(
+    key: str, build: Callable[[], bytes], loader: type[ctypes.CDLL] = ctypes.CDLL
+) -> ctypes.CDLL:
+    """Like `built`, but loaded."""
+    cached = next(filter(None, (entry.load(loader) for entry in entries(key))), None)
+    return cached or store(key, build(), {}, loader)[1]
+
+
+def read_record(key: str) -> bytes | None:
+    if (home := folder()) is None:
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(home / "records" / key)
+    return _intact_content(home / "records" / key)
+
+
+def write_record(key: str, content: bytes) -> None:
+    """Saves it if the disk allows."""
+    if home := folder():
+        with contextlib.suppress(OSError):
+            (home / "records").mkdir(mode=0o700, exist_ok=True)
+            if int(key, 16) % _RECORDS_PER_EVICTION == 0:
+                _evict(home, _RECORD, MAX_RECORD_BYTES)
+            data = content + hashlib.sha256(content).digest()
+            _write_atomically(home, home / "records" / key, data)
 
 
 def load_copy(binary: bytes, loader: type[ctypes.CDLL] = ctypes.CDLL) -> ctypes.CDLL:
@@ -132,8 +166,8 @@ def _open(loader: type[ctypes.CDLL], path: Path) -> ctypes.CDLL:
         os.environ.pop("GOMP_SPINCOUNT", None)
 
 
-def _write_atomically(path: Path, data: bytes) -> None:
-    handle, partial = tempfile.mkstemp(".partial", dir=path.parent)
+def _write_atomically(home: Path, path: Path, data: bytes) -> None:
+    handle, partial = tempfile.mkstemp(".partial", dir=home)
     try:
         with open(handle, "wb") as file:
             file.write(data)
@@ -143,34 +177,34 @@ def _write_atomically(path: Path, data: bytes) -> None:
 
 
 def sizes(home: Path) -> dict[Path, int]:
-    """The bytes of each entry. Other files in the folder are not the cache's."""
+    """The bytes of each entry and record. Other files in the folder are not the cache's."""
     found = {}
-    for path in home.glob(_ENTRY):
+    for path in (*home.glob(_ENTRY), *home.glob(_RECORD)):
         with contextlib.suppress(FileNotFoundError):
             found[path] = path.stat().st_size
     return found
 
 
-def _evict(home: Path) -> None:
-    """Removes the least recently used entries beyond the limit, and what killed writers left."""
+def _evict(home: Path, pattern: str, limit: int) -> None:
+    """Removes the least recently used files beyond the limit, and what killed writers left."""
     used = []
-    for path in (*home.glob(_ENTRY), *home.glob("tmp*.partial")):
+    for path in (*home.glob(pattern), *home.glob("tmp*.partial")):
         with contextlib.suppress(FileNotFoundError):
             status = path.stat()
-            if path.suffix == ".so":
-                used.append((status.st_mtime, status.st_size, path))
+            if path.suffix != ".partial":
+                used.append((status.st_mtime, max(status.st_size, _LEAST_FILE_BYTES), path))
             elif time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS:
                 path.unlink()
     total = 0
     for _, size, path in sorted(used, reverse=True):
-        if (total := total + size) > MAX_BYTES:
+        if (total := total + size) > limit:
             path.unlink(missing_ok=True)
 
 
-def environment_key(target: str = "cpu") -> str:
-    """Changes with anything outside the user's program that could change a binary."""
-    gpus = target == "cuda" and importlib.import_module(f"{__package__}.cuda.backends").gpus()
-    return digest(_installation(), toolchain.identity(), toolchain.processor(), gpus)
+def environment_key() -> str:
+    """Changes with anything outside the user's program that could change a binary for the host."""
+    hardware = toolchain.processor(), os.cpu_count(), *map(toolchain.cache_bytes, (2, 3))
+    return digest(_installation(), toolchain.identity(), hardware)
 
 
 @functools.cache

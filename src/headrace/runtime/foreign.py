@@ -1,7 +1,5 @@
 """Finds the arguments that lie elsewhere: on a GPU, or spread over MPI ranks."""
 
-import functools
-import importlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -37,18 +35,3 @@ def distributed_array(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
 def is_collection(value: Any) -> bool:
     kind = type(value)
     return kind in (tuple, list, dict) or (isinstance(value, tuple) and hasattr(kind, "_make"))
-
-
-@functools.cache
-def on_device() -> Any:
-    """Loaded only by the processes that need it."""
-    return importlib.import_module("headrace.runtime.cuda.arrays")
-
-
-def as_described(
-    target: str, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """What the compiler sees of these arguments."""
-    if arrays := device_arrays(args, kwargs):
-        args, kwargs = on_device().described(target, arrays, args, kwargs)
-    return tuple(args), dict(kwargs)

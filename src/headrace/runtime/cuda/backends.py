@@ -90,10 +90,8 @@ def gpus() -> list[int]:
 def _runtime(target: str) -> ctypes.CDLL:
     """Each target loads a copy of its own, since the library has state."""
     key = digest("runtime", target, cache.environment_key())
-    library = next(filter(None, (entry.load() for entry in cache.entries(key))), None)
-    if library is None:
-        binary = toolchain.build('#include "cuda/runtime.c"\n', ["-O1", "-pthread"])
-        library = cache.store(key, binary, {})[1]
+    source, flags = '#include "cuda/runtime.c"\n', ["-O1", "-pthread"]
+    library = cache.library(key, lambda: toolchain.build(source, flags))
     library.hr_cuda_state.restype = POINTER(ThreadState)
     for name, result, *arguments in (
         ("find", c_void_p, c_void_p),

@@ -24,11 +24,11 @@ def library() -> ctypes.CDLL:
 
 @functools.cache
 def _load() -> ctypes.CDLL:
-    key = digest("simulator", cache.environment_key())
-    if found := next(filter(None, (entry.load() for entry in cache.entries(key))), None):
-        return found
-    source = (toolchain.INCLUDE / "simulator" / "simulator.c").read_text()
-    return cache.store(key, toolchain.build(source, [*_FLAGS, *_OWN_FLAGS]), {})[1]
+    def build() -> bytes:
+        source = (toolchain.INCLUDE / "simulator" / "simulator.c").read_text()
+        return toolchain.build(source, [*_FLAGS, *_OWN_FLAGS])
+
+    return cache.library(digest("simulator", cache.environment_key()), build)
 
 
 def compile_kernels(source: str, names: Sequence[str], is_relaxed: bool) -> bytes:
