@@ -93,7 +93,7 @@ TINY = Thresholds(
     ),
 )
 # A few rows fit the first. The second lets time tiles be several steps deep.
-_TINY_CACHES = {"cache_bytes": 128, "outer_cache_bytes": 1 << 16}
+_TINY_CACHES = {"first_cache_bytes": 32, "cache_bytes": 128, "outer_cache_bytes": 1 << 16}
 
 _changes = {}
 

@@ -3,17 +3,15 @@
 from headrace.analysis.dependence import Dependences
 from headrace.expr import Expr, Load, Op, OrderedSum, linear_in, value_of
 from headrace.ir import (
-    Alloc,
-    Branch,
     For,
-    Let,
     Map,
     Memlet,
-    State,
     Tasklet,
+    Trait,
     block_memlets,
-    computed,
     effects,
+    holds,
+    holds_only,
     memlets,
     walk,
 )
@@ -60,21 +58,16 @@ def fixed_targets(loop: Map, container: str) -> dict[Load, Op] | None:
     return None if is_conditional and any(x.operands for x in targets) else targets
 
 
-def is_straight(loop: Map) -> bool:
-    return all(
-        isinstance(node, Tasklet | Let | Branch | State)
-        or (isinstance(node, Alloc) and not node.container.shape)
-        for node in walk(loop.body)
-    )
+def is_straight(loop: For) -> bool:
+    return holds_only(loop, Trait.BRANCH)
 
 
 def obstacle_to_vectors(loop: Map, dependences: Dependences) -> str | None:
     if not is_straight(loop):
         return "its body holds a loop, a check or an array"
-    for node in walk(loop.body):
-        checks_overflow = isinstance(node, Tasklet) and node.wcr and "checked" in node.wcr.name
-        if checks_overflow or any(x.may_overflow for x in computed(node)):
-            return "its Python integers could overflow"
+    resolutions = (x.wcr for x in walk(loop.body) if isinstance(x, Tasklet) and x.wcr)
+    if holds(loop, Trait.OVERFLOW) or any("checked" in x.name for x in resolutions):
+        return "its Python integers could overflow"
     for name in conflicted(loop, dependences):
         if not fixed_targets(loop, name):
             return f"several lanes could update one element of {name}"

@@ -5,14 +5,14 @@ is not affine is assumed to conflict.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from headrace.analysis import polyhedra
 from headrace.analysis.facts import Facts
 from headrace.analysis.footprints import index_range
 from headrace.expr import ZERO, Expr, Op, OrderedSum, Symbol, is_op, linear_in, substitute, value_of
-from headrace.ir import Axis, Container, For, Memlet, Node, block_memlets, effects
+from headrace.ir import Axis, Block, Container, For, Memlet, Node, block_memlets, effects
 
 Distance = tuple[float, float]
 ANY: Distance = (-math.inf, math.inf)
@@ -70,6 +70,10 @@ class Dependences:
             return containers
         return containers.union(*(self._sharers.get(name, ()) for name in containers))
 
+    def changed_by(self, node: Node) -> frozenset[str]:
+        """The containers outside it that it may write, under any of their names."""
+        return self.with_aliases(effects(node).writes)
+
     def may_conflict(self, first: Node, second: Node) -> bool:
         """Whether either writes a container that the other touches."""
         one, other = effects(first), effects(second)
@@ -86,18 +90,41 @@ class Dependences:
         writes = [memlet for memlet in inside if memlet.is_write]
         return (d for d in self.between(writes, inside, loop) if d.distance != (0, 0))
 
+    def vectors(self, loops: Sequence[For], body: Block) -> Iterator[tuple[Dependence, ...]]:
+        """The distance vectors of a rectangular nest: each dependence, along each of its loops."""
+        axes = [Axis(x.symbol, x.start, x.stop) for x in loops]
+        inside = list(dict.fromkeys(block_memlets(body)))
+
+        def along(k: int, first: Memlet, second: Memlet) -> Dependence | None:
+            others = (*axes[:k], *axes[k + 1 :])
+            one, other = (replace(x, axes=others + x.axes) for x in (first, second))
+            distance = self.distance(one, other, loops[k])
+            return distance and Dependence(first, second, distance)
+
+        for first, second in self._pairs((x for x in inside if x.is_write), inside):
+            vector = tuple(filter(None, (along(k, first, second) for k in range(len(loops)))))
+            if len(vector) == len(loops):
+                yield vector
+
     def between(
         self, first: Iterable[Memlet], second: Iterable[Memlet], loop: For | None = None
     ) -> Iterator[Dependence]:
         """The dependences between two sets of memlets, both inside `loop` if one is given."""
+        for one, other in self._pairs(first, second):
+            if distance := self.distance(one, other, loop):
+                yield Dependence(one, other, distance)
+
+    def _pairs(
+        self, first: Iterable[Memlet], second: Iterable[Memlet]
+    ) -> Iterator[tuple[Memlet, Memlet]]:
+        """Those that may be in one memory, and of which one writes."""
         by_container: dict[str, dict[Memlet, None]] = {}
         for memlet in second:
             by_container.setdefault(memlet.container, {})[memlet] = None
         for one in dict.fromkeys(first):
             for name in (one.container, *sorted(self._sharers.get(one.container, ()))):
-                for other in by_container.get(name, ()):
-                    if (one.is_write or other.is_write) and (d := self.distance(one, other, loop)):
-                        yield Dependence(one, other, d)
+                others = by_container.get(name, ())
+                yield from ((one, other) for other in others if one.is_write or other.is_write)
 
     def distance(self, first: Memlet, second: Memlet, loop: For | None) -> Distance | None:
         """Bounds on how many iterations after `first` `second` meets it; None if it never does."""

@@ -18,6 +18,7 @@ from headrace.expr import (
     Expr,
     Polynomial,
     Symbol,
+    apply,
     at_most,
     bottom_up,
     floor_divide,
@@ -33,6 +34,13 @@ Proof = list[Expr] | None  # The conditions that it rests on; None if there is n
 
 _STEPS_PER_PROOF = 120
 _BOUNDS_PER_ATOM = 4
+
+
+def unchecked(x: Expr) -> Expr:
+    """A sum, difference or product of Python integers as an index; any other as it is."""
+    if isinstance(x, Apply) and is_op(x, "checked_add", "checked_subtract", "checked_multiply"):
+        return apply(x.op.name.removeprefix("checked_"), *x.operands)
+    return x
 
 
 class Facts:
@@ -173,7 +181,14 @@ class Facts:
             position, extent = x.operands
             if self.proves_nonnegative(position) and self.proves_nonnegative(extent - 1 - position):
                 return position
+        if x.may_overflow and self.fits(plain := unchecked(x)):
+            return plain
         return x
+
+    def fits(self, x: Expr) -> bool:
+        """Whether an index can be computed in 64 bits."""
+        low, high = self.interval(x)
+        return not x.may_overflow and INDEX.limits[0] <= low and high <= INDEX.limits[1]
 
     def proves_nonnegative(self, x: Expr) -> bool:
         self._steps = _STEPS_PER_PROOF

@@ -37,6 +37,7 @@ class Expr:
     symbols: "frozenset[Symbol]"
     loads: "tuple[Load, ...]"
     may_overflow: bool  # It holds a checked operation, so it must not be computed in vain.
+    costliest: int  # The cost of its most costly operation.
 
     @classmethod
     def _intern(
@@ -50,7 +51,9 @@ class Expr:
             self.symbols = frozenset().union(*(x.symbols for x in operands))
             self.loads = tuple(dict.fromkeys(load for x in operands for load in x.loads))
             self.may_overflow = any(x.may_overflow for x in operands)
+            self.costliest = max([x.costliest for x in operands], default=0)
             if isinstance(self, Apply):
+                self.costliest = max(self.costliest, self.op.cost)
                 self.may_overflow |= self.op.name.startswith("checked_")
             elif isinstance(self, Symbol):
                 self.symbols = frozenset((self,))

@@ -6,6 +6,7 @@ from headrace.ir.edit import (
     Names,
     clone,
     declared_name,
+    elementwise,
     map_expressions,
     nest,
     rectangle,
@@ -15,6 +16,7 @@ from headrace.ir.edit import (
     replace_symbols,
     rewrite_block,
     rewrite_field,
+    rewrite_nodes,
     splice,
     stem,
     unnest,
@@ -26,6 +28,8 @@ from headrace.ir.effects import (
     block_memlets,
     computed,
     effects,
+    holds,
+    holds_only,
     memlets,
     operands,
     own_reads,
@@ -68,6 +72,7 @@ from headrace.ir.nodes import (
 from headrace.ir.ranks import Home, Ranks
 from headrace.ir.schedules import Schedule
 from headrace.ir.text import to_text
+from headrace.ir.traits import Trait
 from headrace.ir.validate import InvalidGraphError, validate
 
 __all__ = [
@@ -112,6 +117,7 @@ __all__ = [
     "State",
     "Storage",
     "Tasklet",
+    "Trait",
     "View",
     "While",
     "Window",
@@ -123,6 +129,9 @@ __all__ = [
     "declared_name",
     "dense_strides",
     "effects",
+    "elementwise",
+    "holds",
+    "holds_only",
     "map_expressions",
     "memlets",
     "nest",
@@ -137,6 +146,7 @@ __all__ = [
     "replace_symbols",
     "rewrite_block",
     "rewrite_field",
+    "rewrite_nodes",
     "splice",
     "stem",
     "to_text",

@@ -10,6 +10,7 @@ from headrace.expr import (
     ZERO,
     Expr,
     Load,
+    Resolution,
     Resolver,
     Rewriter,
     Symbol,
@@ -34,6 +35,7 @@ from headrace.ir.nodes import (
     Operation,
     Region,
     Source,
+    Tasklet,
     View,
     walk,
 )
@@ -128,12 +130,7 @@ def rewrite_block(
 ) -> Block:
     """Rewrites every expression at any depth, in the nodes that pass `enter`."""
 
-    def visit(node: Node) -> Node:
-        if not enter(node):
-            return node
-        return with_blocks(map_expressions(node, rewrite), (map(visit, b) for b in node.blocks))
-
-    return tuple(map(visit, block))
+    return splice(block, lambda node: (map_expressions(node, rewrite),), enter)
 
 
 def replace_symbols(block: Iterable[Node], values: Mapping[Symbol, Expr]) -> Block:
@@ -183,21 +180,50 @@ def rename(block: Block, renamed: Mapping[str, str], values: Mapping[Symbol, Exp
     """Applies a `renaming` to declarations and uses alike."""
     rewrite = renaming(renamed, values)
 
-    def visit(node: Node) -> Node:
-        node = with_blocks(map_expressions(node, rewrite), ([*map(visit, b)] for b in node.blocks))
+    def with_names(node: Node) -> Block:
+        node = map_expressions(node, rewrite)
         if isinstance(node, Alloc | View):
-            return replace(node, container=renamed_container(node.container, renamed))
-        if isinstance(node, Region | Leave):
-            return replace(node, label=renamed.get(node.label, node.label))
-        return node
+            node = replace(node, container=renamed_container(node.container, renamed))
+        elif isinstance(node, Region | Leave):
+            node = replace(node, label=renamed.get(node.label, node.label))
+        return (node,)
 
-    return tuple(map(visit, block))
+    return splice(block, with_names)
 
 
-def splice(block: Block, new: Callable[[Node], Iterable[Node]]) -> Block:
-    """Replaces each node, at any depth and inner ones first, by the nodes that `new` gives."""
-    inner_done = (with_blocks(node, (splice(b, new) for b in node.blocks)) for node in block)
-    return tuple(made for node in inner_done for made in new(node))
+Rule = Callable[[Node, Block], Iterable[Node]]
+
+
+def rewrite_nodes(
+    block: Iterable[Node],
+    rule: Rule,
+    enter: Callable[[Node], object] | None = None,
+    around: Block = (),
+) -> Block:
+    """Replaces each node, at any depth and inner ones first, by the nodes that `rule` gives.
+
+    `rule` also gets the nodes around it, outermost first. A node that fails `enter` stays as it is,
+    with all that it holds.
+    """
+    made: list[Node] = []
+    for node in block:
+        if enter is not None and not enter(node):
+            made.append(node)
+            continue
+        if node.BLOCKS:
+            inside = (*around, node)
+            node = with_blocks(node, (rewrite_nodes(x, rule, enter, inside) for x in node.blocks))
+        made += rule(node, around)
+    return tuple(made)
+
+
+def splice(
+    block: Iterable[Node],
+    new: Callable[[Node], Iterable[Node]],
+    enter: Callable[[Node], object] | None = None,
+) -> Block:
+    """`rewrite_nodes` by a rule that needs only the node."""
+    return rewrite_nodes(block, lambda node, _: new(node), enter)
 
 
 def within(inner: Window, outer: Window) -> Window:
@@ -216,18 +242,32 @@ def redirect(block: Block, windows: Mapping[str, Window]) -> Block:
             return windows[x.container].at(*x.operands)
         return x
 
-    def operand(x: Any) -> Any:
+    def with_steps(x: Any) -> Any:
         is_moved = isinstance(x, Window) and x.container in windows
-        return within(x, windows[x.container]) if is_moved else x
+        return replace(x, steps=within(x, windows[x.container]).steps) if is_moved else x
 
-    def with_windows(node: Node) -> Block:
+    def moved(node: Node) -> Block:
         if isinstance(node, Operation):
-            inputs, outputs = (tuple(map(operand, x)) for x in (node.inputs, node.outputs))
-            return (replace(node, inputs=inputs, outputs=outputs),)
-        return (node,)
+            inputs, outputs = (tuple(map(with_steps, x)) for x in (node.inputs, node.outputs))
+            node = replace(node, inputs=inputs, outputs=outputs)
+        return (map_expressions(node, rewrite),)
 
-    assert windows.keys().isdisjoint(window.container for window in windows.values())
-    return rewrite_block(splice(block, with_windows), bottom_up(element, lambda x: x.loads))
+    rewrite = bottom_up(element, lambda x: x.loads)
+    return splice(block, moved)
+
+
+def elementwise(
+    names: Names,
+    shape: Sequence[Expr],
+    target: Callable[..., Load],
+    value: Callable[..., Expr],
+    source: Source,
+    order: Iterable[int] | None = None,
+    wcr: Resolution | None = None,
+) -> Block:
+    """A nest of maps that sets `target(*position)` to `value(*position)` all over `shape`."""
+    at = names.indices(len(shape))
+    return nest(at, shape, [Tasklet(target(*at), value(*at), wcr, source=source)], source, order)
 
 
 def nest(

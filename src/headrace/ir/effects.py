@@ -1,11 +1,12 @@
 """What a node reads, writes and needs from its surroundings, derived from its contents."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import wraps
 from typing import TypeVar
 
 from headrace.expr import Expr, Resolver, Symbol, substitution
+from headrace.expr.ops import LIBRARY_CALL
 from headrace.ir.data import Axis, Memlet, Window
 from headrace.ir.nodes import (
     Alloc,
@@ -26,6 +27,7 @@ from headrace.ir.nodes import (
     View,
     While,
 )
+from headrace.ir.traits import Trait
 
 T = TypeVar("T")
 
@@ -44,7 +46,8 @@ def per_node(function: Callable[[Node], T]) -> Callable[[Node], T]:
     return cached
 
 
-def computed(node: Node) -> list[Expr]:
+@per_node
+def computed(node: Node) -> Sequence[Expr]:
     """The expressions that `node` itself evaluates, without those of its blocks."""
     match node:
         case Tasklet(wcr=Resolver() as custom):
@@ -94,11 +97,16 @@ class Effects:
     exits: frozenset[str]  # The labels that it may leave to; "" stands for the program.
     errors: frozenset[str | int]
     calls_back: bool  # Into Python, into native code with hidden state, or to other MPI ranks.
-    resolves_conflicts: bool
+    traits: Trait  # Its own, and those of all in it.
+    inner_traits: Trait
     size: int  # The number of nodes in it.
 
     def touches(self, container: str) -> bool:
         return container in self.reads or container in self.writes
+
+    @property
+    def resolves_conflicts(self) -> bool:
+        return Trait.UPDATE in self.traits
 
     @property
     def is_pure(self) -> bool:
@@ -112,13 +120,18 @@ def effects(node: Node) -> Effects:
     reads = {memlet.container for memlet in own if not memlet.is_write}
     writes = {memlet.container for memlet in own if memlet.is_write}
     symbols: set[Symbol] = set().union(*(x.symbols for x in computed(node)))
+    traits, inner_traits = node.traits, Trait.NONE
+    for x in computed(node):
+        if x.may_overflow:
+            traits |= Trait.OVERFLOW
+        if x.costliest >= LIBRARY_CALL:
+            traits |= Trait.COSTLY
     exits = {node.label} if isinstance(node, Leave) else {""} if isinstance(node, Return) else set()
     errors = {node.error} if isinstance(node, Check) else set()
     calls_back = isinstance(node, Callback) or (
         isinstance(node, Operation) and node.has_hidden_state
     )
     size = 1
-    resolves = isinstance(node, Tasklet) and node.wcr is not None
     for held in node.contents if isinstance(node, Library) else ():
         errors |= effects(held).errors
         calls_back |= effects(held).calls_back
@@ -138,7 +151,7 @@ def effects(node: Node) -> Effects:
             exits |= inner.exits
             errors |= inner.errors
             calls_back |= inner.calls_back
-            resolves |= inner.resolves_conflicts
+            inner_traits |= inner.traits
             size += inner.size
     if isinstance(node, For):
         symbols.discard(node.symbol)
@@ -151,7 +164,8 @@ def effects(node: Node) -> Effects:
         frozenset(exits),
         frozenset(errors),
         calls_back,
-        resolves,
+        traits | inner_traits,
+        inner_traits,
         size,
     )
 
@@ -159,6 +173,16 @@ def effects(node: Node) -> Effects:
 def block_effects(block: Block) -> Effects:
     """What can be seen of a block from outside it. A `Return` ends it, and so is no exit."""
     return effects(Region("", block))
+
+
+def holds(node: Node, traits: Trait) -> bool:
+    """Whether something in its blocks has any of these traits."""
+    return bool(effects(node).inner_traits & traits)
+
+
+def holds_only(node: Node, traits: Trait = Trait.NONE) -> bool:
+    """Whether its blocks hold nothing but arithmetic on scalars, and nodes with these traits."""
+    return effects(node).inner_traits in traits | Trait.ARITHMETIC
 
 
 def own_reads(node: Node) -> frozenset[str]:

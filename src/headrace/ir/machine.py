@@ -15,6 +15,17 @@ class Machine:
     outer_cache_bytes: int = 1 << 21  # A thread's share of the cache beyond that.
     target: str = "cpu"
     thresholds: Thresholds = field(default_factory=Thresholds)
+    first_cache_bytes: int = 1 << 15
+    line_bytes: int = 64
+    vector_bytes: int = 32
+    # In the time of one operation, so many bytes enter each of the `caches`.
+    bandwidths: tuple[float, float, float] = (32, 16, 6)
+    latency: int = 4  # How many operations could run while the next waits for the result of one.
+
+    @property
+    def caches(self) -> tuple[int, int, int]:
+        """The bytes that a thread can keep in each level, with those before it."""
+        return self.first_cache_bytes, self.cache_bytes, self.cache_bytes + self.outer_cache_bytes
 
     @property
     def is_gpu(self) -> bool:

@@ -13,6 +13,7 @@ from headrace.ir.data import Container, Window
 from headrace.ir.devices import Device
 from headrace.ir.interface import Interface
 from headrace.ir.schedules import Schedule
+from headrace.ir.traits import Trait
 from headrace.runtime.probes import qualified_name
 from headrace.runtime.templates import throw
 from headrace.runtime.tracebacks import Frame
@@ -34,6 +35,12 @@ class Node:
     source: Source = field(default=Source(), kw_only=True)
 
     BLOCKS: ClassVar[tuple[str, ...]] = ()  # The fields that hold blocks.
+    TRAITS: ClassVar[Trait] = Trait.NONE
+
+    @property
+    def traits(self) -> Trait:
+        """Its own, without those of its expressions and its blocks."""
+        return self.TRAITS
 
     @property
     def blocks(self) -> "tuple[Block, ...]":
@@ -57,6 +64,10 @@ class Alloc(Node):
 
     container: Container
 
+    @property
+    def traits(self) -> Trait:
+        return Trait.ARRAY if self.container.shape else Trait.NONE
+
 
 @dataclass(frozen=True, eq=False)
 class View(Node):
@@ -64,6 +75,8 @@ class View(Node):
 
     container: Container
     first: Load
+
+    TRAITS = Trait.REFERENCE
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +95,10 @@ class Tasklet(Node):
     target: Load
     value: Expr
     wcr: Resolution | None = None
+
+    @property
+    def traits(self) -> Trait:
+        return Trait.UPDATE if self.wcr else Trait.NONE
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +130,10 @@ class Map(For):
     width: int = 0  # Lanes to a vector, if it runs in vectors; 0 leaves that to the target.
     devices: int = 1  # How many devices divide its range; 0 stands for all.
 
+    @property
+    def traits(self) -> Trait:
+        return Trait.MAP if self.schedule is Schedule.DEFAULT else Trait.MAP | Trait.SCHEDULED
+
 
 @dataclass(frozen=True, eq=False)
 class Bind(Node):
@@ -120,6 +141,8 @@ class Bind(Node):
 
     reference: Load
     first: Load
+
+    TRAITS = Trait.REFERENCE
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +152,8 @@ class Operation(Node):
     inputs: tuple[Window | Expr, ...]
     outputs: tuple[Window, ...]
 
+    TRAITS = Trait.WINDOWS
+    FILLS_OUTPUTS: ClassVar[bool] = False  # Whether it writes all their elements, and reads none.
     NEEDS_OWNERS: ClassVar[bool] = False  # Whether its arrays must be counted memory of the heap.
     VISITS_ELEMENTS: ClassVar[bool] = True  # Whether its cost grows with its windows.
 
@@ -227,6 +252,8 @@ class Check(Node):
     message: str | None
     values: tuple[Expr, ...] = ()
 
+    TRAITS = Trait.CHECK
+
     @property
     def template(self) -> list[Any]:
         values = (["value", k, "i" if x.type is INDEX else "n"] for k, x in enumerate(self.values))
@@ -249,6 +276,8 @@ class State(Node):
 class Loop(For):
     """Iterations in rising order."""
 
+    TRAITS = Trait.LOOP
+
 
 @dataclass(frozen=True, eq=False)
 class While(Node):
@@ -257,6 +286,7 @@ class While(Node):
     body: Block
 
     BLOCKS = ("body",)
+    TRAITS = Trait.WHILE
 
 
 @dataclass(frozen=True, eq=False)
@@ -266,6 +296,7 @@ class Branch(Node):
     otherwise: Block = ()
 
     BLOCKS = ("then", "otherwise")
+    TRAITS = Trait.BRANCH
 
 
 @dataclass(frozen=True, eq=False)
@@ -277,6 +308,7 @@ class Region(Node):
     work: Expr | None = None  # For a block that lowering has made: the cost of what it stands for.
 
     BLOCKS = ("body",)
+    TRAITS = Trait.JUMP
 
 
 @dataclass(frozen=True, eq=False)
@@ -285,6 +317,8 @@ class Leave(Node):
 
     label: str
 
+    TRAITS = Trait.JUMP
+
 
 @dataclass(frozen=True, eq=False)
 class Return(Node):
@@ -292,6 +326,8 @@ class Return(Node):
 
     template: Any
     values: tuple[Window | Expr, ...] = ()
+
+    TRAITS = Trait.JUMP | Trait.WINDOWS
 
 
 # The whole

@@ -45,6 +45,8 @@ class Thresholds:
     keys_at_once: int = 128  # That a search moves in step.
     pairwise_speedup: float = 2  # What pays for the temporary arrays of an `einsum` in pairs.
 
+    typical_extent: int = 1024  # What the cost model takes a size for that it does not know.
+
     # Unrolling, where an extent is a constant.
     short_loop: int = 4  # Shorter than a vector.
     short_strided_loop: int = 12  # Also the most copies that a nest of short loops may make.

@@ -12,6 +12,8 @@ from headrace.library.expansions import Surroundings, expansion
 class Copy(Library):
     """`outputs[0] = inputs[0]`. They have one shape and type, and do not overlap."""
 
+    FILLS_OUTPUTS = True
+
 
 def as_maps(node: Copy, names: Names, containers: Mapping[str, Container]) -> Block:
     """A nest of maps with the shortest stride innermost."""

@@ -46,7 +46,7 @@ class StencilFusion(Transformation):
 
 
 def _require_chain(first: Stencil, second: Stencil, name: str) -> None:
-    indexed = {load.container for x in computed(first) + computed(second) for load in x.loads}
+    indexed = {load.container for x in (*computed(first), *computed(second)) for load in x.loads}
     others = {window.container for window in (*first.windows, second.output)}
     if first.output.container != name or name in indexed | others:
         raise Refusal(f"{name} must be the first stencil's output and only an array of the second")
