@@ -121,6 +121,17 @@ COUNTING = {
     "break": with_exit("trace[0] % 3 == 0", "after", {}),
     "continue": with_exit("i % 2 == 0", "GUARD", {"i": "i + 1", "j": "j + i"}),
     "nest": NEST,
+    "negated": guard_first("0", "-i > -N", "-(-1 - i)"),
+    "terms that cancel": [
+        *guard_first("0", "i < N", "")[:3],
+        ("body", "SHIFT", None, {"i": "i + N // 2"}),
+        ("SHIFT", "GUARD", None, {"i": "i - N // 2 + 2"}),
+    ],
+    "part of the step after the test": [
+        *step_then_test("N", "", "i - 1")[:2],
+        ("LATCH", "body", "i > 0", {"i": "i - 2"}),
+        ("LATCH", "after", None, {}),
+    ],
 }
 
 NOT_COUNTING = {
@@ -132,6 +143,7 @@ NOT_COUNTING = {
     "step of unknown sign": guard_first("0", "i < 9", "i + N"),
     "fractional bound": guard_first("0", "i < N / 2", "i + 1"),
     "bound in data that changes": guard_first("0", "i <= trace[0] % 5", "i + 1"),
+    "variable in another term": guard_first("0", "i + i // 2 < N", "i + 1"),
     "steps differ": with_exit("i == 1", "GUARD", {"i": "i + 2"}),
     "bound changes": [
         *guard_first("0", "i < N + j", "i + 1")[:3],
@@ -186,6 +198,28 @@ def test_a_raised_loop_can_become_a_map(start, test, step, touched):
     expected[touched] = np.arange(1, 9)[touched]
     sdfg(a, np.array([2, 5, 0], np.uint8))
     np.testing.assert_array_equal(a, expected)
+
+
+def test_symbols_and_numbers_serve_as_their_text_does():
+    def graph(size, start, last):
+        b = hr.Builder("given")
+        b.add_array("a", [size], hr.int64)
+        b.add_symbol("M")
+        b.add_transient("t", [size], hr.int64)
+        first, second = b.add_state(), b.add_state()
+        b.add_edge(first, second, assignments={"i": start, "j": last})
+        second.add_tasklet("store", {}, "x = i + j", {"x": "a[0]"})
+        return b.build()
+
+    n, m = hr.symbol("N"), hr.symbol("M")
+    sdfg, a = graph(2 * n + 1, np.int8(-3), (-m) ** 2 // 2 - n % 3), np.zeros(9, np.int64)
+    assert repr(sdfg) == repr(graph("2 * N + 1", "-3", "(0 - M) ** 2 // 2 - N % 3"))
+    sdfg(a, M=5)
+    assert a[0] == -3 + 12 - 1
+    with pytest.raises(ValueError, match=r"a size is made of .*, in 'N / 2'"):
+        graph(n / 2, 0, 0)
+    with pytest.raises(ValueError, match="more than 64 bits"):
+        graph(n, -(2**70), 0)
 
 
 def random_condition(rng):

@@ -26,10 +26,8 @@ class Assembly:
     listing: Listing
 
     def translate(self, strict: bool) -> Translation:
-        definition = ast.parse("def graph(): pass").body[0]  # Its fields vary with the Python.
-        assert isinstance(definition, ast.FunctionDef)
-        definition.name, definition.args = self.name, trees.parameters(self.parameters)
-        definition.body = self.prologue + raise_machine(self.machine)
+        body = self.prologue + raise_machine(self.machine)
+        definition = ast.FunctionDef(self.name, trees.parameters(self.parameters), body, [])
         ast.fix_missing_locations(definition)
         with self.listing.quotable():
             file = self.listing.file
@@ -40,9 +38,7 @@ class Assembly:
     def _refuse_certain_failures(self, body: Block) -> None:
         """The front end raises NumPy's errors when the program runs, as Python would."""
         unconditional = set(walk(body, lambda node: not isinstance(node, Branch)))
-        for node in walk(body):
-            if not isinstance(node, Check) or node.condition is not FALSE:
-                continue
+        for node in (x for x in walk(body) if isinstance(x, Check) and x.condition is FALSE):
             if node in unconditional or node.error == "builtins:TypeError":
                 place = self.listing.lines[node.source.line - 1].strip()
                 problem = (node.message or str(node.error)).format(*map(str, node.values))

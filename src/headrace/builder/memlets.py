@@ -40,11 +40,10 @@ class Parsed:
     @property
     def connection(self) -> ast.expr:
         """As it stands beside a tasklet's `<<` or `>>`."""
-        named = trees.expression("x", x=self.container)
+        named = trees.tree(self.container)
         if self.wcr or self.is_dynamic:
-            volume = ast.Constant(-1 if self.is_dynamic else 1)
-            named = ast.Call(named, [volume, *filter(None, [self.wcr])], [])
-        return trees.expression("x[at]", x=named, at=self.subset) if self.subset else named
+            named = trees.call(named, -1 if self.is_dynamic else 1, *filter(None, [self.wcr]))
+        return trees.item(named, self.subset) if self.subset else named
 
     @property
     def operand(self) -> ast.expr:
@@ -54,9 +53,8 @@ class Parsed:
         if self.kind is Kind.STREAM:
             raise self.text.error(f"{self.container} is a stream; copy it to an array first")
         if not isinstance(self.subset, ast.Tuple):
-            return trees.expression("x", x=self.container)
-        at = trees.tuple_of([*self.subset.elts, ast.Constant(...)])
-        return trees.expression("x[at]", x=self.container, at=at)
+            return trees.tree(self.container)
+        return trees.item(self.container, trees.tuple_of([*self.subset.elts, ast.Constant(...)]))
 
 
 def parse_memlet(names: Names, given: Moved, role: str, is_write: bool = False) -> Parsed:
@@ -84,12 +82,8 @@ def parse_memlet(names: Names, given: Moved, role: str, is_write: bool = False) 
 
 
 def parse_range(names: Names, given: object, role: str) -> ast.expr:
-    """`start:stop` or `start:stop:step`."""
     text = names.text(given, role)
-    match text.subscript():
-        case ast.Slice(upper=ast.expr()) as span:
-            return _part(names, text, span)
-    raise text.error("a range such as '0:N' or '1:N:2' is needed")
+    return _part(names, text, text.span())
 
 
 def _part(names: Names, text: Text, part: ast.expr) -> ast.expr:

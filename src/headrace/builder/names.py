@@ -93,9 +93,10 @@ class Names:
 
     def text(self, given: object, role: str) -> Text:
         where = f"{self.where}, {role}"
-        if not isinstance(given, str | int | np.integer | Size):
+        given = int(given) if isinstance(given, np.integer) else given
+        if not isinstance(given, str | int | Size):
             raise TypeError(f"{where}: a string is needed, not {given!r}")
-        return Text(where, str(given), self.shared.listing)
+        return Text(where, given, self.shared.listing)
 
     def require_new(self, name: str) -> None:
         if not is_name(name) or name in _NAMESPACE:
@@ -167,8 +168,8 @@ class _Elements(ast.NodeTransformer):
         indices = [self.visit(x) for x in self._names.indices(self._text, name.id, subset)]
         element: ast.expr = name
         if declared.kind is Kind.ARRAY:
-            element = trees.expression("array[at]", array=name, at=trees.tuple_of(indices))
-        return trees.expression("int(x)", x=element) if declared.dtype.kind in "iu" else element
+            element = trees.item(name, trees.tuple_of(indices))
+        return trees.call("int", element) if declared.dtype.kind in "iu" else element
 
 
 def free_names(text: Text, tree: ast.AST, bound: Collection[str]) -> set[str]:

@@ -3,13 +3,17 @@
 import ast
 import keyword
 import linecache
+import operator
 import textwrap
 import unicodedata
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from headrace.builder import trees
+from headrace.dialect.symbols import Size
 
 Tree = TypeVar("Tree", bound=ast.AST)
 
@@ -24,6 +28,10 @@ _EXPRESSIONS = (
 _STATEMENTS = (
     ast.Assign, ast.AugAssign, ast.If, ast.For, ast.While, ast.Break, ast.Continue, ast.Pass,
 )  # fmt: skip
+ON_SIZES: dict[type[ast.operator], Any] = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: operator.pow,
+}  # fmt: skip
 
 
 @dataclass
@@ -47,8 +55,12 @@ class Text:
     """What a user wrote, and where in the graph."""
 
     where: str
-    text: str
+    given: str | int | Size
     listing: Listing
+
+    @property
+    def text(self) -> str:
+        return str(self.given)
 
     def error(self, problem: str) -> ValueError:
         shown = self.text if len(self.text) <= 200 else f"{self.text[:200]}..."
@@ -57,12 +69,12 @@ class Text:
     def expression(self) -> ast.expr:
         return self._checked(self._single(), _EXPRESSIONS)
 
-    def subscript(self) -> ast.expr:
-        """What may stand between square brackets."""
+    def span(self) -> ast.Slice:
+        """`start:stop` or `start:stop:step`."""
         match self._parse(f"_[{self.text}]"):
-            case [ast.Expr(ast.Subscript(ast.Name(), tree))]:
+            case [ast.Expr(ast.Subscript(ast.Name(), ast.Slice(upper=ast.expr()) as tree))]:
                 return self._checked(tree, _EXPRESSIONS)
-        raise self.error("a range is needed")
+        raise self.error("a range such as '0:N' or '1:N:2' is needed")
 
     def function(self) -> ast.Lambda:
         """A lambda of two arguments."""
@@ -90,7 +102,7 @@ class Text:
             raise self.error(f"the text is longer than {MAX_LENGTH} characters")
         try:
             with warnings.catch_warnings(action="ignore"):
-                module = ast.parse(text)
+                module = ast.parse(text) if isinstance(self.given, str) else _module(self.given)
         except (SyntaxError, ValueError) as error:
             raise self.error(getattr(error, "msg", str(error))) from None
         except (RecursionError, MemoryError):
@@ -118,7 +130,7 @@ class Text:
                 raise self.error(f"Python's {type(node).__name__} syntax is not allowed here")
             if isinstance(node, ast.Constant) and not isinstance(node.value, int | float | complex):
                 raise self.error("a constant must be a number")
-            if isinstance(value := getattr(node, "value", None), int) and value >= 2**64:
+            if isinstance(value := getattr(node, "value", None), int) and abs(value) >= 2**64:
                 raise self.error("an integer has more than 64 bits")
         return tree
 
@@ -130,6 +142,14 @@ class Text:
             if isinstance(statement, ast.If):
                 self._check_jumps(statement.body)
             self._check_jumps(getattr(statement, "orelse", []))
+
+
+def _module(given: Any) -> ast.Module:
+    """What parsing would give for a number or an expression of `hr.symbol`s."""
+    signs = {function: sign for sign, function in ON_SIZES.items()}
+    if isinstance(given, Size):
+        given = given.evaluate(lambda x: x.name, lambda f, x, y: trees.binary(x, signs[f], y))
+    return ast.fix_missing_locations(ast.Module([ast.Expr(trees.tree(given))], []))
 
 
 def is_name(name: object) -> bool:

@@ -1,8 +1,7 @@
 """Collects a graph's declarations, states and edges, and checks them."""
 
 import ast
-import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,18 +10,10 @@ from headrace.builder.algebra import Algebra
 from headrace.builder.assembly import Assembly
 from headrace.builder.machine import ENTRY, Code, Edge, Edges, Machine, exhaustive, reached
 from headrace.builder.names import Declared, Kind, Names, Shared
-from headrace.builder.parsing import Listing, Text, is_name
+from headrace.builder.parsing import ON_SIZES, Listing, Text, is_name
 from headrace.builder.scopes import Scope, listed, transient
 from headrace.dialect import data
 from headrace.dialect.symbols import Size, symbol
-
-_ON_SIZES: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-}
 
 
 class Program:
@@ -74,7 +65,7 @@ class Program:
         """A queue with no bound. Tasklets push to it, and a copy drains it."""
         element = data.Scalar(dtype)
         self._names.declare(name, Declared(Kind.STREAM, element.dtype))
-        call = trees.expression("_hr.define_stream(x, 0)", x=self._names.shared.hold(element))
+        call = trees.call(trees.construct("define_stream"), self._names.shared.hold(element), 0)
         self._transients += trees.assign({name: call})
 
     # Control flow
@@ -88,7 +79,7 @@ class Program:
         if label in self._labels:
             raise self._names.error(f"there is already a state {label}")
         names = self._names.of_state(number, f"state {label}")
-        marker = trees.expression("_hr.open_state(label)", label=ast.Constant(label))
+        marker = trees.call(trees.construct("open_state"), ast.Constant(label))
         self._code[number] = code = Code(names.placed([ast.Expr(marker)]))
         state = Scope(names, code.body, code)
         self._states[state], self._edges[number] = number, []
@@ -132,8 +123,9 @@ class Program:
         assigned = {name for name, _, _ in self._assignments}
         fixed = {name: x for name, x in self._symbols.items() if name not in assigned}
         arrays = [x for x in self._parameters.values() if isinstance(x, data.Array)]
-        sizes = {str(extent) for array in arrays for extent in array.shape} & fixed.keys()
-        algebra = Algebra(shared.symbols, sizes, {name for name, x in fixed.items() if x.least})
+        sizes = {x.name for array in arrays for x in array.shape if isinstance(x, symbol)}
+        least = {name: x.least or 0 for name, x in fixed.items() if x.least or name in sizes}
+        algebra = Algebra(shared.symbols, least)
         edges = self._complete_edges(algebra)
         given = self._check_names(edges, assigned)
         for name, text, value in self._assignments:
@@ -194,8 +186,8 @@ class Program:
                     return self._symbols[name]
                 case ast.UnaryOp(ast.USub(), x):
                     return -size(x)
-                case ast.BinOp(x, sign, y) if type(sign) in _ON_SIZES:
-                    return _ON_SIZES[type(sign)](size(x), size(y))
+                case ast.BinOp(x, sign, y) if type(sign) in ON_SIZES.keys() - {ast.Div, ast.Pow}:
+                    return ON_SIZES[type(sign)](size(x), size(y))
             raise text.error("a size is made of integers, symbols, and + - * // %")
 
         text = self._names.text(given, role)

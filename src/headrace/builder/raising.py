@@ -10,13 +10,12 @@ import ast
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import networkx as nx
 
-from headrace.builder.counting import Count, Cycle
+from headrace.builder.counting import Cycle
 from headrace.builder.machine import END, ENTRY, Edge, Machine, edges_from
-from headrace.builder.trees import assign, expression, located, target
+from headrace.builder.trees import assign, located, tree
 
 Block = list[ast.stmt]
 Part = frozenset[int]  # A state, or a cycle.
@@ -106,32 +105,14 @@ class _Level:
         return _fall_to(to)[0] + [jump] * (to != END)
 
     def _loop(self, states: set[int], heads: set[int]) -> Raised:
-        cycle = Cycle(self._machine, min(heads), states)
-        if len(heads) == 1 and (count := cycle.count()):
-            return self._counted(cycle, count)
-        body, exits = _Level(self._machine, states, heads).block()
-        return [ast.While(ast.Constant(True), body, [])], exits
-
-    def _counted(self, cycle: Cycle, count: Count) -> Raised:
-        machine, tree = self._machine, self._machine.algebra.tree
-        inside = replace(machine, edges=machine.edges | count.inside)
-        body, exits = _Level(inside, cycle.states, {cycle.head}).block()
-        first, stop = f"_first{cycle.head}", f"_stop{cycle.head}"
-        parts: dict[str, Any] = {"first": first, "stop": stop, "step": tree(count.step)}
-        parts |= {"sign": count.sign, "farthest": "max" if count.sign > 0 else "min"}
-        bound = tree(count.stop)
-        if count.is_tested_last:
-            bound = expression("farthest(first + sign, bound)", bound=bound, **parts)
-        # `len` would let the front end assume that the range is not empty.
-        trips = expression("max(0, (sign * (stop - first) - 1) // (sign * step) + 1)", **parts)
-        shift = tree(count.overshoot - count.step)
-        final = expression("first + trips * step + shift", trips=trips, shift=shift, **parts)
+        count = Cycle(self._machine, min(heads), states).count() if len(heads) == 1 else None
+        if count is None:
+            body, exits = _Level(self._machine, states, heads).block()
+            return [ast.While(ast.Constant(True), body, [])], exits
+        inside = replace(self._machine, edges=self._machine.edges | count.inside)
+        body, exits = _Level(inside, states, heads).block()
         after, pending = _branches(count.exits, _fall_to)
-        after = assign({count.variable: final}) + after
-        values = expression("range(first, stop, step)", **parts)
-        loop = ast.For(target(count.variable), values, body, after)
-        block = [*assign({first: count.variable}), *assign({stop: bound}), loop]
-        return located(block, count.line), exits | pending
+        return count.loop(min(heads), body, after), exits | pending
 
 
 def _fall_to(state: int) -> Raised:
@@ -151,7 +132,9 @@ def _branches(edges: Sequence[Edge], go: Callable[[int], Raised]) -> Raised:
 
 
 def _if_next(states: set[int], block: Block) -> ast.stmt:
-    tests = [expression("_next == state", state=state) for state in sorted(states)]
+    tests: list[ast.expr] = [
+        ast.Compare(tree("_next"), [ast.Eq()], [tree(x)]) for x in sorted(states)
+    ]
     return ast.If(ast.BoolOp(ast.Or(), tests) if len(tests) > 1 else tests[0], block, [])
 
 

@@ -38,7 +38,7 @@ class Scope:
         for index, given in ranges.items():
             span = parse_range(names, given, f"range of {index}")
             names.declare(index, Declared(Kind.INDEX, np.dtype(np.int64)))
-            values, inner = trees.expression("_hr.map[span]", span=span), list[ast.stmt]()
+            values, inner = trees.item(trees.construct("map"), span), list[ast.stmt]()
             body += names.placed([ast.For(trees.target(index), values, inner, [])])
             body = inner
         self._body += nest
@@ -56,24 +56,19 @@ class Scope:
     ) -> None:
         """Code that touches only its connectors. `native` are the options of `hr.tasklet`."""
         names = self._names.inside(f"tasklet {name}")
-        reads, writes = (
-            tasklets.connect(names, inputs, False),
-            tasklets.connect(names, outputs, True),
-        )
+        reads = tasklets.connect(names, inputs, False)
+        writes = tasklets.connect(names, outputs, True)
         if both := reads.keys() & writes.keys():
             raise names.error(f"{min(both)} is both an input and an output; give them two names")
-        body = tasklets.connections(reads, "x << memlet") + tasklets.connections(
-            writes, "x >> memlet"
-        )
-        opening = trees.expression("_hr.tasklet")
+        body = tasklets.connections(reads, ast.LShift) + tasklets.connections(writes, ast.RShift)
+        opening = trees.construct("tasklet")
         language = getattr(language, "name", language)
         if language not in dtypes.Language.__members__:
             raise names.error(f"the language must be Python, C or CPP, not {language!r}")
         if language != "Python":
             body.append(tasklets.native_code(names, code))
-            options = [ast.keyword(key, trees.literal(x)) for key, x in native.items()]
-            held = trees.expression("x", x=names.shared.hold(dtypes.Language[language]))
-            opening = ast.Call(opening, [held], options)
+            options = {key: trees.literal(x) for key, x in native.items()}
+            opening = trees.call(opening, names.shared.hold(dtypes.Language[language]), **options)
         elif native:
             raise TypeError(f"{names.where}: a Python tasklet has no option {min(native)}")
         else:
@@ -100,12 +95,10 @@ class Scope:
     def add_copy(self, source: Moved, target: Moved) -> None:
         """Copies a subset to another, or drains a stream."""
         names = self._names.inside("copy")
-        read, write = (
-            parse_memlet(names, source, "source"),
-            parse_memlet(names, target, "target", True),
-        )
+        read = parse_memlet(names, source, "source")
+        write = parse_memlet(names, target, "target", True)
         if read.kind is Kind.STREAM:
-            drain = trees.expression("x >> y", x=read.connection, y=write.connection)
+            drain = trees.binary(read.connection, ast.RShift, write.connection)
             self._add(names, ast.Expr(drain), write)
         else:
             self._store(names, read.operand, write)
@@ -121,21 +114,16 @@ class Scope:
         """Reduces `axes`, by default all. With no `identity`, the target's values take part."""
         names = self._names.inside("reduce")
         write = parse_memlet(names, target, "target", True)
-        call = trees.expression(
-            "_hr.reduce(f, source, target, axis=axes, identity=identity)",
-            f=names.function(wcr, "wcr"),
-            source=parse_memlet(names, source, "source").operand,
-            target=write.operand,
-            axes=trees.literal(axes),
-            identity=trees.literal(identity),
-        )
+        function, read = names.function(wcr, "wcr"), parse_memlet(names, source, "source").operand
+        options = {"axis": trees.literal(axes), "identity": trees.literal(identity)}
+        call = trees.call(trees.construct("reduce"), function, read, write.operand, **options)
         self._add(names, ast.Expr(call), write)
 
     def add_matmul(self, left: Moved, right: Moved, target: Moved) -> None:
         """`target = left @ right`."""
         names = self._names.inside("matmul")
         x, y = (parse_memlet(names, factor, "factor").operand for factor in (left, right))
-        product = trees.expression("x @ y", x=x, y=y)
+        product = trees.binary(x, ast.MatMult, y)
         self._store(names, product, parse_memlet(names, target, "target", True))
 
     def add_stencil(
@@ -148,14 +136,9 @@ class Scope:
         text = names.text(formula, "formula")
         function = ast.Lambda(trees.parameters(reads), text.expression())
         tasklets.check_reads(names, text, function.body, reads)
-        call = trees.expression(
-            "stencil(f, *arrays, out=target, boundary=edges)",
-            stencil=names.shared.hold(stencil),
-            f=function,
-            arrays=trees.tuple_of([memlet.operand for memlet in reads.values()]),
-            target=write.operand,
-            edges=trees.literal(boundary),
-        )
+        arrays = [memlet.operand for memlet in reads.values()]
+        options = {"out": write.operand, "boundary": trees.literal(boundary)}
+        call = trees.call(names.shared.hold(stencil), function, *arrays, **options)
         self._add(names, ast.Expr(call), write)
 
     def add_library_node(
@@ -191,8 +174,7 @@ class Scope:
         memlets = {key: parse_memlet(names, x, f"argument {key}") for key, x in arguments.items()}
         values = {key: x.operand for key, x in memlets.items()}
         values |= {key: names.value(x, f"symbol {key}") for key, x in symbols.items()}
-        function = trees.expression("x", x=names.shared.hold(callee))
-        call = ast.Call(function, [], [ast.keyword(key, x) for key, x in values.items()])
+        call = trees.call(names.shared.hold(callee), **values)
         if result is None:
             self._add(names, ast.Expr(call))
         else:
@@ -213,11 +195,8 @@ def transient(names: Names, name: str, shape: Sequence[Any], dtype: Any) -> list
     extents = [names.value(x, f"shape of {name}") for x in listed(shape)]
     element = data.Scalar(dtype)
     names.declare(name, Declared(Kind.ARRAY, element.dtype, len(extents)))
-    call = trees.expression(
-        "_hr.define_local(shape, dtype)",
-        shape=trees.tuple_of(extents),
-        dtype=names.shared.hold(element),
-    )
+    held = names.shared.hold(element)
+    call = trees.call(trees.construct("define_local"), trees.tuple_of(extents), held)
     return names.placed(trees.assign({name: call}))
 
 

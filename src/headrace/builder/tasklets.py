@@ -25,13 +25,12 @@ def connect(names: Names, memlets: Mapping[str, Moved], is_write: bool) -> dict[
     return found
 
 
-def connections(memlets: Mapping[str, Parsed], template: str) -> list[ast.stmt]:
+def connections(memlets: Mapping[str, Parsed], arrow: type[ast.operator]) -> list[ast.stmt]:
     return [
-        statement
-        for name, memlet in memlets.items()
-        for statement in trees.located(
-            [ast.Expr(trees.expression(template, x=name, memlet=memlet.connection))], memlet.line
+        ast.Expr(
+            trees.binary(name, arrow, memlet.connection), lineno=memlet.line, end_lineno=memlet.line
         )
+        for name, memlet in memlets.items()
     ]
 
 

@@ -1,35 +1,17 @@
-"""Makes and inspects syntax trees.
+"""Makes and inspects syntax trees, which are the one form of all that the builder is given.
 
 The names that the builder adds start with an underscore, and those of users may not.
 """
 
 import ast
-import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 Part = ast.expr | str | int  # A string stands for the variable of that name.
 
 
-def expression(template: str, **parts: Part) -> ast.expr:
-    """`template`, with a part in place of each name that is a key of `parts`."""
-    tree = ast.parse(template, mode="eval")
-    for node in ast.walk(tree):  # It takes the line of the statement that it becomes part of.
-        for place in node._attributes:
-            delattr(node, place)
-    return _Filler(parts).visit(tree).body  # type: ignore[no-any-return]
-
-
-class _Filler(ast.NodeTransformer):
-    def __init__(self, parts: dict[str, Part]) -> None:
-        self._parts = parts
-
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        return _tree(self._parts.get(node.id, node))
-
-
-def _tree(part: Part) -> ast.expr:
+def tree(part: Part) -> ast.expr:
     if isinstance(part, ast.expr):
         return part
     return ast.Name(part, ast.Load()) if isinstance(part, str) else ast.Constant(part)
@@ -37,19 +19,37 @@ def _tree(part: Part) -> ast.expr:
 
 def literal(value: object) -> ast.expr:
     if isinstance(value, list | tuple):
-        return tuple_of([*map(literal, value)])
+        return tuple_of(map(literal, value))
     value = value.item() if isinstance(value, np.generic) else value
     if not isinstance(value, int | float | complex | str | None):
         raise TypeError(f"a number or a string is needed, not {value!r}")
     return ast.Constant(value)
 
 
+def construct(name: str) -> ast.expr:
+    """One of the dialect's, such as `hr.map`."""
+    return ast.Attribute(tree("_hr"), name, ast.Load())
+
+
+def call(function: Part, /, *arguments: Part, **keywords: Part) -> ast.expr:
+    named = [ast.keyword(name, tree(x)) for name, x in keywords.items()]
+    return ast.Call(tree(function), [*map(tree, arguments)], named)
+
+
+def binary(left: Part, operator: type[ast.operator], right: Part) -> ast.expr:
+    return ast.BinOp(tree(left), operator(), tree(right))
+
+
+def item(container: Part, at: ast.expr) -> ast.expr:
+    return ast.Subscript(tree(container), at, ast.Load())
+
+
+def tuple_of(parts: Iterable[Part]) -> ast.expr:
+    return ast.Tuple([*map(tree, parts)], ast.Load())
+
+
 def parameters(names: Iterable[str]) -> ast.arguments:
     return ast.arguments([], [*map(ast.arg, names)], None, [], [], None, [])
-
-
-def tuple_of(parts: Sequence[Part]) -> ast.expr:
-    return ast.Tuple([_tree(x) for x in parts], ast.Load())
 
 
 def target(*names: str) -> ast.expr:
@@ -62,7 +62,7 @@ def assign(values: Mapping[str, Part]) -> list[ast.stmt]:
     if not values:
         return []
     parts = list(values.values())
-    return [ast.Assign([target(*values)], _tree(parts[0]) if len(parts) == 1 else tuple_of(parts))]
+    return [ast.Assign([target(*values)], tree(parts[0]) if len(parts) == 1 else tuple_of(parts))]
 
 
 def located(block: list[ast.stmt], line: int) -> list[ast.stmt]:
@@ -71,11 +71,3 @@ def located(block: list[ast.stmt], line: int) -> list[ast.stmt]:
         if not hasattr(statement, "lineno"):
             statement.lineno = statement.end_lineno = line
     return block
-
-
-def total(terms: Sequence[ast.expr], operator: ast.operator) -> ast.expr:
-    return functools.reduce(lambda x, y: ast.BinOp(x, operator, y), terms)
-
-
-def names_in(*trees: ast.AST) -> set[str]:
-    return {x.id for tree in trees for x in ast.walk(tree) if isinstance(x, ast.Name)}
