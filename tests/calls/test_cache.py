@@ -58,6 +58,21 @@ def test_a_second_process_needs_no_compiler(run, empty_cache):
     assert not heavy & set(modules.split())
 
 
+def test_a_second_process_still_calls_blas_and_lapack(run, empty_cache):
+    """It takes the machine record from the cache, and so optimizes before it loads a target."""
+    code = """
+import numpy as np, headrace as hr
+
+def solved(a):
+    return np.linalg.solve(a @ a, a)
+
+text = hr.jit(solved).source(np.eye(40, dtype=np.{}))
+assert "_matmul(" in text and "hr_solve" in text
+"""
+    for dtype in ("float64", "float32"):
+        run(code.format(dtype))
+
+
 def test_notices_each_change_to_the_source(module, builds, empty_cache):
     for _ in range(2):
         call_anew(module(PROGRAM).f)

@@ -1,12 +1,16 @@
-"""Library nodes and their portable expansions. Targets register faster ones."""
+"""Library nodes and their expansions. A target's machine record says which of those it offers."""
 
+from headrace.library.blas import BLAS
 from headrace.library.copy import Copy
 from headrace.library.expansions import EXPANSIONS, Expansion, Surroundings, Unsuitable, expansion
+from headrace.library.lapack import LAPACK
 from headrace.library.products import Einsum, MatMul, Product
 from headrace.library.reduce import Reduce
 
 __all__ = [
+    "BLAS",
     "EXPANSIONS",
+    "LAPACK",
     "Copy",
     "Einsum",
     "Expansion",

@@ -3,10 +3,9 @@
 import os
 
 from headrace.ir import Graph, Machine
+from headrace.library import BLAS, LAPACK
 from headrace.runtime import toolchain
 from headrace.targets.base import Program
-from headrace.targets.cpu.blas import BLAS
-from headrace.targets.cpu.lapack import LAPACK
 from headrace.targets.host.printer import HostUnit
 from headrace.transforms.core.base import Settings
 from headrace.transforms.loops.column_blocking import ColumnBlocking

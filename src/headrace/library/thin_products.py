@@ -19,7 +19,8 @@ from headrace.expr import (
     value_of,
 )
 from headrace.ir import Block, Branch, Let, Loop, Map, Node, Tasklet
-from headrace.library import Product, Surroundings
+from headrace.library.expansions import Surroundings
+from headrace.library.products import Product
 
 
 def streamed_if_large(node: Product, at: Surroundings, otherwise: Block) -> Block:

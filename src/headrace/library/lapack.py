@@ -2,7 +2,7 @@
 
 from headrace.expr import BOOL, Const, Expr, at_most
 from headrace.ir import Block, Branch, Call, Window
-from headrace.library import EXPANSIONS, Surroundings, expansion
+from headrace.library.expansions import EXPANSIONS, Surroundings, expansion
 from headrace.library.factorizations import Factorization, Solve
 
 LAPACK = "lapack"

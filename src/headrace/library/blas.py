@@ -9,8 +9,9 @@ from dataclasses import replace
 
 from headrace.expr import BOOL, ONE, ZERO, Const, Expr, product, value_of
 from headrace.ir import Alloc, Block, Call, Container, Tasklet, Window, nest
-from headrace.library import Einsum, Product, Surroundings, Unsuitable, expansion
-from headrace.targets.cpu.thin_products import streamed_if_large
+from headrace.library.expansions import Surroundings, Unsuitable, expansion
+from headrace.library.products import Einsum, Product
+from headrace.library.thin_products import streamed_if_large
 
 BLAS = "blas"
 _PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
