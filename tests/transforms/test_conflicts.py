@@ -34,6 +34,23 @@ def test_updates_become_conflict_resolution():
     behaves(sdfg, f, sample(20), sample(2), natively=False)
 
 
+def test_a_user_may_reorder_the_equal_steps_of_an_element_but_not_of_a_scalar():
+    def element(t, dt):
+        for _ in range(len(dt)):
+            t[0] += dt[0]
+
+    def scalar(dt):
+        t = 0.0
+        for _ in range(len(dt)):
+            t += 0.1
+        return t
+
+    sdfg = sdfg_of(element, sample(1), sample(9))
+    refuses(sdfg, LoopToMap, "flow dependence on t")
+    behaves(sdfg.apply(AugAssignToWCR).apply(LoopToMap), element, sample(1), sample(9))
+    refuses(sdfg_of(scalar, sample(9)), AugAssignToWCR, "clock")
+
+
 def test_updates_that_depend_on_their_order_stay():
     def f(a, out):
         for i in range(len(a)):

@@ -123,7 +123,7 @@ def _reductions(loop: Loop, context: Context) -> dict[str, dict[Tasklet, Tasklet
     }
 
 
-def as_update(node: Tasklet, loop: For | None, strict: bool) -> Tasklet:
+def as_update(node: Tasklet, loop: For | None, strict: bool, keeps_clocks: bool = True) -> Tasklet:
     """The tasklet as a write that `loop` may make in any order."""
     if isinstance(node.wcr, Op):
         return replace(node, wcr=OPS[node.wcr.name])
@@ -141,7 +141,7 @@ def as_update(node: Tasklet, loop: For | None, strict: bool) -> Tasklet:
         if strict:
             raise Refusal("strict=True keeps the order of a sum")
         is_count = value_of(term) in (1, -1) and any(_varies(i, loop) for i in node.target.operands)
-        if not (is_count or _varies(term, loop)):
+        if keeps_clocks and not (is_count or _varies(term, loop)):
             raise Refusal("a sum of equal steps is a clock, whose exact value may be compared")
     return replace(node, wcr=op, value=term)
 
