@@ -15,12 +15,14 @@ import pytest
 
 import headrace
 from headrace import ir, transforms
+from headrace.api.compiled import CompiledSDFG
 from headrace.expr import OPS
 from headrace.files import kinds, mapping, references, settings
 from headrace.files.rows import Record, words
 from headrace.ir.reflection import annotations, is_own, subclasses
 from headrace.library import Copy, factorizations, messages, rules
-from headrace.runtime.probes import qualified_name
+from headrace.runtime.constants import constant_text
+from headrace.runtime.probes import Access, qualified_name
 from headrace.transforms.cleanup.replace import Replace
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "file-format.md").read_text()
@@ -120,6 +122,16 @@ def test_each_public_class_and_function_can_be_named(package):
             assert pkgutil.resolve_name(references.read(stored)) is value
 
 
+def test_each_class_that_may_be_compiled_in_has_an_entry():
+    program = headrace.program(lambda self: None)
+    own = [
+        *(program.__get__(object()), headrace.callback(print), headrace.symbol("N") + 1),
+        *(headrace.float64, headrace.float64[3], object.__new__(CompiledSDFG)),
+    ]
+    assert set(map(constant_text, own)) == {f"headrace:{x}" for x in mapping.COMPILED_IN.values()}
+    assert all(f"`{name}`" in MANUAL for name in mapping.COMPILED_IN)
+
+
 def test_a_renamed_field_keeps_its_stored_name_also_in_a_users_class(monkeypatch):
     class Mine(Copy):
         pass
@@ -165,6 +177,7 @@ def test_the_manual_lists_each_kind_and_field():
 def test_the_manual_lists_each_function_and_step():
     functions = mapping.PYTHON_FUNCTIONS.items()
     assert table("reference") == {name: [parameters(x)] for name, x in functions}
+    assert [Access.ATTRIBUTE, Access.ITEM, Access.GLOBAL, Access.OWN] == [1, 2, 3, 5]
     assert table("step") == {x: [*words(row)] for y, row in mapping.STEPS.items() for x in words(y)}
 
 

@@ -8,8 +8,11 @@ import pytest
 import headrace as hr
 from headrace.files import mapping
 from headrace.ir import Call, walk
+from headrace.transforms import Refusal
 from tests.files import VERSION_1
 from tests.support import assert_same
+
+STEPS = VERSION_1 / "steps"
 
 
 def test_every_kind_of_node_runs():
@@ -63,6 +66,29 @@ def test_the_python_functions_that_templates_name_still_serve():
     assert_same(hr.SDFG.from_file(VERSION_1 / "hosted.sdfg")(a, 2), expected)
 
 
+def test_callbacks_exceptions_and_a_type_that_is_compiled_in():
+    sdfg, out = hr.SDFG.from_file(VERSION_1 / "callbacks.sdfg"), np.arange(1.0, 5.0)
+    result = sdfg(np.array([1.0, 2, 4, 9]), out, 2, hr.float32)
+    assert_same(result, np.array([-2, -1, 1, 6], np.float32))
+    assert out.tolist() == [1, 2, 2, 4]
+    with pytest.raises(ValueError) as caught:
+        sdfg(-np.ones(4), out, 2, hr.float32)
+    assert caught.value.args == ("the median is -1.0", 7)
+    with pytest.raises(Refusal, match="too large"):
+        sdfg(np.full(4, 200.0), out, 2, hr.float32)
+    with pytest.raises(ValueError, match="made for kind with"):
+        sdfg(out.copy(), out, 2, "float32")
+
+
+@pytest.mark.parametrize("file", sorted(STEPS.iterdir()), ids=lambda file: file.stem)
+def test_each_step_of_a_history_replays(file):
+    """The history of each file is a step that the first release took from that file's graph."""
+    sdfg = hr.SDFG.from_file(file)
+    (step,), before = sdfg.history, repr(sdfg)
+    assert repr(sdfg.replay([step])) != before
+    assert sdfg.history[-1].options.items() >= step.options.items()
+
+
 def test_calls_that_communicate_keep_their_order():
     graph = hr.SDFG.from_file(VERSION_1 / "message_calls.sdfg")._graph
     calls = [x for x in walk(graph.body) if isinstance(x, Call)]
@@ -78,7 +104,8 @@ def test_the_files_hold_every_kind_of_node():
 def test_saving_a_file_again_keeps_all_that_it_said(file, path):
     """A later release may only add fields."""
     hr.SDFG.from_file(file).save(path)
-    assert says_all_of(json.loads(path.read_bytes()), json.loads(file.read_bytes()))
+    said = file.read_text().replace("transforms.base:Refusal", "transforms:Refusal")  # Public.
+    assert says_all_of(json.loads(path.read_bytes()), json.loads(said))
 
 
 def says_all_of(new, old):

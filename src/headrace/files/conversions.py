@@ -3,11 +3,13 @@
 Each function changes the fields of one record, which it gets by their names inside.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from headrace.files.rows import Lookup, is_not
 from headrace.ir import FPGA, GPU
 from headrace.library import messages
+from headrace.runtime.constants import without_own_module
 
 
 def write_device(graph: dict[str, Any]) -> None:
@@ -36,3 +38,15 @@ def read_function(known: Lookup[str], call: dict[str, Any]) -> None:
     inside = known.read(f"{call.get('header')}/{call.get('function')}")
     call["header"], call["function"] = inside.split("/")
     call["is_ordered"] = messages.communicates(call["header"], call.get("inputs", ()))
+
+
+def write_constants(classes: Mapping[str, str], interface: dict[str, Any]) -> None:
+    stored = {f"headrace:{inside}": name for name, inside in classes.items()}
+    interface["constants"] = {x: stored.get(y, y) for x, y in interface["constants"].items()}
+
+
+def read_constants(classes: Mapping[str, str], interface: dict[str, Any]) -> None:
+    interface["constants"] = {
+        place: f"headrace:{classes[text]}" if text in classes else without_own_module(text)
+        for place, text in interface["constants"].items()
+    }

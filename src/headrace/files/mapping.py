@@ -47,6 +47,17 @@ _C_FUNCTIONS = words("""
 """)
 C_FUNCTIONS = Lookup("a function of the runtime", _C_FUNCTIONS)
 
+# A graph also names the class of each argument that it has compiled in. Headrace's own are listed
+# with their names inside, unless they are public. Most lie in the layers above this one.
+COMPILED_IN = {
+    "headrace.api.compiled:CompiledSDFG": "CompiledSDFG",
+    "headrace.api.program:_Bound": "_Bound",
+    "headrace.dialect.callbacks:Callback": "Callback",
+    "headrace.dialect.data:Array": "Array",
+    "headrace.dialect.data:Scalar": "Scalar",
+    "headrace.dialect.symbols:Size": "Size",
+}
+
 _NODE = 'source={"Source":{}}'
 _FOR = f"{_NODE} symbol start stop body"
 _OPERATION = f"{_NODE} inputs outputs"
@@ -134,7 +145,10 @@ RECORDS = {
     "Window": Record(ir.Window, "first steps shape"),
     "Source": Record(ir.Source, 'file="" line=0'),
     "Interface": Record(
-        ir.Interface, 'positional=[] places={"mapping":[]} constants={"mapping":[]}'
+        ir.Interface,
+        'positional=[] places={"mapping":[]} constants={"mapping":[]}',
+        partial(conversions.read_constants, COMPILED_IN),
+        partial(conversions.write_constants, COMPILED_IN),
     ),
     "Place": Record(ir.Place, "argument steps=[]"),
     "Step": Record(Step, "is_attribute key"),

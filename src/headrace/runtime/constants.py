@@ -1,6 +1,7 @@
 """The values that are compiled in, and what a later call must have in their place."""
 
 import enum
+import re
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -34,7 +35,12 @@ def constant_text(value: Any) -> str:
         return f"the keys {list(value)}" if isinstance(value, dict) else f"{len(value)} items"
     if test == Test.EQUAL:
         return repr(value)
-    return qualified_name(value if test == Test.SAME else type(value))
+    return without_own_module(qualified_name(value if test == Test.SAME else type(value)))
+
+
+def without_own_module(text: str) -> str:
+    """Saved graphs hold these texts, so they must not say where inside Headrace a thing lives."""
+    return re.sub(r"^headrace[\w.]*:", "headrace:", text)
 
 
 def test_for(value: Any) -> Test:
