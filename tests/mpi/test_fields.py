@@ -14,6 +14,7 @@ from headrace.runtime.ranks.team import team_of
 from tests.fd.test_problems import test_problem as check_problem
 from tests.mpi.counting import per_step, traffic
 from tests.mpi.launching import on_ranks
+from tests.passes import counting
 from tests.support import sample
 
 
@@ -37,6 +38,22 @@ def smoothing(equation, **options):
     k = fd.Function(name="k", grid=grid, space_order=2)
     u.data[0], k.data[:] = sample(16, 16, 10), sample(16, 16, 10, seed=1)
     return fd.Operator(fd.Eq(u.forward, u + 1e-4 * equation(u, k))), u
+
+
+@on_ranks(4)
+def test_a_second_operator_is_compiled_only_for_another_topology():
+    def run(**options):
+        with counting() as counts:
+            operator, u = smoothing(lambda u, k: k * u.laplace, **options)
+            operator.apply(time_M=3)
+        return bool(team.comm.allreduce(counts.total())), np.array(u.data)
+
+    team = team_of(None)
+    alone = run(comm=team.comm.Split(team.rank))[1]
+    runs = [run(topology=x) for x in ((1, 4, 1), (1, 4, 1), (1, 2, 2))]
+    assert [compiled for compiled, _ in runs] == [True, False, True]
+    for _, result in runs:
+        np.testing.assert_allclose(result, alone, atol=1e-14)
 
 
 @on_ranks(4)

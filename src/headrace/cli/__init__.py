@@ -1,11 +1,10 @@
 """The `headrace` command."""
 
 import argparse
-import importlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -54,12 +53,27 @@ def _add_program(command: argparse.ArgumentParser, kinds: str) -> None:
     )
 
 
+def _command(name: str) -> Callable[..., int | None]:
+    """Those that need the compiler load it only when they are asked for."""
+    if name in ("cache", "doctor"):
+        from headrace.cli import cache, doctor
+
+        return cache.run if name == "cache" else doctor.run
+    from headrace.cli import explain, export, view
+
+    commands: dict[str, Callable[..., None]] = {
+        "explain": explain.run,
+        "export": export.run,
+        "view": view.run,
+    }
+    return commands[name]
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
     options = vars(parser.parse_args(arguments))
     try:
-        command = importlib.import_module(f"headrace.cli.{options.pop('command')}")
-        status = command.run(**options) or 0
+        status = _command(options.pop("command"))(**options) or 0
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # A reader such as `head` has had enough. Python flushes again at exit.

@@ -22,7 +22,7 @@ from headrace.expr import (
 )
 from headrace.fd import partial_traces
 from headrace.fd.fields import Function, is_buffered
-from headrace.fd.inputs import TIME, Inputs
+from headrace.fd.inputs import STEPS_DONE, TIME, Inputs
 from headrace.fd.schedule import Scheduler
 from headrace.fd.statements import Equation, Lowering
 from headrace.ir import (
@@ -38,8 +38,6 @@ from headrace.ir import (
     effects,
     replace_elements,
 )
-
-STEPS_DONE = "steps done"  # The argument in which a run counts its steps, for a progress bar.
 
 
 def lowered(

@@ -14,6 +14,7 @@ from headrace.ir import Container, Home, Names, Ranks
 
 TIME = Symbol("%time")
 RANK = "own rank"  # The argument in which each MPI rank passes its number.
+STEPS_DONE = "steps done"  # The argument in which a run counts its steps, for a progress bar.
 
 
 class Reach(NamedTuple):

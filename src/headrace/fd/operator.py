@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 
 from headrace.analysis.operations import count_operations
-from headrace.api import driver, ranks
+from headrace.api import driver, ranks, records
 from headrace.api.compiled import CompiledSDFG
 from headrace.api.options import parse_options
 from headrace.api.reporting import compiling
@@ -20,16 +20,17 @@ from headrace.expr import Symbol
 from headrace.fd import arguments, running
 from headrace.fd.dimensions import checked_name
 from headrace.fd.equations import Eq
-from headrace.fd.graph import STEPS_DONE, lowered
+from headrace.fd.inputs import STEPS_DONE, Inputs
+from headrace.fd.keys import lowering_key
 from headrace.fd.liberties import Arithmetic, Liberties
 from headrace.fd.memory import Memory
 from headrace.fd.running import Summary
 from headrace.fd.sparse import Injection, Interpolation
-from headrace.fd.statements import Equation
 from headrace.ir import Graph, Loop, stem
 from headrace.transforms.core.base import Settings
 
 if TYPE_CHECKING:
+    from headrace.fd.statements import Equation
     from headrace.viz.profile import Profile
     from headrace.viz.stages import Stages
 
@@ -175,9 +176,7 @@ class _Variant:
     """The operator for runs that override these names."""
 
     def __init__(self, operator: Operator, overridden: frozenset[str], is_strict: bool) -> None:
-        graph, self.inputs = lowered(
-            operator.name, operator._equations, operator._substitutions, overridden
-        )
+        graph, self.inputs = _as_graph(operator, overridden)
         self._written = graph
         self.time_loops = sum(
             isinstance(x, Loop) and stem(x.symbol.name) == "time" for x in graph.body
@@ -240,6 +239,18 @@ class _Variant:
             warnings.warn(str(reason), stacklevel=3)
 
 
+def _as_graph(operator: Operator, overridden: frozenset[str]) -> tuple[Graph, Inputs]:
+    given = operator.name, operator._equations, operator._substitutions, overridden
+
+    def lower() -> tuple[Graph, Inputs]:
+        from headrace.fd.graph import lowered
+
+        return lowered(*given)
+
+    key, shared = lowering_key(*given)
+    return records.remembered(key, lower, shared)
+
+
 def optimize(graph: Graph, settings: Settings) -> Graph:
     """The driver's first stage, for an operator."""
     from headrace.fd.pipeline import LEAN
@@ -252,7 +263,7 @@ def _on_host(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: x.padded if isinstance(x, Memory) else x for name, x in values.items()}
 
 
-def _flattened(given: Any) -> Iterator[Equation]:
+def _flattened(given: Any) -> Iterator["Equation"]:
     if isinstance(given, Eq):
         yield from given.components()
     elif isinstance(given, Injection | Interpolation):

@@ -6,9 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from threading import Event, Thread
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
 from headrace.fd.memory import Array
 
 PATIENCE = 2.0  # Seconds before a bar appears.
@@ -52,6 +49,9 @@ def progress(name: str, steps: int, done: Array) -> Iterator[None]:
     def watch() -> None:
         if PATIENCE and finished.wait(PATIENCE):
             return
+        from rich.console import Console
+        from rich.progress import MofNCompleteColumn, Progress
+
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         console = Console(stderr=True)
         with Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:

@@ -20,11 +20,17 @@ def machine(target: str) -> Machine:
 
 
 def lowering(settings: Settings) -> list[Pass]:
-    spread = [importlib.import_module("headrace.distribute").distribute] if settings.ranks else []
-    return [require_places_for_messages, *spread, *_package(settings.machine.target).LOWER]
+    passes: list[Pass] = [require_places_for_messages]
+    if settings.ranks:
+        from headrace.distribute import distribute
+
+        passes.append(distribute)
+    return [*passes, *_package(settings.machine.target).LOWER]
 
 
 def emit(graph: Graph, settings: Settings) -> Program:
     if settings.ranks:
-        return cast(Program, importlib.import_module("headrace.targets.mpi").emit(graph, settings))
+        from headrace.targets import mpi
+
+        return mpi.emit(graph, settings)
     return _package(settings.machine.target).emit(graph, settings)

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import importlib
 from ctypes import POINTER, byref, c_bool, c_char, c_char_p, c_int, c_int64, c_uint64, c_void_p
 from typing import NoReturn
 
@@ -30,7 +29,9 @@ class Backend:
     def __init__(self, target: str) -> None:
         self.is_simulated = target == "cuda-sim"
         if self.is_simulated:
-            self.driver: ctypes.CDLL = importlib.import_module(f"{__package__}.simulator").library()
+            from headrace.runtime.cuda import simulator
+
+            self.driver = simulator.library()
         else:
             self.driver = libraries.driver()
         if (status := self.driver.cuInit(0)) == _NO_DEVICE:

@@ -1,6 +1,5 @@
 """A GPU's machine record, its lowering, and how its two halves are built."""
 
-import importlib
 from dataclasses import replace
 from functools import cached_property
 
@@ -56,7 +55,8 @@ class CudaProgram(Program):
     def build(self) -> bytes:
         device, image = backends.backend(self.target), b""
         if self.kernel_names and device.is_simulated:
-            simulator = importlib.import_module("headrace.runtime.cuda.simulator")
+            from headrace.runtime.cuda import simulator
+
             image = simulator.compile_kernels(self.kernels, self.kernel_names, self.is_relaxed)
         elif self.kernel_names:
             image = nvrtc.compile_kernels(self.kernels, device.architectures, self.is_relaxed)
