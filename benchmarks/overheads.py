@@ -23,6 +23,25 @@ add(a, b)
 """
 _FIRST_RESULT = _ADD + "print(time.perf_counter() - start)"
 _WARM_CALL = _ADD + 'print(min(timeit.repeat("add(a, b)", globals=globals(), number=10_000)) / 1e4)'
+_FIRST_OF_GRAPH = """
+def add(a, b):
+    return a + b
+
+a, b = np.ones(4), np.ones(4)
+hr.jit(add).to_sdfg(a, b).optimize()(a, b)
+print(time.perf_counter() - start)
+"""
+_FIRST_OF_OPERATOR = """
+paused = time.perf_counter()
+import sympy
+start += time.perf_counter() - paused
+from headrace import fd
+
+u = fd.TimeFunction("u", fd.Grid((64, 64)), space_order=4)
+step = fd.Eq(u.forward, fd.solve(u.dt - 0.1 * u.laplace, u.forward))
+fd.Operator(step).apply(time_M=10, dt=1e-4)
+print(time.perf_counter() - start)
+"""
 _PEAK_OVER_OUTPUT = """
 def chain(a, b):
     decay = np.exp(-a * a)
@@ -75,6 +94,11 @@ def main() -> None:
         _report("first result after `import numpy`, empty cache", f"{cold:.3f} s")
         warm = min(_measure(_FIRST_RESULT, scratch) for _ in range(5))
         _report("first result after `import numpy`, warm cache", f"{warm:.3f} s")
+        for label, program in (
+            ("the same for an optimized SDFG", _FIRST_OF_GRAPH),
+            ("the same for a small operator, after `import sympy`", _FIRST_OF_OPERATOR),
+        ):
+            _report(label, f"{min(_measure(program, scratch) for _ in range(6)):.3f} s")
         call = _measure(_WARM_CALL, scratch)
         _report("warm call with two small arrays", f"{call * 1e6:.2f} microseconds")
         fused, plain = (_measure(_PEAK_OVER_OUTPUT.format(wrap=x), scratch) for x in ("hr.jit", ""))

@@ -133,6 +133,15 @@ def test_an_option_shares_the_equations_and_not_the_code(usual):
     assert result == lowered_afresh(strict=True)
 
 
+def test_a_strict_operator_does_not_get_the_binary_with_fused_products():
+    a, b, c, d = (fd.Function(name, fd.Grid(64, dtype=np.float64)) for name in "abcd")
+    a.data[:], b.data[:] = np.random.default_rng(0).random((2, 64))
+    c.data[:] = -(a.data * b.data)
+    for strict in (False, True):
+        fd.Operator(fd.Eq(d, a * b + c), strict=strict).apply()
+    assert not d.data.any()
+
+
 def test_a_users_class_of_fields_is_lowered_but_runs_no_pass(usual):
     with counting() as counts:
         assert shot(field=UsersField) == usual
