@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from headrace.api import driver
+
 # Those that need no front end come first, to show that they import none.
 WAYS = "operator tuned_operator function loaded graph transformed built nested on_a_device"
 
@@ -44,3 +46,21 @@ def test_no_compiler_is_imported(processes):
     heavy = {"islpy", *(f"headrace.{x}" for x in parts)}
     cold, warm = (set(x["loaded"]["modules"]) for x in processes)
     assert heavy - {"islpy"} <= cold and not heavy & warm
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "f.source(a)",
+        "f.to_sdfg(a, simplify=False).optimize().source()",
+        "f.to_sdfg(a, simplify=False).apply(ExpandLibrary()).source()",
+    ],
+)
+def test_a_new_program_gets_blas_when_only_the_machine_is_cached(source, run, empty_cache):
+    driver.machine("cpu")
+    program = f"""
+        from headrace.transforms import ExpandLibrary
+        f, a = hr.jit(lambda a: a @ a), np.ones((300, 300))
+        print("blas.h" in {source})
+    """
+    assert run(program) == "True"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, given, note, settings
 
-from headrace.frontend.emitter import Builder
+from headrace.frontend.emitter import Emitter
 from tests.differential.aftermath import assert_left_alike
 from tests.differential.engines import judge
 from tests.differential.programs import numbered_recipe, recipes, write_program
@@ -46,7 +46,7 @@ def test_random_programs_agree_with_numpy(trait, worker):
 
 def test_a_planted_fault_is_found_and_cut_down(tmp_path, monkeypatch):
     """Here the fault is to forget that an assignment's two sides may overlap."""
-    monkeypatch.setattr(Builder, "sharers", lambda *_: set())
+    monkeypatch.setattr(Emitter, "sharers", lambda *_: set())
     head, keyword, _ = write_program(numbered_recipe(0, 0, ())).partition("def program")
     body = "(a, b, c, k, s):\n    k += 1\n    a[:] = a[::-1] + a[::-1]\n    return k\n"
     paths = (tmp_path / f"program_{number}.py" for number in itertools.count())
