@@ -64,3 +64,15 @@ def test_a_new_program_gets_blas_when_only_the_machine_is_cached(source, run, em
         print("blas.h" in {source})
     """
     assert run(program) == "True"
+
+
+def test_library_nodes_are_validated_with_no_other_import(run):
+    program = """
+        from headrace.ir import Graph
+        from headrace.library import Copy
+        try:
+            hr.SDFG(Graph("empty", (), (), (Copy((), ()),)), None).validate()
+        except ValueError:
+            print("refused")
+    """
+    assert run(program) == "refused"

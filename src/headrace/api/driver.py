@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import headrace.library.rules  # noqa: F401  It gives `validate` the rules of library nodes.
 from headrace.api import keys, records
 from headrace.api.call_forms import AS_DECLARED, CallForm, usual_form
 from headrace.api.options import Options
@@ -46,46 +47,33 @@ def settings_for(options: Options) -> Settings:
     return Settings(machine(options.target), options.strict, options.libraries, ranks=ranks)
 
 
-def prepare_passes(settings: Settings) -> None:
-    """Call it before any pass runs. A machine from the cache has not brought its target along."""
-    from headrace.targets import choice
-
-    choice.register_expansions(settings.machine.target)
-
-
-def run(passes: Sequence[Stage], graph: Graph, settings: Settings) -> Graph:
-    from headrace.transforms import pipelines
-
-    prepare_passes(settings)
-    return pipelines.run(passes, graph, settings)
-
-
 # The stages
 
 
 def simplify(graph: Graph, settings: Settings) -> Graph:
     from headrace.transforms import pipelines
 
-    return run(pipelines.SIMPLIFY, graph, settings)
+    return pipelines.run(pipelines.SIMPLIFY, graph, settings)
 
 
 def optimize(graph: Graph, settings: Settings) -> Graph:
     from headrace.transforms import pipelines
 
-    return run(pipelines.OPTIMIZE, graph, settings)
+    return pipelines.run(pipelines.OPTIMIZE, graph, settings)
 
 
 def keep_schedule(graph: Graph, settings: Settings) -> Graph:
     """Takes the place of `optimize` for a graph that runs as it is written."""
     from headrace.transforms import pipelines
 
-    return run(pipelines.AS_WRITTEN, graph, settings)
+    return pipelines.run(pipelines.AS_WRITTEN, graph, settings)
 
 
 def lower(graph: Graph, settings: Settings) -> Graph:
     from headrace.targets import choice
+    from headrace.transforms import pipelines
 
-    return run(choice.lowering(settings), graph, settings)
+    return pipelines.run(choice.lowering(settings), graph, settings)
 
 
 def emit(graph: Graph, settings: Settings) -> "Program":
@@ -98,12 +86,12 @@ def emit(graph: Graph, settings: Settings) -> "Program":
 def rewritten(stage: Stage, graph: Graph, settings: Settings) -> Graph:
     """Runs one stage, whose graph the caller keeps, unless the cache has its result and notes."""
 
-    def staged() -> tuple[Graph, list[Note]]:
+    def run() -> tuple[Graph, list[Note]]:
         with compiling(graph.name):
             return stage(graph, own := replace(settings, notes=[])), own.notes
 
     key = records.graph_key(graph, settings, stage)
-    result, notes = records.remembered(key, staged, [*walk(graph.body)])
+    result, notes = records.remembered(key, run, [*walk(graph.body)])
     settings.notes += notes
     return result
 

@@ -270,7 +270,6 @@ class SDFG(GraphHandle):
         return SDFG(graph, self._settings, held)
 
     def _candidates(self, transformation: Rewrite, at: str | None) -> Iterable[Match]:
-        driver.prepare_passes(self._settings)
         return candidates(self._graph, instance_of(transformation), self._settings, at)
 
     def _run(self, pipeline: str) -> "SDFG":

@@ -254,8 +254,9 @@ def _as_graph(operator: Operator, overridden: frozenset[str]) -> tuple[Graph, In
 def optimize(graph: Graph, settings: Settings) -> Graph:
     """The driver's first stage, for an operator."""
     from headrace.fd.pipeline import LEAN
+    from headrace.transforms import pipelines
 
-    return driver.run(LEAN, graph, settings)
+    return pipelines.run(LEAN, graph, settings)
 
 
 def _on_host(values: Mapping[str, Any]) -> dict[str, Any]:

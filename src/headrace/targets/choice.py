@@ -15,11 +15,6 @@ def _package(target: str) -> Target:
     return cast(Target, importlib.import_module(f"headrace.targets.{target.removesuffix('-sim')}"))
 
 
-def register_expansions(target: str) -> None:
-    """A target adds its own to the library nodes, such as calls of BLAS, as it is imported."""
-    _package(target)
-
-
 def machine(target: str) -> Machine:
     return _package(target).machine(target)
 
