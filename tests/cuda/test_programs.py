@@ -273,3 +273,32 @@ def test_no_callback_runs_after_a_kernels_check_has_failed(target, capsys):
     with pytest.raises(IndexError):
         hr.jit(gathered, target=target)(sample(100), at, sample(3))
     assert not capsys.readouterr().out
+
+
+def test_a_running_sum_may_be_updated_before_it_is_stored(target):
+    def balances(paid, received):
+        balance, history = 0, np.empty_like(paid)
+        for i in range(len(paid)):
+            balance = balance + received[i] - paid[i]
+            history[i] = balance
+        return history, balance
+
+    def levels(steps):
+        level, history = np.float64(1.0), np.empty_like(steps)
+        for i in range(len(steps)):
+            level -= steps[i]
+            history[i] = level
+        return history, level
+
+    counts = np.arange(20_000) % 17
+    for function, args in ((balances, (counts, counts[::-1].copy())), (levels, (counts * 0.5,))):
+        agree(function, *args, using=(compiled := hr.jit(function, target=target)))
+    assert "before[" in compiled.source(*args)
+
+
+def test_an_output_that_a_kernel_fills_row_by_row_is_not_copied_in(target):
+    def normalized(a, out):
+        out[:] = a / a.sum(axis=1, keepdims=True)
+
+    copies_in, *_ = counted(target, normalized, sample(70, 90), np.empty((70, 90)))
+    assert copies_in == 1

@@ -23,7 +23,6 @@ from headrace.expr import (
     value_of,
 )
 from headrace.ir import (
-    Bind,
     Block,
     Branch,
     Call,
@@ -32,8 +31,7 @@ from headrace.ir import (
     Home,
     Memlet,
     Node,
-    Operation,
-    View,
+    Trait,
     Window,
     effects,
     rectangle,
@@ -122,7 +120,7 @@ class Divider:
         if seen.exits or seen.calls_back:
             raise Refusal("it leaves a loop, or calls Python or native code")
         for x in walk((node,)):
-            if isinstance(x, Bind | View | Operation) and not isinstance(x, Call):
+            if x.traits & (Trait.WINDOWS | Trait.REFERENCE) and not isinstance(x, Call):
                 raise Refusal(f"it holds {x.title}")
         if pinned := self.pinned & seen.writes:
             raise Refusal(f"each rank must write all of {min(pinned)}")

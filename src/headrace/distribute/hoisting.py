@@ -18,6 +18,7 @@ from headrace.ir import (
     declared_name,
     effects,
     memlets,
+    rewrite_nodes,
     walk,
     with_blocks,
 )
@@ -89,20 +90,17 @@ def out_of_loop(loop: Node, written: frozenset[str], context: Context) -> Block:
             return None
         return _over(x, axes, used, context)
 
-    def visit(block: Block, is_certain: bool) -> Iterable[Node]:
-        for node in block:
-            if isinstance(node, Exchange):
-                moved = {x: outside(x, is_certain) for x in node.boxes}
-                hoisted.extend(filter(None, moved.values()))
-                left = (x for x in moved if not moved[x])
-                yield from exchange(left, context, node.source, node.waits)
-            elif isinstance(node, Branch):
-                yield with_blocks(node, [[*visit(x, False)] for x in node.blocks])
-            else:
-                yield node
+    def without_hoisted(node: Node, branches: Block) -> Block:
+        if not isinstance(node, Exchange):
+            return (node,)
+        moved = {x: outside(x, not branches) for x in node.boxes}
+        hoisted.extend(filter(None, moved.values()))
+        return exchange((x for x in moved if not moved[x]), context, node.source, node.waits)
 
-    inner = with_blocks(loop, [[*visit(loop.blocks[0], True)]])
-    return *exchange(hoisted, context, loop.source), inner
+    body = rewrite_nodes(
+        loop.blocks[0], without_hoisted, lambda x: isinstance(x, Branch | Exchange)
+    )
+    return *exchange(hoisted, context, loop.source), with_blocks(loop, [body])
 
 
 def _over(

@@ -5,6 +5,7 @@ map i: s[] <add>= a[i]    ->    own[] = 0;  map i in this rank's part: own[] <ad
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 from headrace.analysis.footprints import hull
 from headrace.distribute.boxes import accesses
@@ -17,6 +18,7 @@ from headrace.ir import (
     Loop,
     Node,
     Tasklet,
+    elementwise,
     nest,
     replace_elements,
 )
@@ -51,9 +53,13 @@ class Partial:
         return self.own.at(*[rank] * (not self.is_sum), *indices)
 
     def opening(self) -> Block:
-        at, source = self.context.names.indices(len(self.shape)), self.node.source
-        start = Tasklet(self._at(self.rank, *at), neutral(self.op, self.own.type))
-        return Alloc(self.own, source=source), *nest(at, self.shape, [start], source)
+        start, own, source = (
+            neutral(self.op, self.own.type),
+            partial(self._at, self.rank),
+            self.node.source,
+        )
+        filling = elementwise(self.context.names, self.shape, own, lambda *_: start, source)
+        return Alloc(self.own, source=source), *filling
 
     def retargeted(self, block: Block) -> Block:
         def element(x: Load) -> Load:

@@ -8,7 +8,8 @@ map i in low:high: v[i] = t[i] - t[i - 1]           map i in low:high: v[i] = t[
 from collections.abc import Sequence
 from functools import reduce
 
-from headrace.analysis.footprints import constant_bound, fills_box
+from headrace.analysis.footprints import constant_bound
+from headrace.analysis.regions import must_write
 from headrace.distribute.boxes import Range, accesses, subset_of
 from headrace.distribute.division import Division, outer_maps
 from headrace.distribute.nodes import KEEPS_RESULTS, PEER, Exchange
@@ -38,7 +39,7 @@ def on_demand(
         return None
     if any(map(context.dependences.is_shared, written)) or written & effects(node).reads:
         return None
-    if not all(fills_box(x) and not x.wcr for x in writes):
+    if not all(x in must_write(node, x.container) for x in writes):
         return None
     if any(effects(x).touches(name) for x in before for name in written):
         return None

@@ -24,19 +24,13 @@ from headrace.expr import (
 from headrace.ir import (
     Alloc,
     Block,
-    Branch,
     Check,
     For,
-    Leave,
-    Let,
-    Loop,
     Map,
     Node,
-    Region,
-    State,
     Storage,
     Tasklet,
-    While,
+    Trait,
     computed,
     effects,
     per_node,
@@ -46,7 +40,6 @@ from headrace.ir import (
 from headrace.ir.thresholds import Thresholds
 
 _MOST_VALUES, _WIDEST_ATOMIC, _UNKNOWN_WIDTH = 8, 8, 32
-_KINDS = Tasklet | Let | Alloc | Check | Branch | Loop | Map | While | Region | Leave | State
 
 
 def obstacle(node: Node, thresholds: Thresholds) -> str | None:
@@ -75,7 +68,7 @@ def _queues_up(update: Tasklet, loop: Node) -> bool:
 
 @per_node
 def _own_obstacle(node: Node) -> str | None:
-    if not isinstance(node, _KINDS):
+    if node.traits & (Trait.WINDOWS | Trait.REFERENCE):
         return f"{node.title} has no form for a device"
     if isinstance(node, Alloc) and node.container.storage in (Storage.REFERENCE, Storage.STREAM):
         return f"{node.container.name} is a {node.container.storage.value}"

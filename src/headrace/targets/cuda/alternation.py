@@ -10,6 +10,7 @@ That halves what crosses memory. A CPU keeps a few rows of `new` in its cache in
 from dataclasses import dataclass
 from functools import partial
 
+from headrace.analysis.regions import visits_once
 from headrace.expr import (
     ZERO,
     Expr,
@@ -26,18 +27,17 @@ from headrace.expr import (
 )
 from headrace.ir import (
     Alloc,
-    Bind,
     Block,
     Branch,
     Container,
     Loop,
     Map,
     Node,
-    Operation,
     Tasklet,
-    View,
+    Trait,
     clone,
     effects,
+    elementwise,
     nest,
     rename,
     replace_elements,
@@ -94,11 +94,10 @@ class AlternatingBuffers(Transformation):
             clone(step, names, {loop.symbol: now + 1}), forth | {y: x for x, y in forth.items()}, {}
         )
         body = (*replace_symbols(step, {loop.symbol: now}), Branch(less(now + 1, loop.stop), back))
-        last = tuple(
-            x
-            for copy in copies
-            for x in _copied(spares[copy.array.name], copy.array, context, loop)
-        )
+        last: Block = ()
+        for array in (x.array for x in copies):
+            spare = spares[array.name]
+            last += elementwise(names, array.shape, array.at, spare.at, source, array.order)
         cursor.replace(
             [
                 *(Alloc(x, source=source) for x in spares.values()),
@@ -111,7 +110,7 @@ class AlternatingBuffers(Transformation):
 def _must_stay(node: Node) -> bool:
     """New nests would lose the division among devices."""
     is_divided = isinstance(node, Map) and node.devices != 1
-    return is_divided or isinstance(node, Operation | View | Bind)
+    return is_divided or bool(node.traits & (Trait.WINDOWS | Trait.REFERENCE))
 
 
 def _as_copy(node: Node, loop: Loop, context: Context) -> _Copy | None:
@@ -121,9 +120,8 @@ def _as_copy(node: Node, loop: Loop, context: Context) -> _Copy | None:
     array = context.containers[store.target.container]
     if not isinstance(store.value, Load) or array.name not in effects(loop).writes:
         return None
-    extents: dict[Expr, Expr] = {x.symbol: x.stop for x in maps if x.start is ZERO}
     new, at = context.containers[store.value.container], store.value.operands
-    if len(set(at)) != len(maps) or tuple(map(extents.get, at)) != new.shape:
+    if not visits_once(maps, store.value, new.shape):
         return None
     if len(at) != len(array.shape) or context.dependences.is_shared(array.name):
         return None
@@ -157,27 +155,23 @@ def _step(
 ) -> Block | None:
     """One step, which starts from the arrays and ends in their spare buffers."""
     (maps, inside), first = unnest(fill), copies[0]
-    stores = {
-        x.target.container: x.target.operands
-        for x in inside
-        if isinstance(x, Tasklet) and not x.wcr
-    }
-    extents: dict[Expr, Expr] = {x.symbol: x.stop for x in maps if x.start is ZERO}
-    own = stores.get(first.new, ())
-    is_whole = tuple(map(extents.get, own)) == context.containers[first.new].shape
-    if not is_whole or len(set(own)) != len(maps) or any(stores.get(x.new) != own for x in copies):
+    stores = {x.target.container: x.target for x in inside if isinstance(x, Tasklet) and not x.wcr}
+    if any(x.new not in stores for x in copies):
+        return None
+    own, shape = stores[first.new].operands, context.containers[first.new].shape
+    is_whole = visits_once(maps, stores[first.new], shape)
+    if not is_whole or any(stores[x.new].operands != own for x in copies):
         return None
     at = context.names.indices(len(own))
-    moved = {
-        i: x - k for i, x, k in zip(own, at, first.offsets, strict=True) if isinstance(i, Symbol)
-    }
+    position = [x - k for x, k in zip(at, first.offsets, strict=True)]
+    moved = {i: x for i, x in zip(own, position, strict=True) if isinstance(i, Symbol)}
     inside, frame = replace_symbols(inside, moved), []
     for copy in copies:
         spare = spares[copy.array.name]
         inside = replace_elements(inside, copy.new, partial(_shifted, spare, copy.offsets))
         frame.append(Tasklet(spare.at(*at), copy.array.at(*at), source=fill.source))
     is_inside = all_of(
-        test for i, x in moved.items() for test in (at_most(0, x), less(x, extents[i]))
+        test for x, n in zip(position, shape, strict=True) for test in (at_most(0, x), less(x, n))
     )
     whole = nest(
         at,
@@ -189,19 +183,12 @@ def _step(
     unused = {x.node for x in copies} | {
         x for x in body if isinstance(x, Alloc) and any(x.container.name == y.new for y in copies)
     }
-    position = body.index(fill)
+    place = body.index(fill)
     before, after = (
-        tuple(x for x in part if x not in unused)
-        for part in (body[:position], body[position + 1 :])
+        tuple(x for x in part if x not in unused) for part in (body[:place], body[place + 1 :])
     )
     return *before, *whole, *rename(after, {name: spare.name for name, spare in spares.items()}, {})
 
 
 def _shifted(array: Container, offsets: tuple[Expr, ...], element: Load) -> Load:
     return array.at(*(i + k for i, k in zip(element.operands, offsets, strict=True)))
-
-
-def _copied(spare: Container, array: Container, context: Context, loop: Loop) -> Block:
-    at = context.names.indices(len(array.shape))
-    store = Tasklet(array.at(*at), spare.at(*at), source=loop.source)
-    return nest(at, array.shape, [store], loop.source, array.order)

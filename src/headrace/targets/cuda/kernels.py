@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from headrace.analysis.conflicts import fixed_targets
+from headrace.analysis.regions import overwrites
 from headrace.analysis.strides import stride_cost
 from headrace.expr import (
     ONE,
     ZERO,
-    Expr,
     floor_divide,
     less,
     maximum,
@@ -25,7 +25,6 @@ from headrace.ir import (
     Map,
     Node,
     Region,
-    Tasklet,
     While,
     block_memlets,
     effects,
@@ -71,18 +70,10 @@ class ThreadMapping(Transformation):
 
 
 def _overwritten(node: Offloaded, context: Context) -> frozenset[str]:
-    loops, body = rectangle(node.body[0])
-    if len(node.body) > 1 or effects(node).errors:
-        return frozenset()
-    extents: dict[Expr, Expr] = {x.symbol: x.stop for x in loops if x.start is ZERO}
-    targets = (x.target for x in body if isinstance(x, Tasklet) and not x.wcr)
-    return frozenset(
-        x.container
-        for x in targets
-        if len(set(x.operands)) == len(x.operands) == len(loops)
-        if tuple(map(extents.get, x.operands)) == context.containers[x.container].shape
-        if not context.dependences.is_shared(x.container) and x.container not in effects(node).reads
-    )
+    """A kernel whose check fails leaves some of the old contents."""
+    names = () if effects(node).errors else effects(node).writes
+    own = (context.containers[x] for x in names if not context.dependences.is_shared(x))
+    return frozenset(x.name for x in own if overwrites(node, x, context.facts))
 
 
 def _of_loop(node: Offloaded, context: Context) -> Kernel:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from headrace.expr import BOOL, Expr, Symbol
-from headrace.ir import Block, Call, Check, Container, Let, Loop, Node, Tasklet
+from headrace.ir import Block, Call, Check, Container, Let, Loop, Node, Tasklet, Trait
 from headrace.targets.devices.nodes import DeviceCode, Movement, OnDevice
 
 IS_LEADER = Symbol("%leader", BOOL)  # In the first lane of each team.
@@ -27,6 +27,7 @@ class Offloaded(Node):
     body: Block
 
     BLOCKS = ("body",)
+    TRAITS = Trait.WINDOWS  # Its launch will take whole arrays.
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,12 +2,12 @@
 
 from headrace.ir import (
     Alloc,
-    Bind,
     Block,
     For,
     Graph,
     Node,
     Storage,
+    Trait,
     View,
     While,
     containers,
@@ -56,7 +56,7 @@ class _Reach:
             return changed - reads, copied - writes
         if isinstance(node, Movement):
             return changed, copied
-        if _moves_data(node) or isinstance(node, Alloc | View | Bind):
+        if _moves_data(node) or isinstance(node, Alloc) or Trait.REFERENCE in node.traits:
             reads = own_reads(node)
             writes = frozenset()
         if stale := reads & changed | writes & copied:

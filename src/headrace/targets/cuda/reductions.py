@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from headrace.analysis.conflicts import conflicted, fixed_targets
-from headrace.expr import Load, Op, cast, neutral
+from headrace.expr import Const, Expr, Load, Op, Type, cast, neutral
 from headrace.ir import (
     Alloc,
     AtomicUpdate,
@@ -92,3 +92,10 @@ def with_atomics(block: Block, names: Collection[str]) -> Block:
         return (node,)
 
     return splice(block, atomic) if names else block
+
+
+def signed_neutral(op: Op, type: Type) -> Expr:
+    """Only a negative zero leaves the sign of another as it is."""
+    if op.name == "add" and type.is_inexact:
+        return Const(complex(-0.0, -0.0) if type.kind == "c" else -0.0, type)
+    return neutral(op, type)

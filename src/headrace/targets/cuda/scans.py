@@ -10,12 +10,13 @@ could overflow stay in their order.
 """
 
 from dataclasses import replace
+from itertools import takewhile
 
+from headrace.analysis.recurrences import Recurrences
 from headrace.expr import (
     BOOL,
     OPS,
     ZERO,
-    Const,
     Expr,
     Load,
     Symbol,
@@ -27,7 +28,6 @@ from headrace.expr import (
     is_op,
     maximum,
     minimum,
-    substitute,
     value_of,
 )
 from headrace.ir import (
@@ -41,11 +41,15 @@ from headrace.ir import (
     Map,
     Node,
     Tasklet,
+    Trait,
     clone,
     effects,
+    holds,
+    holds_only,
     replace_elements,
 )
 from headrace.library.ranges import RangeTest
+from headrace.targets.cuda.reductions import signed_neutral
 from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
 
 
@@ -58,32 +62,27 @@ class ParallelScan(Transformation):
         assert isinstance(loop, Loop)
         if any(isinstance(x, Map) for x in cursor.ancestors) or value_of(loop.extent) is not None:
             return
-        if not all(isinstance(x, Let) or (isinstance(x, Tasklet) and not x.wcr) for x in loop.body):
+        dependences = context.dependences
+        recurrences = Recurrences(loop, dependences)
+        if not holds_only(loop) or holds(loop, Trait.UPDATE) or not recurrences.variables:
             return
-        *rest, update = loop.body
-        if not isinstance(update, Tasklet) or update.target.operands:
-            return
-        total, known = update.target, dict[Symbol, Expr]()
-        for let in (x for x in rest if isinstance(x, Let)):
-            known[let.symbol] = substitute(let.value, known)
-        term = _term(substitute(update.value, known), total)
-        written = context.dependences.with_aliases(effects(loop).writes)
-        if term is None or any(x.container in written for x in term.loads) or term.may_overflow:
+        scan = next((x for x in recurrences.scans() if x.op is OPS["add"]), None)
+        term = recurrences.closed(scan.term) if scan else None
+        if scan is None or term is None or term.type is BOOL:
             raise Refusal("it keeps no running sum")
+        total = scan.variable
         if total.type.is_inexact and (context.settings.strict or total.type.real.size < 8):
             raise Refusal("in another order, more than the last bits of its sum could change")
-        body = [_stored_once(x, known, term, total, loop) for x in rest]
-        listing = [x for x, new in zip(rest, body, strict=True) if new is not x]
-        others = replace(loop, body=tuple(x for x in rest if x not in listing))
-        dependences = context.dependences
+        rest = [x for x in loop.body if total.container not in effects(x).writes]
+        listing, written = _appends(loop, total, term), dependences.changed_by(loop)
         if (
-            total.container in effects(others).writes
-            or any(dependences.carried(others))
+            any(dependences.carried(replace(loop, body=tuple(x for x in rest if x not in listing))))
             or any(not written.isdisjoint(effects(x).reads) for x in listing)
             or any(dependences.may_conflict(x, y) for x in listing for y in rest if y is not x)
         ):
             raise Refusal("its iterations share more than a sum")
-        pieces = _in_pieces(replace(loop, body=(*body, update)), total, term, context)
+        body = tuple(_only_if_kept(x, term, loop) if x in listing else x for x in loop.body)
+        pieces = _in_pieces(replace(loop, body=body), total, term, context)
         if total.type.is_inexact:
             test = RangeTest(context.names, loop.source)
             terms = test.of(term, [Axis(loop.symbol, loop.start, loop.stop)])
@@ -93,24 +92,19 @@ class ParallelScan(Transformation):
         cursor.replace(pieces)
 
 
-def _term(value: Expr, total: Load) -> Expr | None:
-    if total.type.name == "index":
-        return value - total
-    if not is_op(value, "add") or total not in value.operands or total.type is BOOL:
-        return None
-    return value.operands[value.operands[0] is total]
+def _appends(loop: Loop, total: Load, term: Expr) -> list[Node]:
+    """The stores to the next place of a list, whose length is `total`, a count of truths."""
+    if not (is_op(term, "cast") and term.operands[0].type is BOOL):
+        return []
+    before = list(takewhile(lambda x: total.container not in effects(x).writes, loop.body))
+    lengths = {x.symbol for x in before if isinstance(x, Let) and x.value is total}
+    stores = (x for x in before if isinstance(x, Tasklet) and len(x.target.operands) == 1)
+    return [x for x in stores if x.target.operands[0] in lengths]
 
 
-def _stored_once(
-    store: Node, known: dict[Symbol, Expr], term: Expr, total: Load, loop: Loop
-) -> Node:
-    """A list's next place is written by every iteration, and only the last of them counts."""
-    counts_truths = is_op(term, "cast") and term.operands[0].type is BOOL
-    if not (counts_truths and isinstance(store, Tasklet)):
-        return store
-    if substitute(store.target, known).operands != (total,):
-        return store
-    return Branch(any_of([term.operands[0], equal(loop.symbol + 1, loop.stop)]), (store,))
+def _only_if_kept(append: Node, term: Expr, loop: Loop) -> Node:
+    """Every iteration writes a list's next place, and only the last to write one counts."""
+    return Branch(any_of([term.operands[0], equal(loop.symbol + 1, loop.stop)]), (append,))
 
 
 def _in_pieces(loop: Loop, total: Load, term: Expr, context: Context) -> Block:
@@ -137,8 +131,7 @@ def _in_pieces(loop: Loop, total: Load, term: Expr, context: Context) -> Block:
             nest = (Map(symbol, ZERO, count, nest, source=source),)
         return clone(nest, names, {})[0]
 
-    nothing = complex(-0.0, -0.0) if type.kind == "c" else -0.0  # It keeps the sign of any zero.
-    zero, mine = Const(nothing if type.is_inexact else 0, type), before.at(group, piece)
+    zero, mine = signed_neutral(add, type), before.at(group, piece)
     (rerun,) = replace_elements((part,), total.container, lambda _: own.at())
     is_last = equal(group * size + piece, size**2 - 1)
     return (

@@ -14,20 +14,16 @@ from headrace.analysis import work
 from headrace.expr import FLOAT64, ZERO, Const, Expr, Symbol, apply, cast, value_of
 from headrace.ir import (
     Alloc,
-    Bind,
     Block,
     Branch,
     Container,
-    For,
     Graph,
     Let,
     Map,
     Node,
-    Operation,
-    Return,
     State,
     Tasklet,
-    View,
+    Trait,
     While,
     clone,
     computed,
@@ -40,6 +36,9 @@ from headrace.ir import (
 from headrace.targets.cuda.abilities import is_wide, obstacle
 from headrace.targets.cuda.nodes import DeviceProduct, Offloaded
 from headrace.transforms.core.base import Context, Settings
+
+# The host must be able to compute the expressions of such nodes.
+_STEERING = Trait.FOR | Trait.ARRAY | Trait.REFERENCE | Trait.WINDOWS
 
 
 def offload_serial_work(graph: Graph, settings: Settings) -> Graph:
@@ -74,8 +73,7 @@ class _Placement:
                     yield from self._serial_parts(inner)
             is_whole = isinstance(node, Offloaded | Map) or self._is_serial(node)
             for x in walk((node,), lambda _: is_whole):  # noqa: B023
-                steers = For | Alloc | View | Bind | Operation | Return
-                if isinstance(x, steers) or (isinstance(x, Branch) and not is_whole):
+                if x.traits & _STEERING or (isinstance(x, Branch) and not is_whole):
                     self.steering.update(*(y.symbols for y in computed(x)))
 
     def _is_serial(self, node: Node) -> bool:

@@ -10,13 +10,13 @@ Where iterations meet, they update a transient instead, and the first device the
 from dataclasses import dataclass, field, fields, replace
 
 from headrace.analysis.conflicts import conflicted, updates
-from headrace.analysis.footprints import Subset, fills_box, hull
+from headrace.analysis.footprints import Subset, hull
+from headrace.analysis.regions import accesses, overwrites
 from headrace.expr import (
     BOOL,
     FALSE,
     TRUE,
     ZERO,
-    Const,
     Expr,
     Load,
     Op,
@@ -24,7 +24,6 @@ from headrace.expr import (
     Type,
     index,
     maximum,
-    neutral,
 )
 from headrace.ir import (
     Alloc,
@@ -39,16 +38,17 @@ from headrace.ir import (
     Operation,
     Tasklet,
     effects,
-    memlets,
+    elementwise,
     nest,
     replace_elements,
+    rewrite_nodes,
     splice,
     walk,
-    with_blocks,
 )
 from headrace.runtime.errors import CompileError
 from headrace.targets.cuda.abilities import obstacle
 from headrace.targets.cuda.nodes import Launch
+from headrace.targets.cuda.reductions import signed_neutral
 from headrace.transforms.core.base import Context, Cursor, Settings, Transformation
 from headrace.transforms.devices.multi_gpu import has_partials, obstacles
 
@@ -162,18 +162,17 @@ class _Split:
         self.context.containers[made.name] = made
         self.before.append(Alloc(made, source=source))
         if fill is not None:
-            at = names.indices(len(shape))
-            self.before += nest(at, shape, [Tasklet(made.at(*at), fill, source=source)], source)
+            self.before += elementwise(names, shape, made.at, lambda *_: fill, source)
         return made
 
     def _in_partials(self, body: Block, target: Container, op: Op) -> Block:
         """NCCL combines them. Failing that, each device has a row, and the first combines those."""
-        own = [x for x in memlets(self.loop) if x.container == target.name]
+        own = accesses(self.loop, target.name)
         box, type, source = hull(own, target, self.context.facts), target.type, self.loop.source
         collective = _collective(op, type)
         row = () if collective else (PART,)
         shape = [self.devices] * len(row) + [maximum(stop - start, 0) for start, stop in box]
-        partial = self._transient(target.name, type, shape, _signed_neutral(op, type))
+        partial = self._transient(target.name, type, shape, signed_neutral(op, type))
         if collective:
             self.collectives[partial.name] = collective
         at = self.context.names.indices(len(shape))
@@ -190,19 +189,14 @@ class _Split:
     def _in_terms(self, body: Block, name: str) -> Block:
         """Updates that cannot be regrouped are only recorded, for the first device to make."""
 
-        def visit(block: Block, loops: tuple[For, ...]) -> Block:
-            done: list[Node] = []
-            for node in block:
-                if isinstance(node, Tasklet) and node.target.container == name:
-                    done += self._recorded(node, loops)
-                else:
-                    inner = (*loops, node) if isinstance(node, For) else loops
-                    done.append(with_blocks(node, (visit(x, inner) for x in node.blocks)))
-            return tuple(done)
+        def recorded(node: Node, around: Block) -> Block:
+            if not (isinstance(node, Tasklet) and node.target.container == name):
+                return (node,)
+            return self._recorded(node, [x for x in around if isinstance(x, For)])
 
-        return visit(body, (self.loop,))
+        return rewrite_nodes(body, recorded, around=(self.loop,))
 
-    def _recorded(self, update: Tasklet, loops: tuple[For, ...]) -> Block:
+    def _recorded(self, update: Tasklet, loops: list[For]) -> Block:
         name, source, outside = update.target.container, update.source, effects(self.loop).symbols
         shape, at = [maximum(x.extent, 0) for x in loops], self.context.names.indices(len(loops))
         place = [x.symbol - x.start for x in loops]
@@ -225,10 +219,10 @@ class _Split:
         container, facts = self.context.containers[name], self.context.facts
         if name in self.collectives:
             return Portion(tuple((ZERO, n) for n in container.shape), None, self.collectives[name])
-        own = [x for x in memlets(part) if x.container == name]
+        own = accesses(part, name)
         writes = [x for x in own if x.is_write]
         written = hull(writes, container, facts) if writes else None
-        is_filled = own == writes[:1] and not own[0].wcr and fills_box(own[0])
+        is_filled = written is not None and overwrites(part, container, facts, written)
         if written and is_filled and not effects(part).errors and _is_unbroken(written, container):
             return Portion(None, written)
         return Portion(hull(own, container, facts), written)
@@ -246,10 +240,3 @@ def _collective(op: Op, type: Type) -> tuple[int, int] | None:
         return None
     is_extreme = op.name in ("maximum", "minimum")
     return None if is_extreme and type.is_inexact else (_NCCL_OPS[op.name], number)
-
-
-def _signed_neutral(op: Op, type: Type) -> Expr:
-    """Only a negative zero leaves the sign of another as it is."""
-    if op.name == "add" and type.is_inexact:
-        return Const(complex(-0.0, -0.0) if type.kind == "c" else -0.0, type)
-    return neutral(op, type)

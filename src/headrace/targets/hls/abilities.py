@@ -4,18 +4,16 @@ from headrace.expr import Apply, Op, subexpressions, value_of
 from headrace.ir import (
     Alloc,
     Block,
-    Branch,
     Callback,
     Check,
     For,
-    Leave,
     Let,
     Node,
     Operation,
     Region,
-    State,
     Storage,
     Tasklet,
+    Trait,
     While,
     computed,
     effects,
@@ -24,8 +22,6 @@ from headrace.ir import (
 )
 from headrace.runtime import definitions
 from headrace.runtime.errors import CompileError
-
-_KINDS = Tasklet | Let | Alloc | Branch | For | While | Region | Leave | State
 
 
 def require_hardware(block: Block, offloaded: set[Node] | None) -> None:
@@ -84,7 +80,7 @@ def obstacle(node: Node) -> str | None:
 def _own_obstacle(node: Node) -> str | None:
     if isinstance(node, Check):
         return "it can raise an exception"
-    if not isinstance(node, _KINDS):
+    if node.traits & (Trait.WINDOWS | Trait.REFERENCE):
         return f"{node.title} has no form in hardware"
     if isinstance(node, Region) and not _only_breaks(node):
         return "it would jump out of a pipeline"

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeGuard
 
-from headrace.analysis.footprints import fills_box
-from headrace.expr import FALSE, Expr, equal, maximum, product
+from headrace.analysis.footprints import propagate
+from headrace.analysis.regions import must_write, reads_incoming
+from headrace.expr import FALSE, Expr, equal, maximum, product, value_of
 from headrace.ir import (
     FPGA,
     Alloc,
@@ -195,17 +196,16 @@ class _Offloading:
     def _fills(self, nodes: Sequence[Node], array: Container) -> Expr:
         """Whether they need none of its old contents. An update needs them, as a read does."""
         node = next(x for x in nodes if effects(x).touches(array.name))
-        first, *others = (x for x in memlets(node) if x.container == array.name)
-        if first.wcr or not first.is_write or any(x.indices != first.indices for x in others):
+        writes, facts = must_write(node, array.name), self.context.facts
+        with facts.scope():
+            is_needed = not writes or reads_incoming((node,), array, facts)
+        if is_needed or self.context.dependences.is_shared(array.name):
             return FALSE
-        if self.context.dependences.is_shared(array.name):
+        extents = [stop - start for start, stop in propagate(writes[0], array).subset]
+        if any(value_of(x - n) for x, n in zip(extents, array.shape, strict=True)):
             return FALSE
-        ranges = [
-            x.stop - x.start for x in first.axes if x.start is not None and x.stop is not None
-        ]
         low, high = span(array)
-        count = product(maximum(x, 0) for x in ranges)
-        return equal(count, high - low) if fills_box(first) else FALSE
+        return equal(product(maximum(x, 0) for x in extents), high - low)
 
     def _note(self, name: str, node: Node, refusal: str | None) -> None:
         self.context.settings.notes.append(Note(name, node.source, refusal))

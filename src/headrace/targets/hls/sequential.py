@@ -11,10 +11,11 @@ from headrace.ir import (
     Node,
     State,
     Storage,
+    Trait,
     While,
     effects,
+    rewrite_nodes,
     walk,
-    with_blocks,
 )
 from headrace.ir.thresholds import Thresholds
 from headrace.targets.hls.circuit import Circuit
@@ -30,15 +31,17 @@ def sequential(block: Block, context: Context) -> Circuit:
 
 
 def as_hardware(block: Block, thresholds: Thresholds, is_in_loop: bool = False) -> Block:
-    return tuple(_as_hardware(x, thresholds, is_in_loop) for x in block if not isinstance(x, State))
+    def converted(node: Node, around: Block) -> Block:
+        is_inside = is_in_loop or any(x.traits & (Trait.FOR | Trait.WHILE) for x in around)
+        return () if isinstance(node, State) else (_as_hardware(node, thresholds, is_inside),)
+
+    return rewrite_nodes(block, converted)
 
 
 def _as_hardware(node: Node, thresholds: Thresholds, is_in_loop: bool) -> Node:
     if isinstance(node, Alloc):
         container = replace(node.container, storage=Storage.REGISTER)
         return OnChip(container, int(value_of(container.size) > thresholds.most_hardware_registers))
-    is_inside = is_in_loop or isinstance(node, For | While)
-    node = with_blocks(node, (as_hardware(x, thresholds, is_inside) for x in node.blocks))
     if not isinstance(node, For) or has_loops(node.body):
         return node
     parts = node.symbol, node.start, node.stop, node.body

@@ -21,9 +21,11 @@ from headrace.ir import (
     Map,
     Schedule,
     Tasklet,
+    Trait,
     clone,
     computed,
     effects,
+    holds,
     rewrite_block,
     stem,
     walk,
@@ -44,7 +46,7 @@ class ForwardIndices(Transformation):
         loop = cursor.node
         assert isinstance(loop, Map)
         is_large = effects(loop).size > cursor.context.thresholds.largest_unswitched_copy
-        if is_large or any(isinstance(x, Map) for x in walk(loop.body)):
+        if is_large or holds(loop, Trait.MAP):
             return
         values = (x.value for x in walk(loop.body) if isinstance(x, Let))
         choices = (x.operands for x in values if is_op(x, "select", "where"))

@@ -15,22 +15,18 @@ from headrace.ir import (
     Alloc,
     AtomicUpdate,
     Block,
-    Branch,
-    Check,
     For,
-    Leave,
     Let,
     Loop,
     Map,
     Push,
-    Region,
     Schedule,
-    State,
     Storage,
     Tasklet,
-    While,
+    Trait,
     Window,
     effects,
+    holds,
     memlets,
     replace_symbols,
     stem,
@@ -41,7 +37,6 @@ from headrace.targets.sve.lanes import Lanes
 from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
 
 _OF_SCALARS = (Storage.HEAP, Storage.REGISTER)
-_PREDICATED = (Alloc, Branch, Check, Leave, Let, Loop, Push, Region, State, Tasklet, While)
 
 
 class Predication(Transformation):
@@ -55,8 +50,7 @@ class Predication(Transformation):
             loop = Map(loop.symbol, loop.start, loop.stop, loop.body, source=loop.source)
         if not isinstance(loop, Map):
             return
-        is_innermost = not any(isinstance(x, Map) for x in walk(loop.body))
-        if is_innermost and loop.schedule in (Schedule.DEFAULT, Schedule.ONE_THREAD):
+        if not holds(loop, Trait.MAP) and loop.schedule in (Schedule.DEFAULT, Schedule.ONE_THREAD):
             loop = replace(loop, body=_with_plain_indices(loop.body), schedule=Schedule.VECTOR)
             if reason := next(_obstacles(loop, cursor.context), None):
                 raise Refusal(reason)
@@ -65,7 +59,7 @@ class Predication(Transformation):
 
 def _only_scatters(loop: Loop, context: Context) -> bool:
     """Whether its iterations meet only where one store overwrites what it wrote earlier."""
-    if any(isinstance(x, For | While) for x in walk(loop.body)) or effects(loop).resolves_conflicts:
+    if holds(loop, Trait.FOR | Trait.WHILE | Trait.UPDATE):
         return False
     met = {(x.first.container, x.second.container) for x in context.dependences.carried(loop)}
     return bool(met) and all(
@@ -86,7 +80,8 @@ def _with_plain_indices(block: Block) -> Block:
 
 def _obstacles(loop: Map, context: Context) -> Iterator[str]:
     for node in walk(loop.body):
-        if not isinstance(node, _PREDICATED) or isinstance(node, AtomicUpdate):
+        takes_arrays = node.traits & (Trait.WINDOWS | Trait.REFERENCE)
+        if (takes_arrays and not isinstance(node, Push)) or isinstance(node, AtomicUpdate):
             yield f"{node.title} has no vector form"
         elif isinstance(node, Alloc):
             if node.container.shape or node.container.storage not in _OF_SCALARS:
