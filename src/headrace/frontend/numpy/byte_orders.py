@@ -82,7 +82,7 @@ def call(
 
 
 def _dtype_argument(function: Any, args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
-    names = [x for x in inspect.signature(function).parameters if x != "b"]
+    names = [x for x in inspect.signature(function).parameters if x != "e"]
     return keywords.get("dtype", dict(zip(names, args, strict=False)).get("dtype"))
 
 
