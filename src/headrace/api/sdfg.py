@@ -73,9 +73,9 @@ class SDFG(GraphHandle):
         return to_text(self._graph)
 
     def __copy__(self) -> "SDFG":
-        twin = SDFG(self._graph, self._settings, self._held, self._history)
-        twin._earlier = self._earlier
-        return twin
+        copied = SDFG(self._graph, self._settings, self._held, self._history)
+        copied._earlier = self._earlier
+        return copied
 
     def __deepcopy__(self, _: object) -> "SDFG":
         return self.__copy__()  # Graphs never change, so they can be shared.
