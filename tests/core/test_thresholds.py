@@ -12,7 +12,7 @@ from headrace.api.jobs import Job
 from headrace.ir import Call, For, interpreter, stem
 from headrace.ir.thresholds import RuntimeThresholds, Thresholds
 from headrace.runtime import toolchain
-from headrace.transforms.parallel.threads import THREAD_COUNT
+from headrace.transforms.primitives.threads import THREAD_COUNT
 from tests.machines import TINY, shrunk
 from tests.support import agree, sample
 

@@ -33,6 +33,12 @@ class Dependence:
         return "flow" if self.first.is_write == (self.distance[1] > 0) else "anti"
 
     @property
+    def signs(self) -> list[int]:
+        """Those that its distance may have."""
+        low, high = self.distance
+        return [-1] * (low < 0) + [0] * (low <= 0 <= high) + [1] * (high > 0)
+
+    @property
     def is_reduction(self) -> bool:
         one, other = self.first.wcr, self.second.wcr
         if isinstance(one, OrderedSum):  # The terms of two loops can be told apart again.

@@ -18,6 +18,7 @@ from headrace.expr import (
     Expr,
     Polynomial,
     Symbol,
+    Type,
     apply,
     at_most,
     bottom_up,
@@ -185,10 +186,10 @@ class Facts:
             return plain
         return x
 
-    def fits(self, x: Expr) -> bool:
-        """Whether an index can be computed in 64 bits."""
+    def fits(self, x: Expr, type: Type = INDEX) -> bool:
+        """Whether the type can hold every value of an index."""
         low, high = self.interval(x)
-        return not x.may_overflow and INDEX.limits[0] <= low and high <= INDEX.limits[1]
+        return not x.may_overflow and type.limits[0] <= low and high <= type.limits[1]
 
     def proves_nonnegative(self, x: Expr) -> bool:
         self._steps = _STEPS_PER_PROOF

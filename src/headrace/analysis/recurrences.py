@@ -86,6 +86,10 @@ class Extreme(Recurrence):
     keeps_first: bool  # Among equal terms.
     companions: tuple[tuple[Load, Expr], ...]
 
+    @property
+    def variables(self) -> list[Load]:
+        return [self.variable, *(x for x, _ in self.companions)]
+
 
 @dataclass(frozen=True)
 class LastValue(Recurrence):

@@ -1,11 +1,23 @@
 """The regions of a container that code must write, and those that it may read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from headrace.analysis.facts import Facts
 from headrace.analysis.footprints import Subset, fills_box, hull, propagate
-from headrace.expr import ONE, ZERO, Expr, Load, Symbol, all_of, at_most, less, value_of
+from headrace.expr import (
+    ONE,
+    ZERO,
+    Expr,
+    Load,
+    Symbol,
+    all_of,
+    at_most,
+    less,
+    linear_in,
+    substitute,
+    value_of,
+)
 from headrace.ir import (
     Block,
     Container,
@@ -113,6 +125,18 @@ def visits_once(loops: Sequence[For], element: Load, shape: Sequence[Expr]) -> b
     moving = [(i, ZERO, n) for i, n in axes if (i, n) != (ZERO, ONE)]
     ranges = {(loop.symbol, loop.start, loop.stop) for loop in loops}
     return len(moving) == len(loops) and set(moving) == ranges
+
+
+def swept(element: Load, starts: Mapping[Symbol, Expr], shape: tuple[Expr, ...]) -> Window | None:
+    """The window through which an element moves as some symbols count up from `starts`."""
+    steps = []
+    for symbol in starts:
+        lines = [None if i.loads else linear_in(i, symbol) for i in element.operands]
+        steps.append(tuple(x[0] for x in lines if x and starts.keys().isdisjoint(x[0].symbols)))
+        if len(steps[-1]) < len(lines):
+            return None
+    first = (substitute(i, starts) for i in element.operands)
+    return Window(Load(element.container, first, element.type), tuple(steps), shape)
 
 
 def is_inside(element: Load, container: Container, facts: Facts) -> bool:

@@ -22,7 +22,8 @@ from headrace.runtime.binder import Manifest
 from headrace.runtime.probes import Probe, digest
 from headrace.runtime.state import Links
 from headrace.runtime.templates import Template
-from headrace.transforms.core.base import Note, Settings
+from headrace.transforms.core.base import Settings
+from headrace.transforms.core.plan import Note
 
 if TYPE_CHECKING:
     from headrace.targets.base import Program

@@ -1,6 +1,7 @@
-"""`tune=True`: times the schedules for a few variations of the machine, and keeps the best."""
+"""`tune=True`: times the plans that depart from the default in one choice, and keeps the best."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from headrace.api.driver import Compilation
 from headrace.ir import Graph, block_effects
 from headrace.runtime import cache
 from headrace.transforms.core.base import Settings
+from headrace.transforms.core.plan import Departures, Note
 
 if TYPE_CHECKING:
     from headrace.targets.base import Program
@@ -18,6 +20,7 @@ clock = time.perf_counter
 
 _FEWEST_ROUNDS, _MOST_ROUNDS, _ENOUGH_SECONDS = 3, 20, 1.0
 _CLEAR_GAIN, _NOISE_SECONDS = 0.05, 5e-6
+_MOST_PLANS = 12  # Each takes a compile.
 
 
 class Unrepeatable(Exception):
@@ -26,53 +29,65 @@ class Unrepeatable(Exception):
 
 def remembered(compilation: Compilation) -> Settings | None:
     entry = next(cache.entries(key), None) if (key := compilation.key("tuned")) else None
-    return None if entry is None else _candidates(compilation.settings)[entry.manifest]
+    return None if entry is None else _with_plan(compilation, entry.manifest).settings
 
 
 def fastest(compilation: Compilation, arguments: Sequence[Any]) -> Settings | None:
     """The settings under which its graph compiles best, or None if it fails on `arguments`."""
     if known := remembered(compilation):
         return known
-    graph, settings = compilation.graph, compilation.settings
     try:
-        programs = _distinct_programs(compilation)
-        seconds = _times(graph, programs, arguments) if len(programs) > 1 else {0: 0.0}
+        plan = _search(compilation, arguments)
     except Unrepeatable:
         raise
     except Exception:  # The real call meets it again, if it was not due to measuring.
         return None
-    best = min(seconds, key=seconds.__getitem__)
-    if seconds[best] > seconds[0] * (1 - _CLEAR_GAIN) - _NOISE_SECONDS:
-        best = 0
     if key := compilation.key("tuned"):
-        cache.save(key, b"", best)
-    return _candidates(settings)[best]
+        cache.save(key, b"", plan)
+    return _with_plan(compilation, plan).settings
 
 
-def _candidates(settings: Settings) -> list[Settings]:
-    """The first is the default."""
-    usual, work = settings.machine, settings.machine.thresholds.work_per_part
-    machines = [
-        usual,
-        replace(usual, cache_bytes=usual.cache_bytes // 2),
-        replace(usual, cache_bytes=usual.cache_bytes * 2),
-        replace(usual, outer_cache_bytes=0),
-        replace(usual, outer_cache_bytes=usual.outer_cache_bytes * 3),
-        replace(usual, thresholds=replace(usual.thresholds, work_per_part=work / 4)),
-        replace(usual, thresholds=replace(usual.thresholds, work_per_part=work * 4)),
-    ]
-    return [replace(settings, machine=machine, notes=[]) for machine in machines]
+def _with_plan(compilation: Compilation, plan: Departures) -> Compilation:
+    return compilation.under(replace(compilation.settings, plan=plan, notes=[]))
 
 
-def _distinct_programs(compilation: Compilation) -> dict[int, "Program"]:
-    """By the number of the first candidate that prints each."""
-    found: dict[int, Program] = {}
-    for number, candidate in enumerate(_candidates(compilation.settings)):
-        program = compilation.under(candidate).program()
-        _require_repeatable(program.graph)
-        if all(program.source != other.source for other in found.values()):
-            found[number] = program
-    return found
+def _search(compilation: Compilation, arguments: Sequence[Any]) -> Departures:
+    """Tries single departures, and then all that gain together."""
+    usual = _with_plan(compilation, {})
+    _require_repeatable(usual.lowered())
+    plans: list[Departures] = [{}]
+    programs = [usual.program()]
+    for plan in _departures(usual.settings.notes):
+        program = _with_plan(compilation, plan).program()
+        if all(program.source != x.source for x in programs):
+            plans.append(plan)
+            programs.append(program)
+    gains = _gains(compilation.graph, programs, arguments) if plans[1:] else []
+    if not gains:
+        return {}
+    together = {key: taken for k in reversed(gains) for key, taken in plans[k].items()}
+    if together == plans[gains[0]]:
+        return together
+    rivals = [programs[gains[0]], _with_plan(compilation, together).program()]
+    return together if _gains(compilation.graph, rivals, arguments) else plans[gains[0]]
+
+
+def _departures(notes: Sequence[Note]) -> list[Departures]:
+    """One for each other option of each choice. If those are too many, lines choose together."""
+    choices = {x.key: x for note in notes for x in note.choices}.values()
+    is_each_alone = sum(len(x.options) - 1 for x in choices) <= _MOST_PLANS
+    found: dict[tuple[str, int], dict[str, int]] = defaultdict(dict)
+    for choice in choices:
+        for option in range(1, len(choice.options)):
+            found[choice.key if is_each_alone else choice.kind, option][choice.key] = option
+    return [found[x] for x in sorted(found, key=lambda x: x[1])][:_MOST_PLANS]
+
+
+def _gains(graph: Graph, programs: Sequence["Program"], arguments: Sequence[Any]) -> list[int]:
+    """The programs that are clearly faster than the first, from the fastest on."""
+    seconds = _times(graph, dict(enumerate(programs)), arguments)
+    limit = seconds[0] * (1 - _CLEAR_GAIN) - _NOISE_SECONDS
+    return [k for k in sorted(seconds, key=seconds.__getitem__) if seconds[k] <= limit]
 
 
 def _require_repeatable(graph: Graph) -> None:

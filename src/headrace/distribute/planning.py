@@ -57,7 +57,8 @@ from headrace.ir import (
     with_blocks,
 )
 from headrace.runtime.templates import only_wraps
-from headrace.transforms.core.base import Context, Note, Refusal, Settings, entered
+from headrace.transforms.core.base import Context, Refusal, Settings, entered
+from headrace.transforms.core.plan import Note
 
 
 def distribute(graph: Graph, settings: Settings) -> Graph:

@@ -10,8 +10,8 @@ from headrace.transforms.core.base import Cursor
 from headrace.transforms.loops.loop_to_map import LoopToMap
 from headrace.transforms.loops.map_fusion import MapFusion
 from headrace.transforms.pipelines import SIMPLIFY, TIDY, Pass
-from headrace.transforms.storage.carried_values import CarriedValues
 from headrace.transforms.storage.contraction import Contraction
+from headrace.transforms.storage.scalar_replacement import ScalarReplacement
 
 
 class GridFusion(MapFusion):
@@ -34,5 +34,5 @@ LEAN: list[Pass] = [
     *FUSE,
     Factorization(),
     CommonSubexpressions(),
-    CarriedValues(),
+    ScalarReplacement(),
 ]

@@ -88,7 +88,7 @@ NODES = {
     "Pop": Record(ir.Pop, _OPERATION),
     "Check": Record(ir.Check, f"{_NODE} condition error message values=[]"),
     "State": Record(ir.State, f"{_NODE} label"),
-    "Loop": Record(ir.Loop, _FOR),
+    "Loop": Record(ir.Loop, f"{_FOR} is_cold=false"),
     "While": Record(ir.While, f"{_NODE} body"),
     "Branch": Record(ir.Branch, f"{_NODE} condition then otherwise=[]"),
     "Region": Record(ir.Region, f"{_NODE} label body work=null"),

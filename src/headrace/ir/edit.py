@@ -302,10 +302,15 @@ def renest(loops: Sequence[For], body: Iterable[Node]) -> Block:
     return block
 
 
+def is_steady(loop: For, around: Node) -> bool:
+    """Whether the loop's range stays the same all through a node around it."""
+    return loop.start.symbols | loop.stop.symbols <= effects(around).symbols
+
+
 def rectangle(node: Node) -> tuple[list[For], Block]:
     """The outer maps of a nest whose ranges do not depend on each other, and what is inside."""
-    (loops, body), outside = unnest(node), effects(node).symbols
+    loops, body = unnest(node)
     for depth, loop in enumerate(loops):
-        if not (loop.start.symbols | loop.stop.symbols) <= outside:
+        if not is_steady(loop, node):
             return loops[:depth], renest(loops[depth:], body)
     return loops, body

@@ -134,6 +134,7 @@ def effects(node: Node) -> Effects:
     size = 1
     for held in node.contents if isinstance(node, Library) else ():
         errors |= effects(held).errors
+        traits |= effects(held).traits & Trait.CHECK
         calls_back |= effects(held).calls_back
     for block in node.blocks:
         for child in reversed(block):

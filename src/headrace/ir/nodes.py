@@ -276,6 +276,8 @@ class State(Node):
 class Loop(For):
     """Iterations in rising order."""
 
+    is_cold: bool = False  # It is there for a rare case, and is not worth optimizing.
+
     TRAITS = Trait.LOOP
 
 

@@ -68,6 +68,7 @@ def _range(loop: nodes.For) -> str:
     suffix += f" (width {width})" if (width := getattr(loop, "width", 0)) else ""
     if (devices := getattr(loop, "devices", 1)) != 1:
         suffix += f" (on {devices or 'all'} devices)"
+    suffix += " (cold)" * getattr(loop, "is_cold", False)
     return f"{loop.symbol} in {loop.start}:{loop.stop}{suffix}"
 
 

@@ -58,8 +58,9 @@ class Thresholds:
     most_turns: int = 3  # Until rotating buffers are back in their places.
     largest_rotated_code: int = 300
     most_range_cuts: int = 2
-    largest_settled_loop: int = 60
-    largest_unit_pace_copy: int = 24
+    largest_peeled_loop: int = 60
+    largest_versioned_nest: int = 150
+    largest_unit_stride_copy: int = 24
     largest_unswitched_copy: int = 60
 
     # Storing a value or computing it again.
@@ -70,6 +71,7 @@ class Thresholds:
     fewest_hoisted_repeats: int = 3
     least_reuse_saving: int = 20  # Well above what it costs to store a term and load it again.
     fewest_packed_uses: int = 8
+    farthest_carried_value: int = 4  # In iterations, for which a scalar keeps what a loop stores.
     largest_constant_local_extent: int = 1 << 16
     largest_stack_array: int = 1024  # In bytes.
 
@@ -101,6 +103,10 @@ class Thresholds:
     # Blocks and tiles.
     strip: int = 128  # The columns that run side by side through a recurrence.
     sum_block: int = 1024
+    staged_block: int = 1 << 15  # Iterations whose costly terms are computed ahead,
+    small_staged_block: int = 128  # or with threads around the loop.
+    extreme_parts: int = 256  # Into which the search for the position of an extreme is divided,
+    shortest_extreme_part: int = 32  # each of at least so many iterations.
     transpose_tile: int = 32
     narrowest_column_block: int = 64
     widest_column_block: int = 512

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from headrace.ir import Graph
+from headrace.transforms.arithmetic.invariant_hoisting import InvariantHoisting
 from headrace.transforms.checks.check_hoisting import CheckHoisting
 from headrace.transforms.checks.guard_updates import GuardUpdates
+from headrace.transforms.checks.range_checks import RangeChecks
 from headrace.transforms.cleanup.dead_code import remove_dead_code
 from headrace.transforms.cleanup.expand_library import ExpandLibrary
 from headrace.transforms.cleanup.fold import Fold
@@ -12,68 +14,90 @@ from headrace.transforms.cleanup.forwarding import forward_values
 from headrace.transforms.cleanup.let_inlining import inline_lets
 from headrace.transforms.cleanup.state_fusion import StateFusion
 from headrace.transforms.core.base import Settings
-from headrace.transforms.loops.interchange import MapInterchange
+from headrace.transforms.loops.index_sets import IndexSetSplitting
+from headrace.transforms.loops.interchange import LoopInterchange, MapInterchange
 from headrace.transforms.loops.loop_into_map import MoveLoopIntoMap
 from headrace.transforms.loops.loop_to_map import LoopToMapWithOrderedSums
+from headrace.transforms.loops.map_fission import LoopFission
 from headrace.transforms.loops.map_fusion import MapFusion
-from headrace.transforms.loops.map_into_loop import MapIntoLoop
-from headrace.transforms.loops.pivot_split import PivotSplit
-from headrace.transforms.loops.range_split import RangeSplit
-from headrace.transforms.loops.settled_tags import SettledTags
 from headrace.transforms.loops.unroll import LoopUnroll
+from headrace.transforms.parallel.outer_vectors import OuterVectors
 from headrace.transforms.products.algebra import regroup_products
 from headrace.transforms.products.folding import ProductFolding
 from headrace.transforms.products.recognition import ProductRecognition
+from headrace.transforms.recurrences.extremes import Extremes
+from headrace.transforms.recurrences.inductions import CountedLoops, Inductions
+from headrace.transforms.recurrences.peeling import Peeling
+from headrace.transforms.recurrences.staging import Staging
 from headrace.transforms.reductions.guard_sums import GuardSums
-from headrace.transforms.reductions.running_extreme import RunningExtreme
 from headrace.transforms.storage.buffer_rotation import BufferRotation
-from headrace.transforms.storage.carried_values import CarriedValues
-from headrace.transforms.storage.column_order import ColumnOrder
 from headrace.transforms.storage.contraction import Contraction
-from headrace.transforms.storage.invariant_reads import InvariantReads
+from headrace.transforms.storage.layout import Layout
 from headrace.transforms.storage.operand_packing import OperandPacking
 from headrace.transforms.storage.privatization import Privatization
 from headrace.transforms.storage.producer_inlining import ProducerInlining
+from headrace.transforms.storage.scalar_replacement import ScalarPromotion, ScalarReplacement
 
 Pass = Callable[[Graph, Settings], Graph]
+
+
+def tidied(*passes: Pass) -> Pass:
+    """These passes, and then `TIDY` if they have changed anything."""
+
+    def together(graph: Graph, settings: Settings) -> Graph:
+        new = run(passes, graph, settings)
+        return graph if new is graph else run(TIDY, new, settings)
+
+    return together
+
 
 TIDY: list[Pass] = [Fold(), forward_values, remove_dead_code, inline_lets]
 FUSE: list[Pass] = [MapFusion(), Contraction()]
 
 SIMPLIFY: list[Pass] = [StateFusion(), remove_dead_code, *TIDY]
 AS_WRITTEN: list[Pass] = [*SIMPLIFY, ExpandLibrary(), *TIDY]  # It keeps the user's schedule.
+
 OPTIMIZE: list[Pass] = [
     *SIMPLIFY,
+    tidied(CountedLoops()),
+    tidied(Inductions()),
     BufferRotation(),
+    # Library nodes become loops.
     ProductFolding(),
     remove_dead_code,
     regroup_products,
     ExpandLibrary(),
     ProducerInlining(),
     *TIDY,
+    # Loops become maps.
     CheckHoisting(),
+    tidied(RangeChecks(), ScalarPromotion()),
     Privatization(),
-    RunningExtreme(),
+    tidied(Peeling()),
+    Extremes(),
     inline_lets,
-    PivotSplit(),
     LoopToMapWithOrderedSums(),
+    LoopInterchange(),
+    LoopFission(),
     GuardUpdates(),
     ProductRecognition(),
+    # Maps move less data.
     MapInterchange(),
     LoopUnroll(),
-    RangeSplit(),
+    IndexSetSplitting(),
     *FUSE,
     *TIDY,
     MoveLoopIntoMap(),
     *FUSE,
     *TIDY,
-    MapIntoLoop(),
+    InvariantHoisting(),
+    OuterVectors(),
     GuardSums(),
-    ColumnOrder(),
+    # What is left runs in vectors and registers where it can.
+    Layout(),
     OperandPacking(),
-    InvariantReads(),
-    SettledTags(),
-    CarriedValues(),
+    tidied(Staging()),
+    ScalarReplacement(),
 ]
 
 

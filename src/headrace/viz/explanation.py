@@ -24,7 +24,7 @@ from headrace.ir import (
 )
 from headrace.runtime import definitions
 from headrace.runtime.limits import thread_count
-from headrace.transforms.core.base import Note
+from headrace.transforms.core.plan import Note
 from headrace.viz import wording
 from headrace.viz.listing import listing
 from headrace.viz.stages import Stages
@@ -44,6 +44,11 @@ _WORDS = {
     "Product blas": ("sent to BLAS", "not sent to BLAS"),
     "Factorization lapack": ("sent to LAPACK", None),
     "LoopToMap": ("parallel", "sequential"),
+    "CountedLoops": ("counted", None),
+    "LoopFission": ("parted into two parallel loops", None),
+    "LoopInterchange": ("reordered for unit stride", None),
+    "Staging": ("its math functions are computed ahead in vectors", None),
+    "InvariantHoisting": ("math functions that it repeats are computed once", None),
     "GuardSums": ("redone in order if that matters to its sum", "summed in order"),
     "GuardUpdates": ("redone in order if it raises", "sequential"),
     "BufferRotation": ("its arrays swap roles with no copy", None),
@@ -52,8 +57,7 @@ _WORDS = {
     "MapFusion": (None, "not fused with what precedes it"),
     "TimeTiling": ("tiled in time", "not tiled in time"),
     "StencilBlocking": ("tiled", None),
-    "ColumnBlocking": ("tiled", None),
-    "PlaneTiling": ("tiled", None),
+    "TileAndFuse": ("tiled", None),
     "TransposeTiling": ("tiled", None),
     "UnrollAndJam": ("tiled in registers", None),
     "Threading": (None, "not threaded"),

@@ -10,7 +10,7 @@ from headrace.ir import Graph, fitting
 from headrace.runtime.limits import thread_count
 from headrace.targets.base import Program
 from headrace.transforms.core.base import Settings
-from headrace.transforms.parallel.threads import THREAD_COUNT
+from headrace.transforms.primitives.threads import THREAD_COUNT
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,10 @@ from headrace.runtime import toolchain
 from headrace.targets.base import Program
 from headrace.targets.host.printer import HostUnit
 from headrace.transforms.core.base import Settings
-from headrace.transforms.loops.column_blocking import ColumnBlocking
 from headrace.transforms.loops.jamming import UnrollAndJam
-from headrace.transforms.loops.register_tiles import PlaneTiling
+from headrace.transforms.loops.tile_and_fuse import TileAndFuse
 from headrace.transforms.loops.transposes import TransposeTiling
-from headrace.transforms.parallel.straightening import DeferredChecks, UnitPaces
+from headrace.transforms.parallel.straightening import DeferredChecks, Speculation, UnitStrides
 from headrace.transforms.parallel.threads import Threading
 from headrace.transforms.parallel.vectors import BlockedSums, LocalAccumulators, VectorLoops
 from headrace.transforms.pipelines import Pass
@@ -24,14 +23,14 @@ from headrace.transforms.sweeps import TimeTiling, Wavefront
 LOWER: list[Pass] = [
     DenseWindows(),
     TimeTiling(),
-    ColumnBlocking(),
+    TileAndFuse(),
     StencilBlocking(),
     Wavefront(),
     DeferredChecks(),
+    Speculation(),
     Threading(),
-    UnitPaces(),
+    UnitStrides(),
     UnrollAndJam(),
-    PlaneTiling(),
     TransposeTiling(),
     BlockedSums(),
     LocalAccumulators(),

@@ -37,7 +37,8 @@ from headrace.targets.cuda.reductions import Accumulators, conflicts, with_atomi
 from headrace.targets.cuda.teams import Team
 from headrace.targets.cuda.threads import Shared, guarded, with_own_arrays
 from headrace.transforms.core.base import Context, Cursor, Transformation
-from headrace.transforms.loops.register_tiles import is_light, side_by_side
+from headrace.transforms.loops.jamming import is_light
+from headrace.transforms.primitives.unrolling import side_by_side
 
 
 class ThreadMapping(Transformation):
@@ -165,7 +166,7 @@ def _in_register_tiles(loop: For, body: Block, context: Context) -> tuple[For, B
         return loop, body
     tile = names.symbol("tile")
     top = loop.start + tile * height
-    whole = side_by_side(body, loop.symbol, top, height, names)
+    whole = side_by_side(context, body, loop.symbol, top, height)
     rest = Loop(loop.symbol, top, loop.stop, body, source=loop.source)
     count = floor_divide(loop.extent + height - 1, height)
     is_whole = less(top + height - 1, loop.stop)

@@ -42,7 +42,8 @@ from headrace.targets.cuda.abilities import (
     width,
 )
 from headrace.targets.cuda.nodes import DeviceProduct, Offloaded
-from headrace.transforms.core.base import Context, Note, Settings
+from headrace.transforms.core.base import Context, Settings
+from headrace.transforms.core.plan import Note
 
 
 def offload(graph: Graph, settings: Settings) -> Graph:

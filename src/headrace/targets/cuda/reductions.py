@@ -20,7 +20,7 @@ from headrace.ir import (
 )
 from headrace.targets.cuda.nodes import IS_FIRST_IN_BLOCK, BlockTotal, TeamTotal
 from headrace.transforms.core.base import Context
-from headrace.transforms.reductions import accumulators
+from headrace.transforms.primitives import accumulators
 
 
 def conflicts(loops: Sequence[For], context: Context) -> list[str]:

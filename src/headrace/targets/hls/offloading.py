@@ -39,7 +39,8 @@ from headrace.targets.hls.sequential import sequential
 from headrace.targets.hls.stages import Stage, stage_of
 from headrace.targets.hls.streaming import streamed
 from headrace.targets.hls.systolic import product_of, systolic
-from headrace.transforms.core.base import Context, Cursor, Note, Refusal, Settings
+from headrace.transforms.core.base import Context, Cursor, Refusal, Settings
+from headrace.transforms.core.plan import Note
 from headrace.transforms.loops.map_fission import MapFission
 
 

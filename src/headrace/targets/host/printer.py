@@ -22,7 +22,7 @@ from headrace.targets.c.native import Natives
 from headrace.targets.c.printer import FunctionPrinter, Unit, stored_type
 from headrace.targets.host.rows import in_rows
 from headrace.transforms.core.base import Settings
-from headrace.transforms.parallel.threads import THREAD_COUNT
+from headrace.transforms.primitives.threads import THREAD_COUNT
 
 _BUILT_IN_REDUCTIONS = {
     "add": "+", "multiply": "*", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^",

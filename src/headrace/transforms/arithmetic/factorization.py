@@ -26,7 +26,7 @@ from headrace.expr import (
     subexpressions,
     with_operands,
 )
-from headrace.ir import For, Let, walk
+from headrace.ir import For, Let, Trait, holds
 from headrace.transforms.arithmetic.shared_sums import SIGNS, use_counts, with_shared_sums
 from headrace.transforms.arithmetic.tables import values_of, with_values
 from headrace.transforms.core.base import Cursor, Refusal, Transformation
@@ -45,7 +45,7 @@ class Factorization(Transformation):
     def apply(self, cursor: Cursor) -> None:
         loop = cursor.node
         assert isinstance(loop, For)
-        if any(isinstance(node, For) for node in walk(loop.body)):
+        if holds(loop, Trait.FOR):
             return
         if cursor.context.settings.strict:
             raise Refusal("the program is strict")

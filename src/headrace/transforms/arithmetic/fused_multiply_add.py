@@ -10,7 +10,7 @@ from dataclasses import replace
 from headrace.analysis import Dependences
 from headrace.analysis.conflicts import conflicted
 from headrace.expr import FLOAT32, FLOAT64, OPS, Expr, apply, is_op
-from headrace.ir import For, Map, Node, Tasklet, with_blocks
+from headrace.ir import Block, For, Map, Node, Tasklet, rewrite_nodes
 from headrace.transforms.core.base import Cursor, Refusal, Transformation
 
 
@@ -20,16 +20,18 @@ class FusedMultiplyAdd(Transformation):
     def apply(self, cursor: Cursor) -> None:
         if cursor.context.settings.strict:
             raise Refusal("a strict program rounds every product")
-        new = _fused(cursor.node, cursor.ancestors, cursor.context.dependences)
+        dependences = cursor.context.dependences
+        (new,) = rewrite_nodes(
+            [cursor.node], lambda x, y: (_fused(x, y, dependences),), around=cursor.ancestors
+        )
         if new is cursor.node:
             raise Refusal("nothing in it adds a product of float32 or float64 to an element")
         cursor.replace([new])
 
 
-def _fused(node: Node, around: tuple[Node, ...], dependences: Dependences) -> Node:
+def _fused(node: Node, around: Block, dependences: Dependences) -> Node:
     if not isinstance(node, Tasklet):
-        inside = (*around, node)
-        return with_blocks(node, ([_fused(x, inside, dependences) for x in b] for b in node.blocks))
+        return node
     term, name = _term(node), node.target.container
     if term is None or term.type not in (FLOAT32, FLOAT64) or not is_op(term, "multiply"):
         return node

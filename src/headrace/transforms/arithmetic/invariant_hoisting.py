@@ -12,18 +12,32 @@ from headrace.analysis.operations import arithmetic_cost
 from headrace.analysis.shifts import Form, Shifts
 from headrace.expr import Apply, Expr, subexpressions, value_of
 from headrace.expr.ops import LIBRARY_CALL
-from headrace.ir import Block, Branch, For, Node, effects, renest, unnest, walk, with_blocks
+from headrace.ir import (
+    Block,
+    Branch,
+    For,
+    Node,
+    Trait,
+    effects,
+    holds,
+    memlets,
+    renest,
+    splice,
+    unnest,
+)
 from headrace.transforms.arithmetic.tables import Table, tabulated, values_of, with_values
-from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
+from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
 
 
-class InvariantHoisting(Transformation):
+class InvariantHoisting(Policy):
     candidates = For
+    _needs = Trait.COSTLY
+    _is_optional = True
 
     def apply(self, cursor: Cursor) -> None:
         loop, context = cursor.node, cursor.context
         assert isinstance(loop, For)
-        if not any(isinstance(node, For) for node in walk(loop.body)):
+        if not holds(loop, Trait.FOR):
             return
         if effects(loop).calls_back:
             raise Refusal("it calls code that may change any array")
@@ -78,17 +92,15 @@ def _invariants(nest: For, outer: For, shifts: Shifts, context: Context) -> dict
         if not is_steady or x.may_overflow:
             reached.update(x.operands)
         elif arithmetic_cost([x], set(symbols)) >= LIBRARY_CALL:
-            found[x] = forms[x]
+            # A table that is larger than any array of the nest could exhaust the memory.
+            fits = any(x.symbols - outside <= y.symbols for y in memlets(nest))
+            found |= {x: forms[x]} if fits or context.is_requested else {}
     return found
 
 
 def _reading(block: Block, reads: dict[Node, dict[Expr, Expr]]) -> Block:
-    def visit(node: Node) -> Node:
-        if reads.get(node):
-            loops, body = unnest(node, For)
-            return renest(loops, with_values(body, reads[node]))[0]
-        if isinstance(node, Branch):
-            return with_blocks(node, (_reading(side, reads) for side in node.blocks))
-        return node
+    def with_tables(node: Node) -> Block:
+        loops, body = unnest(node, For)
+        return renest(loops, with_values(body, reads[node])) if reads.get(node) else (node,)
 
-    return tuple(map(visit, block))
+    return splice(block, with_tables)

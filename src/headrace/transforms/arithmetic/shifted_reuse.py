@@ -14,10 +14,10 @@ from headrace.analysis.shifts import Form, Shifts
 from headrace.expr import Apply, Expr, subexpressions
 from headrace.ir import Axis, Let, Map, Memlet, effects, memlets, renest, unnest
 from headrace.transforms.arithmetic.tables import tabulated, values_of, with_values
-from headrace.transforms.core.base import Cursor, Refusal, Transformation
+from headrace.transforms.core.base import Cursor, Policy, Refusal
 
 
-class ShiftedReuse(Transformation):
+class ShiftedReuse(Policy):
     candidates = Map
     _suits_streams = False
 

@@ -8,19 +8,15 @@ from headrace.expr import (
     Expr,
     Load,
     Symbol,
-    all_of,
-    at_most,
     index,
-    less,
     maximum,
     replacing,
     substitute,
     value_of,
 )
-from headrace.ir import Alloc, Block, Container, For, Let, Map, Node, Tasklet, renest
+from headrace.ir import Block, Container, For, Let, Map, Node, Tasklet
 from headrace.transforms.core.base import Context
-
-_VECTOR_BYTES = 32
+from headrace.transforms.primitives.storage import stage
 
 
 @dataclass(frozen=True)
@@ -42,7 +38,7 @@ def tabulated(
 ) -> Table | None:
     """None if some point of the box may be outside an array. `value` is the use at `anchor`."""
     moves = [offsets(use, anchor) for use in uses]
-    lanes = max(_VECTOR_BYTES // value.type.size, 1)
+    lanes = max(context.machine.vector_bytes // value.type.size, 1)
     used = [k for k, place in enumerate(anchor) if place is not None]
     maps: dict[int, Map] = {}
     origins, shape = [loop.start for loop in loops], []
@@ -64,24 +60,15 @@ def tabulated(
         if stays_inside(formula, [*list(maps.values())[:-1], whole], context):
             maps[used[-1]] = row = whole
         shape[-1] = index(-(-value_of(row.stop - origins[used[-1]]) // lanes) * lanes)
-    table = Container(
-        context.names.fresh("table"), value.type, tuple(shape), tuple(range(len(used)))
-    )
-    context.containers[table.name] = table
-    target = table.at(*(loop.symbol - origins[k] for k, loop in maps.items()))
-    fill = renest(list(maps.values()), [Tasklet(target, formula, source=row.source)])
-    return Table((Alloc(table, source=row.source), *fill), table, anchor, tuple(origins))
+    starts = [origins[k] for k in maps]
+    table, nodes = stage(context, "table", list(maps.values()), formula, starts, shape)
+    return Table(nodes, table, anchor, tuple(origins))
 
 
 def stays_inside(formula: Expr, loops: Sequence[For], context: Context) -> bool:
     for loop in loops:
         context.facts.enter(loop)
-    positions = {
-        pair
-        for load in formula.loads
-        for pair in zip(load.operands, context.containers[load.container].shape, strict=True)
-    }
-    return all(context.facts.proves(all_of([at_most(0, i), less(i, n)])) for i, n in positions)
+    return all(map(context.is_inside, formula.loads))
 
 
 def values_of(body: Block) -> list[Expr]:

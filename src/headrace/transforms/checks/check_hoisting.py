@@ -9,14 +9,15 @@ loop j in 0:n:                         if 0 < n:
 from dataclasses import replace
 
 from headrace.expr import less
-from headrace.ir import Block, Branch, Check, For, Let, Node, effects
+from headrace.ir import Block, Branch, Check, For, Let, Node, Trait, effects
 from headrace.transforms.checks.failure_flags import without_checks
-from headrace.transforms.core.base import Context, Cursor, Transformation
+from headrace.transforms.core.base import Context, Cursor, Policy
 
 
-class CheckHoisting(Transformation):
+class CheckHoisting(Policy):
     candidates = For
     inner_first = True
+    _needs = Trait.CHECK
 
     def apply(self, cursor: Cursor) -> None:
         loop = cursor.node
@@ -28,7 +29,7 @@ class CheckHoisting(Transformation):
 def with_hoisted_checks(loop: For, context: Context, is_known_to_pass: bool = False) -> Block:
     """If it `is_known_to_pass`, the checks before it only tell the facts, and those in it go."""
     fixed = set(effects(loop).symbols)
-    changing = context.dependences.with_aliases(effects(loop).writes)
+    changing = context.dependences.changed_by(loop)
     hoisted: list[Node] = []
     for node in loop.body if any(isinstance(x, Check) for x in loop.body) else ():
         seen = effects(node)

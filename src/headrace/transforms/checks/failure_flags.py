@@ -11,7 +11,6 @@ from headrace.ir import (
     Check,
     Container,
     For,
-    Graph,
     Leave,
     Loop,
     Map,
@@ -29,8 +28,9 @@ from headrace.ir import (
     walk,
     with_blocks,
 )
-from headrace.transforms.cleanup.dead_code import remove_dead_code
+from headrace.transforms.cleanup.dead_code import live_part
 from headrace.transforms.core.base import Context, Refusal
+from headrace.transforms.primitives.storage import scalar
 
 _NO, _YES = Const(0, INT64), Const(1, INT64)  # As wide as the data, so that it suits vectors.
 
@@ -43,21 +43,16 @@ def without_checks(loop: For) -> Block:
     return splice((loop,), kept)
 
 
-def as_loop(node: For) -> Loop:
-    return Loop(node.symbol, node.start, node.stop, node.body, source=node.source)
-
-
 class FailureFlag:
     def __init__(self, loop: For, context: Context) -> None:
         checked = {x.error for x in walk(loop.body) if isinstance(x, Check)}
         if effects(loop).calls_back or effects(loop).errors != checked:
             raise Refusal("it must stop where an exception is raised, and cannot run twice")
         self.loop, self.context, self.names = loop, context, context.names
-        self._flag = Container(self.names.fresh("failed"), INT64)
-        self.is_set = negate(equal(self._flag.at(), _NO))
-        self.declaration = _cleared(self._flag, loop)
-        self.setting = Tasklet(self._flag.at(), _YES, source=loop.source)
-        self.flagged = self._flagged(loop, self._flag.at())
+        self._flag, self.declaration = scalar(context, "failed", _NO, loop.source)
+        self.is_set = negate(equal(self._flag, _NO))
+        self.setting = Tasklet(self._flag, _YES, source=loop.source)
+        self.flagged = self._flagged(loop, self._flag)
 
     def _flagged(self, loop: For, flag: Load) -> Node:
         """A failed check sets `flag`, and ends a loop, or its own iteration of a map."""
@@ -82,10 +77,9 @@ class FailureFlag:
                     yield with_blocks(node, (rewritten(x, ends) for x in node.blocks))
 
         def inner(node: Map) -> Generator[Node, None, Expr]:
-            own = Container(self.names.fresh("failed"), INT64)
-            yield from _cleared(own, node)
-            yield self._flagged(node, own.at())
-            return equal(own.at(), _NO)
+            own, declaration = scalar(self.context, "failed", _NO, node.source)
+            yield from (*declaration, self._flagged(node, own))
+            return equal(own, _NO)
 
         body = tuple(rewritten(loop.body, isinstance(loop, Map)))
         if not isinstance(loop, Map):
@@ -108,8 +102,7 @@ class FailureFlag:
 
         start = [Alloc(x, source=source) for x in copies.values()]
         starts = (Tasklet(copies[x.name].at(), x.at(), source=source) for x in scalars)
-        graph = Graph("", (self._flag,), (), (*start, *starts, *splice(whole, kept)))
-        test = remove_dead_code(graph, self.context.settings).body
+        test = live_part((*start, *starts, *splice(whole, kept)), {self._flag.container})
         needed, changed = set(walk(test)), frozenset[str]()
         for node in walk(whole):
             reads = own_reads(node) if node.BLOCKS else effects(node).reads
@@ -126,7 +119,3 @@ class FailureFlag:
         )
         is_shared = self.context.dependences.is_shared(container.name)
         return isinstance(self.loop, Loop) and is_plain and not is_shared
-
-
-def _cleared(flag: Container, at: Node) -> Block:
-    return Alloc(flag, source=at.source), Tasklet(flag.at(), _NO, source=at.source)

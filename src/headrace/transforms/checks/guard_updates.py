@@ -11,45 +11,50 @@ Where neither pays, it becomes a loop. An array that the program never reads nee
 may hold the values of later iterations.
 """
 
+import math
+from dataclasses import replace
+
 from headrace.analysis import block_work, work
 from headrace.analysis.footprints import hull
+from headrace.analysis.model import Model
 from headrace.expr import (
     FLOAT64,
     TRUE,
     ZERO,
     Const,
-    Expr,
     apply,
-    evaluate,
     maximum,
+    value_of,
 )
 from headrace.ir import (
     Alloc,
     Block,
     Branch,
-    Container,
+    For,
     Map,
     Memlet,
     Node,
     Return,
     Storage,
     Tasklet,
+    Trait,
+    Window,
     clone,
     effects,
     memlets,
-    nest,
     own_reads,
     splice,
     walk,
 )
-from headrace.transforms.checks.failure_flags import FailureFlag, as_loop, without_checks
+from headrace.transforms.checks.failure_flags import FailureFlag, without_checks
 from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
-
-_TYPICAL_EXTENT = 1024
+from headrace.transforms.primitives.parallel import serialize
+from headrace.transforms.primitives.storage import copy
 
 
 class GuardUpdates(Transformation):
     candidates = Map
+    _needs = Trait.CHECK
 
     def apply(self, cursor: Cursor) -> None:
         loop, context = cursor.node, cursor.context
@@ -80,20 +85,16 @@ def _updates(loop: Map, context: Context) -> bool:
 def _in_order(loop: Map, context: Context) -> Node:
     def ordered(node: Node) -> Block:
         is_watched = effects(node).errors and context.exposes(node)
-        return (as_loop(node) if isinstance(node, Map) and is_watched else node,)
+        return (serialize(node) if isinstance(node, Map) and is_watched else node,)
 
     return splice((loop,), ordered)[0]
-
-
-def _typical(cost: Expr) -> float:
-    return float(evaluate(cost, dict.fromkeys(cost.symbols, _TYPICAL_EXTENT)))
 
 
 class _Guard:
     def __init__(self, loop: Map, context: Context) -> None:
         self.loop, self.context, self.source = loop, context, loop.source
         self.names, self.thresholds, seen = context.names, context.thresholds, effects(loop)
-        if isinstance(work(loop), Const) and _typical(work(loop)) < self.thresholds.work_per_part:
+        if (value_of(work(loop)) or math.inf) < self.thresholds.work_per_part:
             raise Refusal("it must stop where an exception is raised, and has little work")
         self.flag = FailureFlag(loop, context)
         needed = seen.writes & (context.visible | context.dependences.with_aliases(seen.reads))
@@ -104,11 +105,12 @@ class _Guard:
         in_order = clone((_in_order(loop, self.context),), self.names, {})
         redo = Branch(flag.is_set, in_order, source=source)
         saving, restoring = self._saving()
-        cost = block_work(saving)
+        cost, typical = block_work(saving), Model(self.context.machine, {}).typical
         if (test := flag.test()) is not None and not (cost.loads or work(loop).loads):
-            limit = max(_typical(work(loop)) / 2, self.thresholds.cost_of_storing * _typical(cost))
-            if _typical(block_work(test)) <= limit:
-                return *flag.declaration, *test, redo, *without_checks(loop)
+            limit = max(typical(work(loop)) / 2, self.thresholds.cost_of_storing * typical(cost))
+            if typical(block_work(test)) <= limit:
+                cold = (serialize(x, is_cold=True) for x in in_order if isinstance(x, For))
+                return *flag.declaration, *test, replace(redo, then=(*cold,)), *without_checks(loop)
         if any(x.storage in (Storage.REFERENCE, Storage.STREAM) for x in self.overwritten):
             raise Refusal("it must stop where an exception is raised, and cannot be taken back")
         least = apply("multiply", Const(self.thresholds.cost_of_storing, FLOAT64), cost)
@@ -124,13 +126,8 @@ class _Guard:
             writes = [x for x in memlets(self.loop) if x.container == array.name and x.is_write]
             box = hull(writes or [Memlet(array.name, None, True)], array, self.context.facts)
             shape = tuple(self.context.facts.simplify(maximum(y - x, ZERO)) for x, y in box)
-            saved = Container(self.names.fresh(array.name), array.type, shape, array.order)
-            saving.append(Alloc(saved, source=source))
-            for nodes in (saving, restoring):
-                at = self.names.indices(len(shape))
-                pair = saved.at(*at), array.at(*(x + i for (x, _), i in zip(box, at, strict=True)))
-                target, value = pair if nodes is saving else pair[::-1]
-                nodes += nest(
-                    at, shape, [Tasklet(target, value, source=source)], source, array.order
-                )
+            saved = self.context.allocate(array.name, array.type, shape, array.order)
+            part = Window(array.at(*(start for start, _ in box)), array.whole.steps, shape)
+            saving += Alloc(saved, source=source), *copy(self.context, part, saved.whole, source)
+            restoring += copy(self.context, saved.whole, part, source)
         return tuple(saving), tuple(restoring)

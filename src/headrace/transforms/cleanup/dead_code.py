@@ -5,7 +5,7 @@ map i: t[i] = a[i] * 2
 map i: b[i] = a[i] + 1     ->     map i: b[i] = a[i] + 1
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
 
 from headrace.ir import (
@@ -36,7 +36,12 @@ class DeadCodeElimination(Transformation):
 
 
 def remove_dead_code(graph: Graph, _: Settings) -> Graph:
-    visible = {container.name for container in graph.arguments}
+    return replace(graph, body=live_part(graph.body, {x.name for x in graph.arguments}))
+
+
+def live_part(body: Block, results: Set[str]) -> Block:
+    """What the checks and jumps of a block need, and its writes to `results`."""
+    visible = set(results)
     parents: dict[Node, list[Node]] = {}  # A node with no declaration may stand in several places.
     providers: dict[str, list[Node]] = {}
     pending: list[Node] = []
@@ -56,7 +61,7 @@ def remove_dead_code(graph: Graph, _: Settings) -> Graph:
             for inner in node.blocks:
                 index(inner, node)
 
-    index(graph.body, None)
+    index(body, None)
     live: set[Node] = set()
     while pending:
         if (node := pending.pop()) not in live:
@@ -69,7 +74,7 @@ def remove_dead_code(graph: Graph, _: Settings) -> Graph:
         kept = (node for node in block if node in live or isinstance(node, State))
         return tuple(with_blocks(node, map(sweep, node.blocks)) for node in kept)
 
-    return replace(graph, body=sweep(graph.body))
+    return sweep(body)
 
 
 def _declared(node: Node) -> Iterator[str]:

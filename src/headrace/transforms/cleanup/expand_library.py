@@ -11,12 +11,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from headrace.ir import Alloc, Graph, Library, Map, View, walk
+from headrace.ir import Graph, Library, Trait, walk
 from headrace.library import EXPANSIONS, Expansion, Surroundings, Unsuitable
 from headrace.runtime.declared import DECLARED
 from headrace.runtime.errors import CompileError
-from headrace.transforms.core.base import Cursor, Note, Refusal, Settings, Transformation
+from headrace.transforms.core.base import Cursor, Refusal, Settings, Transformation
 from headrace.transforms.core.options import require_name
+from headrace.transforms.core.plan import Note
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class ExpandLibrary(Transformation):
     implementation: str | None = None
 
     candidates = Library
+    _needs = Trait.WINDOWS
 
     def _check_options(self) -> None:
         require_name("implementation", self.implementation, "one of a node's implementations")
@@ -40,13 +42,12 @@ class ExpandLibrary(Transformation):
         known = _expansions(type(node)) | getattr(node, "expansions", {})
         offered = [name for name in settings.machine.implementations if name in known]
         wanted = settings.libraries.get(node.title, settings.libraries.get(kind, offered))
-        is_in_map = any(isinstance(ancestor, Map) for ancestor in cursor.ancestors)
         at = Surroundings(
             context.names,
             context.containers,
             context.facts,
             settings.strict,
-            is_in_map,
+            cursor.is_in_map,
             settings.machine,
         )
         reasons, chosen = [], self.implementation or node.implementation
@@ -61,8 +62,7 @@ class ExpandLibrary(Transformation):
                 settings.notes.append(Note(_attempt(node, name), node.source, str(reason)))
                 continue
             settings.notes.append(Note(_attempt(node, name), node.source, None))
-            declared = (x.container for x in walk(block) if isinstance(x, Alloc | View))
-            context.containers.update((container.name, container) for container in declared)
+            context.declare(block)
             return cursor.replace(block, revisit=True)
         failure = f"no implementation of {kind} applies ({'; '.join(reasons) or 'none is allowed'})"
         if context.is_requested:

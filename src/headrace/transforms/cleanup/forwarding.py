@@ -7,7 +7,8 @@ b[i] = b[i] * t[]             b[i] = (v + 1) * v
 
 from dataclasses import replace
 
-from headrace.expr import Const, Expr, Load, Symbol, bottom_up, substitution, value_of
+from headrace.analysis.regions import are_apart
+from headrace.expr import Const, Expr, Load, Symbol, bottom_up, substitution
 from headrace.ir import (
     Block,
     Branch,
@@ -17,6 +18,7 @@ from headrace.ir import (
     Let,
     Node,
     Tasklet,
+    Trait,
     While,
     effects,
     map_expressions,
@@ -26,15 +28,21 @@ from headrace.transforms.core.base import Context, Settings
 
 Known = dict[str, dict[Load, Expr]]  # By container: the symbol or constant that an element holds.
 _MAX_KNOWN_PER_CONTAINER = 64
+_LONGEST_FORMULA = 200  # In characters.
 
 
 def forward_values(graph: Graph, settings: Settings) -> Graph:
     return replace(graph, body=_Forwarder(Context(graph, settings)).block(graph.body, {}))
 
 
+def forward_indices(block: Block, symbol: Symbol, context: Context) -> Block:
+    """Also writes out short integer formulas in `symbol`, so that the analysis sees them."""
+    return _Forwarder(context, symbol).block(block, {})
+
+
 class _Forwarder:
-    def __init__(self, context: Context) -> None:
-        self.context = context
+    def __init__(self, context: Context, counter: Symbol | None = None) -> None:
+        self.context, self.counter = context, counter
         self.copies: dict[Symbol, Expr] = {}
         self.uncopied = substitution(self.copies)
 
@@ -44,7 +52,7 @@ class _Forwarder:
         unread: dict[str, dict[Load, int]] = {}  # Stores that nothing has read, by position.
         for position, node in enumerate(block):
             node = self.rewritten(node, known)
-            if isinstance(node, Let) and isinstance(node.value, Const | Symbol):
+            if isinstance(node, Let) and self.is_copy(node.value):
                 self.copies[node.symbol] = node.value
                 continue
             if isinstance(node, Let) and isinstance(node.value, Load) and _is_fixed(node.value):
@@ -64,9 +72,7 @@ class _Forwarder:
             target, value = node.target, node.value
             if value is target or known.get(target.container, {}).get(target) is value:
                 continue
-            if last_read.get(target.container, 0) > position and not isinstance(
-                value, Const | Symbol
-            ):
+            if last_read.get(target.container, 0) > position and not self.is_copy(value):
                 symbol = self.context.names.symbol(target.container, value.type)
                 result.append(Let(symbol, value, source=node.source))
                 node = replace(node, value=symbol)
@@ -77,6 +83,12 @@ class _Forwarder:
             stores[target] = len(result)
             result.append(node)
         return tuple(node for node in result if node is not None)
+
+    def is_copy(self, x: Expr) -> bool:
+        is_formula = self.counter in x.symbols and x.type.is_integer and not x.loads
+        return isinstance(x, Const | Symbol) or (
+            is_formula and not x.may_overflow and len(x.text) <= _LONGEST_FORMULA
+        )
 
     def rewritten(self, node: Node, known: Known) -> Node:
         if not self.copies.keys().isdisjoint(effects(node).symbols):
@@ -96,6 +108,8 @@ class _Forwarder:
                 node = replace(node, target=target, value=read(node.value))
             else:
                 node = map_expressions(node, read)
+        if self.counter is not None and Trait.OVERFLOW in effects(node).traits:
+            node = map_expressions(node, self.context.facts.simplify)
         if not node.BLOCKS:
             return node
         if isinstance(node, For | While):
@@ -116,8 +130,8 @@ class _Forwarder:
     def store(self, known: Known, node: Tasklet) -> None:
         target, before = node.target, known.get(node.target.container, {})
         self.forget(known, node)
-        known[target.container] = {x: value for x, value in before.items() if _differ(x, target)}
-        if isinstance(node.value, Const | Symbol):
+        known[target.container] = {x: value for x, value in before.items() if are_apart(x, target)}
+        if self.is_copy(node.value):
             _learn(known, target, node.value)
 
 
@@ -130,7 +144,3 @@ def _learn(known: Known, element: Load, value: Expr) -> None:
 
 def _is_fixed(element: Load) -> bool:
     return len(element.loads) == 1
-
-
-def _differ(x: Load, y: Load) -> bool:
-    return any(value_of(i - j) for i, j in zip(x.operands, y.operands, strict=True))

@@ -5,25 +5,27 @@
 Maps of a few iterations go further in still: they are unrolled there, and leave nests that fuse.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
-from headrace.analysis.conflicts import orders_a_sum
+from headrace.analysis.conflicts import is_straight, orders_a_sum
 from headrace.analysis.strides import FAR, stride_class, stride_cost
 from headrace.expr import value_of
 from headrace.ir import (
     Block,
     For,
+    Loop,
     Map,
     Memlet,
-    Node,
     block_memlets,
     declared_name,
     effects,
     renest,
     unnest,
 )
-from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
+from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
+from headrace.transforms.primitives.ordering import reorder
+from headrace.transforms.primitives.parallel import parallelize
 
 
 def is_short(loop: For, accesses: Iterable[Memlet], context: Context) -> bool:
@@ -38,7 +40,7 @@ def is_short(loop: For, accesses: Iterable[Memlet], context: Context) -> bool:
 
 
 @dataclass(frozen=True)
-class MapInterchange(Transformation):
+class MapInterchange(Policy):
     """`order` names maps of one nest, outermost first. They trade places, and the others stay."""
 
     order: tuple[str, ...] | None = None
@@ -66,22 +68,11 @@ class MapInterchange(Transformation):
         else:
             return
         if ordered != loops:
-            require_reorderable(cursor.node, ordered)
-            cursor.replace(renest(ordered, body))
+            cursor.replace([reorder(cursor.context, loops, body, ordered)])
         elif self.order is not None:
             raise Refusal("the maps are in that order already")
         elif cursor.context.is_requested:
             raise Refusal("no other order has better strides; name one with `order`")
-
-
-def require_reorderable(nest: Node, ordered: Sequence[For]) -> None:
-    """Refuses unless the maps of `nest` can be nested in the order of `ordered`."""
-    if effects(nest).errors:
-        raise Refusal("another iteration could fail first")
-    for depth, loop in enumerate(ordered):
-        inner = {other.symbol for other in ordered[depth:]}
-        if not inner.isdisjoint(loop.start.symbols | loop.stop.symbols):
-            raise Refusal(f"the range of {loop.symbol} depends on a map around it")
 
 
 def _by_name(loops: list[For], order: tuple[str, ...]) -> list[For]:
@@ -109,3 +100,24 @@ def _by_stride(loops: list[For], body: Block, context: Context) -> list[For]:
             short.insert(0, loop)
             copies *= value_of(loop.extent)
     return [loop for loop in ordered if loop not in short] + short
+
+
+class LoopInterchange(Policy):
+    """Does the same for loops that carry dependences, where their distance vectors allow it."""
+
+    candidates = Loop
+    _suits_streams = False
+    _is_optional = True
+
+    def apply(self, cursor: Cursor) -> None:
+        context, (loops, body) = cursor.context, unnest(cursor.node, For)
+        if not isinstance(loops[-1], Loop) or not is_straight(loops[-1]):
+            return
+        ordered = _by_stride(loops, body, context)
+        if ordered[-1] is loops[-1] or effects(cursor.node).resolves_conflicts:
+            return
+        nest: Block = (reorder(context, loops, body, ordered),)
+        with context.attempt():  # The loop that carried the dependences may now be outside.
+            innermost = replace(ordered[-1], body=body)
+            nest = renest(ordered[:-1], parallelize(context, innermost, marks_sums=True))
+        cursor.replace(context.require_gain((cursor.node,), nest))

@@ -1,65 +1,83 @@
-"""Takes four rows at a time through a reduction whose terms share an operand.
+"""Takes several rows or planes at a time through inner maps, where they share what they load.
 
-    map i:                            map group:
-      map j: s <add>= a[i, j] * x[j]    ->    map j: s0 <add>= a[4 * group, j] * x[j]
-                                                     s1 <add>= a[4 * group + 1, j] * x[j] ...
+    map i:                                    map i in 0:n // 4:
+      map j: s <add>= a[i, j] * x[j]    ->      map j: s0 <add>= a[4 * i, j] * x[j]
+                                                       s1 <add>= a[4 * i + 1, j] * x[j] ...
 
-The shared operand is loaded a quarter as often, and four sums hide each other's latency.
+For a reduction, the sums also hide each other's latency. A wide stencil in three dimensions shares
+the planes that are not in the first cache.
 """
 
-from dataclasses import replace
-
 from headrace.analysis import Dependences, operation_cost
-from headrace.expr import ZERO, floor_divide, maximum, value_of
+from headrace.expr import substitute, value_of
 from headrace.ir import (
-    Alloc,
     Block,
     For,
-    Let,
     Map,
-    Node,
-    Schedule,
-    Tasklet,
+    Trait,
     block_memlets,
-    clone,
     computed,
     effects,
+    holds,
+    holds_only,
     memlets,
-    replace_symbols,
+    unnest,
 )
-from headrace.transforms.core.base import Cursor, Refusal, Transformation
+from headrace.ir.thresholds import Thresholds
+from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
+from headrace.transforms.primitives.unrolling import is_stores, unroll
 
 
-class UnrollAndJam(Transformation):
+class UnrollAndJam(Policy):
     candidates = For
+    _needs = Trait.MAP
+    _is_optional = True
 
     def apply(self, cursor: Cursor) -> None:
-        loop, names, thresholds = cursor.node, cursor.context.names, cursor.context.thresholds
+        loop, context = cursor.node, cursor.context
         assert isinstance(loop, For)
-        inner = [node for node in loop.body if isinstance(node, Map)]
-        if isinstance(loop, Map):
-            sums = [x for x in inner if effects(x).resolves_conflicts]
-        else:
-            sums = inner if _updates_one_row(loop, cursor.context.dependences) else []
-        if not any(_shares_operand(x, loop) for x in sums):
+        if not holds(loop, Trait.MAP) or Trait.SCHEDULED in effects(loop).traits:
             return
-        leaves = [x for node in loop.body for x in (node.body if node in inner else [node])]
-        are_long = all(_is_long(x, thresholds.shortest_jammed_loop) for x in (loop, *inner))
-        if not all(map(_is_scalar_work, leaves)) or not are_long:
-            raise Refusal("it is more than long rows of arithmetic")
-        if any(not (x.start.symbols | x.stop.symbols) <= effects(loop).symbols for x in inner):
-            raise Refusal("its rows differ in length")
-        cost = operation_cost(*(x for row in inner for node in row.body for x in computed(node)))
-        is_large = effects(loop).size > thresholds.largest_jammed_map
-        if is_large or cost > thresholds.costliest_jammed_rows:
-            raise Refusal("its arithmetic takes longer than its loads")
-        height = thresholds.jammed_rows
-        group, count = names.symbol("group"), floor_divide(maximum(loop.extent, 0), height)
-        rows = (loop.start + group * height + k for k in range(height))
-        copies = [clone(loop.body, names, {loop.symbol: row}) for row in rows]
-        body = tuple(x for twins in zip(*copies, strict=True) for x in _together(twins))
-        groups = replace(loop, symbol=group, start=ZERO, stop=count, body=body)
-        cursor.replace([groups, replace(loop, start=loop.start + count * height)])
+        count = _rows(loop, context) or _planes(loop, context.thresholds)
+        if count and (value_of(loop.extent) or count) >= count:
+            count = context.choose("rows", count, 2 * count, *[count // 2] * (count > 3))
+            cursor.replace(unroll(context, loop, count, is_jammed=True))
+
+
+def _rows(loop: For, context: Context) -> int:
+    thresholds, inner = context.thresholds, [x for x in loop.body if isinstance(x, Map)]
+    if isinstance(loop, Map):
+        sums = [x for x in inner if effects(x).resolves_conflicts]
+    else:
+        sums = inner if _updates_one_row(loop, context.dependences) else []
+    if not any(_shares_operand(x, loop) for x in sums):
+        return 0
+    least = thresholds.shortest_jammed_loop
+    are_long = all((value_of(x.extent) or least) >= least for x in (loop, *inner))
+    if not (are_long and all(map(holds_only, inner))):
+        raise Refusal("it is more than long rows of arithmetic")
+    cost = operation_cost(*(x for row in inner for node in row.body for x in computed(node)))
+    if (
+        effects(loop).size > thresholds.largest_jammed_map
+        or cost > thresholds.costliest_jammed_rows
+    ):
+        raise Refusal("its arithmetic takes longer than its loads")
+    return thresholds.jammed_rows
+
+
+def _planes(loop: For, thresholds: Thresholds) -> int:
+    maps, body = unnest(loop)
+    if len(maps) != 3 or not is_light(body, thresholds):
+        return 0
+    loads = {x for node in body for y in computed(node) for x in y.loads}
+    later = {substitute(x, {loop.symbol: loop.symbol + 1}) for x in loads}
+    shared = [x for x in loads & later if loop.symbol in x.symbols]
+    return thresholds.tiled_planes * (len(shared) >= thresholds.fewest_shared_loads)
+
+
+def is_light(body: Block, thresholds: Thresholds) -> bool:
+    cost = operation_cost(*(x for node in body for x in computed(node)))
+    return is_stores(body) and cost <= thresholds.costliest_register_tile
 
 
 def _updates_one_row(loop: For, dependences: Dependences) -> bool:
@@ -83,20 +101,3 @@ def _shares_operand(row: Map, loop: For) -> bool:
         for x in block_memlets(row.body)
         if effects(loop).touches(x.container)
     )
-
-
-def _is_scalar_work(node: Node) -> bool:
-    return isinstance(node, Tasklet | Let) or (isinstance(node, Alloc) and not node.container.shape)
-
-
-def _is_long(loop: For, least: int) -> bool:
-    is_scheduled = isinstance(loop, Map) and loop.schedule is not Schedule.DEFAULT
-    return not is_scheduled and (value_of(loop.extent) or least) >= least
-
-
-def _together(twins: tuple[Node, ...]) -> Block:
-    maps = [x for x in twins if isinstance(x, Map)]
-    if not maps:
-        return twins
-    bodies = (replace_symbols(x.body, {x.symbol: maps[0].symbol}) for x in maps)
-    return (replace(maps[0], body=sum(bodies, ())),)

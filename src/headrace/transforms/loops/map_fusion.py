@@ -14,33 +14,32 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from headrace.expr import Apply, Symbol, equal, subexpressions
+from headrace.expr import Apply, Symbol, subexpressions
 from headrace.expr.ops import LIBRARY_CALL
 from headrace.ir import (
     Alloc,
     Block,
-    For,
     Let,
     Map,
     Node,
-    Tasklet,
+    Trait,
     View,
-    block_memlets,
     computed,
     effects,
-    replace_symbols,
-    walk,
+    holds,
+    holds_only,
     with_blocks,
 )
-from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
+from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
 from headrace.transforms.core.options import require_name
+from headrace.transforms.primitives.ordering import fuse
 from headrace.transforms.storage.contraction import Contraction
 
 _SEARCH_DISTANCE = 96
 
 
 @dataclass(frozen=True)
-class MapFusion(Transformation):
+class MapFusion(Policy):
     """`into` names the earlier map, which is otherwise the nearest that suits."""
 
     into: str | None = None
@@ -176,38 +175,18 @@ def _share_data(first: Map, second: Map, context: Context) -> bool:
 
 
 def _fused(first: Map, second: Map, context: Context) -> Map:
-    if first.extent is not second.extent and not (
-        context.is_requested and context.facts.proves(equal(first.extent, second.extent))
-    ):
-        raise Refusal(f"the extents {first.extent} and {second.extent} differ")
-    if first.schedule is not second.schedule:
-        raise Refusal("their schedules differ")
-    if effects(first).calls_back and effects(second).calls_back:
-        raise Refusal("both run native code with hidden state, which must keep its order")
-    if effects(first).size + effects(second).size > context.thresholds.largest_fused_map:
-        context.advise_against("the map would be too large")
-    errors = effects(first).errors, effects(second).errors
-    if all(errors) and len(errors[0] | errors[1]) > 1:
-        raise Refusal("another exception could be raised first")
-    if (errors[0] and context.exposes(second)) or (errors[1] and context.exposes(first)):
-        context.advise_against("an exception in one would leave the other's writes half done")
-    if _loses_vectors(first, second, context) or _loses_vectors(second, first, context):
-        context.advise_against("only one of the two can run in vectors")
-    body = replace_symbols(second.body, {second.symbol: first.symbol - first.start + second.start})
-    accesses = block_memlets(first.body), block_memlets(body)
-    for dependence in context.dependences.between(*accesses, first):
-        if dependence.distance != (0, 0) and not dependence.is_reduction:
-            raise Refusal(f"there is a {dependence}")
-    if context.is_requested:
-        return replace(first, body=_with_inner_levels(first, body, context))
-    return replace(first, body=first.body + body)
+    if first.extent is second.extent:  # Otherwise that is the better reason.
+        if effects(first).size + effects(second).size > context.thresholds.largest_fused_map:
+            context.advise_against("the map would be too large")
+        if _loses_vectors(first, second, context) or _loses_vectors(second, first, context):
+            context.advise_against("only one of the two can run in vectors")
+    body = fuse(context, first, second)
+    joined = _with_inner_levels(first, body, context) if context.is_requested else first.body + body
+    return replace(first, body=joined)
 
 
 def _loses_vectors(costly: Map, other: Map, context: Context) -> bool:
-    def is_plain(loop: Map) -> bool:
-        return all(isinstance(node, Tasklet | Let | Alloc) for node in loop.body)
-
-    if not is_plain(costly) or is_plain(other) or any(isinstance(x, For) for x in walk(other.body)):
+    if not holds_only(costly) or holds_only(other) or holds(other, Trait.FOR):
         return False
     parts = subexpressions(*(x for node in costly.body for x in computed(node)))
     cost = sum(x.op.cost for x in parts if isinstance(x, Apply) and x.operands[0].type.is_inexact)

@@ -3,8 +3,9 @@
 map k in 0:n: s[] <add>= a[k]     ->     loop k in 0:n: s[] <add>= a[k]
 """
 
-from headrace.ir import Loop, Map
+from headrace.ir import Map
 from headrace.transforms.core.base import Cursor, Transformation
+from headrace.transforms.primitives.parallel import serialize
 
 
 class MapToForLoop(Transformation):
@@ -13,4 +14,4 @@ class MapToForLoop(Transformation):
     def apply(self, cursor: Cursor) -> None:
         old = cursor.node
         assert isinstance(old, Map)
-        cursor.replace([Loop(old.symbol, old.start, old.stop, old.body, source=old.source)])
+        cursor.replace([serialize(old)])

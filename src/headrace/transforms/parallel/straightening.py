@@ -1,60 +1,70 @@
 """Takes out of innermost maps what is rarely needed and would keep them from running in vectors."""
 
+from collections.abc import Iterator, Set
 from dataclasses import replace
+from functools import partial
 
 from headrace.analysis.conflicts import is_straight
+from headrace.analysis.model import calls_under_condition
 from headrace.expr import (
     BOOL,
     INDEX,
     ONE,
     OPS,
     TRUE,
-    Apply,
     Expr,
     Symbol,
     all_of,
+    bottom_up,
     equal,
     index,
+    is_op,
     negate,
     remainder,
-    subexpressions,
     where,
 )
+from headrace.expr.ops import LIBRARY_CALL
 from headrace.ir import (
     Alloc,
     Block,
-    Branch,
     Check,
     Container,
-    For,
+    Let,
     Map,
     Node,
     Tasklet,
-    clone,
+    Trait,
     computed,
     effects,
+    holds,
+    map_expressions,
+    replace_symbols,
     splice,
     walk,
+    with_blocks,
 )
-from headrace.transforms.core.base import Cursor, Refusal, Transformation
+from headrace.transforms.checks.range_checks import is_of_floats
+from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
+from headrace.transforms.primitives.splitting import version
 
 
-class DeferredChecks(Transformation):
+class DeferredChecks(Policy):
     """map i: check 0.0 <= a[i]   ->   map i: if a[i] < 0.0: failure <minimum>= i;  check none
 
     Only tests of floats can wait: what follows a test of integers may rely on it to stay in range.
     """
 
     candidates = Map
+    _needs = Trait.CHECK
 
     def apply(self, cursor: Cursor) -> None:
         loop, context = cursor.node, cursor.context
         assert isinstance(loop, Map)
-        if not effects(loop).errors or any(isinstance(x, For) for x in walk(loop.body)):
+        if holds(loop, Trait.FOR):
             return
         checks = [node for node in walk(loop.body) if isinstance(node, Check)]
-        may_overflow = any(x.may_overflow for node in walk(loop.body) for x in computed(node))
-        if may_overflow or any(x.values or not _is_of_floats(x.condition) for x in checks):
+        are_plain = all(not x.values and is_of_floats(x.condition) for x in checks)
+        if holds(loop, Trait.OVERFLOW) or not are_plain:
             raise Refusal("its checks must run in their place")
         failure, none = Container(context.names.fresh("failure"), INDEX), index(2**63 - 1)
         passed = Container(context.names.fresh("passed"), BOOL)
@@ -89,35 +99,84 @@ class DeferredChecks(Transformation):
         )
 
 
-def _is_of_floats(condition: Expr) -> bool:
-    tests = (x for x in subexpressions(condition) if isinstance(x, Apply) and x.type.kind == "b")
-    return all(x.operands[0].type.kind in "bf" for x in tests) and isinstance(condition, Apply)
+class Speculation(Policy):
+    """map i: if c[i]: b[i] = exp(a[i])   ->   map i: let v = exp(a[i]);  if c[i]: b[i] = v"""
+
+    candidates = Map
+    _needs = Trait.COSTLY
+    _is_optional = True
+
+    def apply(self, cursor: Cursor) -> None:
+        loop, context = cursor.node, cursor.context
+        assert isinstance(loop, Map)
+        if context.settings.strict or not (is_straight(loop) and calls_under_condition(loop)):
+            return
+        if not holds(loop, Trait.OVERFLOW):
+            context.facts.enter(loop)
+            new = replace(loop, body=splice(loop.body, partial(_speculated, context=context)))
+            context.record("speculate", loop)
+            cursor.replace(context.require_gain((loop,), (new,)))
 
 
-class UnitPaces(Transformation):
-    """map i: a[i * pace]   ->   if pace == 1: map i: a[i];  else: map i: a[i * pace]
+def _speculated(node: Node, context: Context) -> Block:
+    """The node with no call of a math function left under a condition."""
 
-    A pace is zero where an extent that data decides turns out to be one, and is broadcast.
+    def require_safe(x: Expr, changed: Set[str] = frozenset()) -> Expr:
+        if not all(y.container not in changed and context.is_inside(y) for y in x.loads):
+            raise Refusal("it reads only under its condition what its math functions need")
+        return x
+
+    def eager(x: Expr) -> Expr:
+        is_lazy = is_op(x, "select") and any(y.costliest >= LIBRARY_CALL for y in x.operands[1:])
+        return where(x.operands[0], *map(require_safe, x.operands[1:])) if is_lazy else x
+
+    node = map_expressions(node, bottom_up(eager, lambda x: x.costliest >= LIBRARY_CALL))
+    if not holds(node, Trait.COSTLY):
+        return (node,)
+    ahead: list[Node] = []
+
+    def without_calls(side: Block) -> Iterator[Node]:
+        changed = frozenset[str]()
+        for k, x in enumerate(side):
+            is_needed = any(Trait.COSTLY in effects(y).traits for y in side[k:])
+            if is_needed and isinstance(x, Let | Alloc):
+                for value in computed(x):
+                    require_safe(value, changed)
+                ahead.append(x)
+                continue
+            if isinstance(x, Tasklet) and x.value.costliest >= LIBRARY_CALL:
+                value = context.names.symbol(x.target.container, x.value.type)
+                ahead.append(Let(value, require_safe(x.value, changed), source=x.source))
+                x = replace(x, value=value)
+            changed |= context.dependences.changed_by(x)
+            yield x
+
+    new = with_blocks(node, map(without_calls, node.blocks))
+    return *ahead, new
+
+
+class UnitStrides(Policy):
+    """map i: a[i * stride]   ->   if stride == 1: map i: a[i];  else: map i: a[i * stride]
+
+    A stride is zero where an extent that data decides turns out to be one, and is broadcast.
     """
 
     candidates = Map
     inner_first = True
 
     def apply(self, cursor: Cursor) -> None:
-        loop, context = cursor.node, cursor.context
+        loop, context, seen = cursor.node, cursor.context, effects(cursor.node)
         assert isinstance(loop, Map)
-        if effects(loop).size > context.thresholds.largest_unit_pace_copy or not is_straight(loop):
+        if seen.size > context.thresholds.largest_unit_stride_copy or not is_straight(loop):
             return
         loads = (load for node in walk(loop.body) for x in computed(node) for load in x.loads)
         products = (m for x in loads for i in x.operands for m in i.terms if loop.symbol in m)
-        paces: dict[Symbol, Expr] = {
+        strides: dict[Symbol, Expr] = {
             x: ONE
             for factors in products
             for x in factors
-            if isinstance(x, Symbol) and x in effects(loop).symbols
-            if context.facts.interval(x) == (0, 1)
+            if isinstance(x, Symbol) and x in seen.symbols and context.facts.interval(x) == (0, 1)
         }
-        if paces:
-            unit = clone((loop,), context.names, paces)
-            are_unit = all_of(equal(x, 1) for x in paces)
-            cursor.replace([Branch(are_unit, unit, (loop,), source=loop.source)])
+        if strides:
+            are_unit = all_of(equal(x, 1) for x in strides)
+            cursor.replace([version(context, are_unit, replace_symbols((loop,), strides), loop)])

@@ -5,11 +5,11 @@ map i: b[i] = a[i] * 2     ->     map i (width 4): b[i] = a[i] * 2
 The map stays whole, so threads still divide it, and the target deals with the last few iterations.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from headrace.analysis.conflicts import obstacle_to_vectors
 from headrace.ir import Map
 from headrace.transforms.core.base import Cursor, Refusal, Transformation
+from headrace.transforms.primitives.parallel import vectorize
 
 _WIDTHS = (2, 4, 8, 16, 32, 64)
 
@@ -29,6 +29,4 @@ class Vectorization(Transformation):
         assert isinstance(loop, Map)
         if loop.width == self.width:
             raise Refusal("it has that width already")
-        if reason := obstacle_to_vectors(loop, cursor.context.dependences):
-            raise Refusal(reason)
-        cursor.replace([replace(loop, width=self.width)])
+        cursor.replace([vectorize(cursor.context, loop, self.width)])

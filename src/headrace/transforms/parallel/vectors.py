@@ -6,33 +6,32 @@ from headrace.analysis.conflicts import (
     conflicted,
     fixed_targets,
     is_straight,
-    obstacle_to_vectors,
     updates,
 )
 from headrace.expr import (
     OPS,
-    ZERO,
     Load,
     Op,
-    floor_divide,
     is_op,
-    minimum,
     neutral,
     value_of,
 )
 from headrace.ir import (
-    Alloc,
     Block,
-    Container,
     Map,
     Node,
     Schedule,
     Tasklet,
+    Trait,
+    holds,
+    splice,
     walk,
-    with_blocks,
 )
-from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
-from headrace.transforms.reductions import accumulators
+from headrace.transforms.core.base import Context, Cursor, Policy, Refusal, Transformation
+from headrace.transforms.primitives import accumulators
+from headrace.transforms.primitives.parallel import vectorize
+from headrace.transforms.primitives.splitting import split
+from headrace.transforms.primitives.storage import scalar
 
 _LARGEST_COUNTING_STEP = 256
 
@@ -49,26 +48,25 @@ class BlockedSums(Transformation):
 
     candidates = Map
     inner_first = True
+    _needs = Trait.UPDATE
 
     def apply(self, cursor: Cursor) -> None:
-        loop, names = cursor.node, cursor.context.names
+        loop = cursor.node
         assert isinstance(loop, Map)
         length = cursor.context.thresholds.sum_block
         if not is_straight(loop) or (value_of(loop.extent) or length + 1) <= length:
             return
         targets = _fixed(loop, cursor.context)
         if any(accumulators.is_inexact_sum(op, x.type) for x, op in targets.items()):
-            block = names.symbol("block")
-            start = loop.start + block * length
-            inner = replace(loop, start=start, stop=minimum(start + length, loop.stop))
-            count = floor_divide(loop.extent + length - 1, length)
-            cursor.replace([Map(block, ZERO, count, (inner,), source=loop.source)])
+            strips = split(cursor.context, loop, length)
+            cursor.replace([strips.around(strips.inner)])
 
 
 class LocalAccumulators(Transformation):
     """map i: s <add>= a[i]   ->   own = 0;  map i: own <add>= a[i];  s <add>= own"""
 
     candidates = Map
+    _needs = Trait.UPDATE
 
     def apply(self, cursor: Cursor) -> None:
         loop, context = cursor.node, cursor.context
@@ -85,11 +83,11 @@ class LocalAccumulators(Transformation):
                     len(types) == 1 and accumulators.widened(op, narrow := types.pop()) is type
                 )
                 type = narrow if is_single and narrow.size >= 4 else target.type
-            own = Container(context.names.fresh(target.container), type)
-            private[target] = own.at()
-            start = Tasklet(own.at(), neutral(op, type), source=loop.source)
-            before += Alloc(own, source=loop.source), start
-            after += accumulators.written_back(loop, target, own.at(), op)
+            private[target], start = scalar(
+                context, target.container, neutral(op, type), loop.source
+            )
+            before += start
+            after += accumulators.written_back(loop, target, private[target], op)
         if private:
             body = accumulators.retargeted(loop.body, private.get)
             body = (
@@ -114,26 +112,19 @@ def _with_plain_counts(block: Block, own: set[Load], context: Context) -> Block:
         )
     }
 
-    def visit(node: Node) -> Node:
-        if isinstance(node, Tasklet) and node.target in counts:
-            return replace(node, wcr=OPS["add"])
-        return with_blocks(node, (map(visit, inner) for inner in node.blocks))
-
-    return tuple(map(visit, block))
+    plain = {x: replace(x, wcr=OPS["add"]) for target in counts for x in steps[target]}
+    return splice(block, lambda x: (plain.get(x, x) if isinstance(x, Tasklet) else x,))
 
 
-class VectorLoops(Transformation):
+class VectorLoops(Policy):
     candidates = Map
 
     def apply(self, cursor: Cursor) -> None:
         loop, context = cursor.node, cursor.context
         assert isinstance(loop, Map)
-        if loop.schedule not in (Schedule.DEFAULT, Schedule.ONE_THREAD) or any(
-            isinstance(x, Map) for x in walk(loop.body)
-        ):
+        if loop.schedule not in (Schedule.DEFAULT, Schedule.ONE_THREAD) or holds(loop, Trait.MAP):
             return
-        if reason := obstacle_to_vectors(loop, context.dependences):
-            raise Refusal(reason)
+        vector = vectorize(context, loop)
         if any(target.operands for target in _fixed(loop, context)):
             raise Refusal("its reductions are not in registers")
-        cursor.replace([replace(loop, schedule=Schedule.VECTOR)])
+        cursor.replace([vector])

@@ -23,7 +23,8 @@ from headrace.ir import (
 )
 from headrace.library import MatMul
 from headrace.library.ranges import RangeTest
-from headrace.transforms.core.base import Context, Cursor, Note, Settings
+from headrace.transforms.core.base import Context, Cursor, Settings
+from headrace.transforms.core.plan import Note
 from headrace.transforms.products.chains import Chain, Matrix, chains_in, is_large_product
 from headrace.transforms.products.diagonal import ProductDiagonal
 from headrace.transforms.products.ordering import cheaper_orders, from_thin_end

@@ -13,9 +13,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from headrace.analysis import Dependences
+from headrace.analysis.regions import visits_once
 from headrace.expr import (
     FLOAT16,
-    ONE,
     ZERO,
     Const,
     Expr,
@@ -27,13 +27,14 @@ from headrace.expr import (
     product,
     substitute,
 )
-from headrace.ir import Alloc, For, Node, Tasklet, Window, effects, renest, unnest
+from headrace.ir import Alloc, For, Node, Tasklet, Trait, Window, effects, renest, unnest
 from headrace.library import Product
 from headrace.transforms.core.base import Cursor, Refusal, Transformation
 
 
 class ProductFolding(Transformation):
     candidates = Product
+    _needs = Trait.WINDOWS
 
     def apply(self, cursor: Cursor) -> None:
         node = cursor.node
@@ -84,12 +85,7 @@ def _statement(node: Node, name: str, cursor: Cursor) -> _Statement | None:
     if len(elements) != 1 or tasklet.value.may_overflow:
         return None
     element, shape = elements.pop(), cursor.context.containers[name].shape
-    ranges = {(i, ZERO, n) for i, n in zip(element.operands, shape, strict=True) if i is not ZERO}
-    is_whole = ranges == {(loop.symbol, loop.start, loop.stop) for loop in loops} and all(
-        n is ONE for i, n in zip(element.operands, shape, strict=True) if i is ZERO
-    )
-    is_once = len(loops) == sum(i is not ZERO for i in element.operands)
-    return _Statement(loops, tasklet, element) if is_whole and is_once else None
+    return _Statement(loops, tasklet, element) if visits_once(loops, element, shape) else None
 
 
 def users_of(name: str, cursor: Cursor) -> list[int]:

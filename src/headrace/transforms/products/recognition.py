@@ -12,11 +12,12 @@ stored first, so each term is the product of the same two numbers as before. The
 kept for sizes that turn out small, and for numbers near overflow or underflow.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from headrace.analysis.footprints import index_range
+from headrace.analysis.regions import swept
 from headrace.expr import (
     FLOAT32,
     FLOAT64,
@@ -48,8 +49,6 @@ from headrace.ir import (
     Alloc,
     Axis,
     Block,
-    Branch,
-    Container,
     For,
     Graph,
     Let,
@@ -58,29 +57,29 @@ from headrace.ir import (
     Node,
     Schedule,
     Tasklet,
+    Trait,
     Window,
     clone,
     effects,
     memlets,
-    nest,
     renest,
-    walk,
 )
 from headrace.ir.edit import splice
 from headrace.library import Einsum
 from headrace.library.ranges import RangeTest
 from headrace.transforms.cleanup.dead_code import remove_dead_code
 from headrace.transforms.cleanup.expand_library import ExpandLibrary
-from headrace.transforms.core.base import Context, Cursor, Refusal, Settings, Transformation
+from headrace.transforms.core.base import Context, Cursor, Policy, Refusal, Settings
+from headrace.transforms.primitives.splitting import version
+from headrace.transforms.primitives.storage import stage
 
 
-class ProductRecognition(Transformation):
+class ProductRecognition(Policy):
     candidates = For
+    _needs = Trait.UPDATE
     inner_first = True
 
     def __call__(self, graph: Graph, settings: Settings) -> Graph:
-        if not any(isinstance(x, For) and any(_sums(x)) for x in walk(graph.body)):
-            return graph
         new = super().__call__(graph, settings)
         if new.body == graph.body:
             return graph
@@ -89,28 +88,27 @@ class ProductRecognition(Transformation):
     def apply(self, cursor: Cursor) -> None:
         loop, context = cursor.node, cursor.context
         assert isinstance(loop, For)
+        if not (sums := list(_sums(loop))):
+            return
         block = Axis(loop.symbol, context.names.symbol("first"), context.names.symbol("last"))
         least = cursor.context.thresholds.least_product_block
         if (value_of(loop.extent) or least) < least:
             block = Axis(loop.symbol, loop.start, loop.stop)
         found, reasons = list[_Hoisting](), list[Refusal]()
-        for statement in _sums(loop):
+        for statement in sums:
             try:
                 found.append(_Hoisting(statement, block, context))
             except Refusal as reason:
                 reasons.append(reason)
         if not found:
-            if reasons:
-                raise reasons[0]
-            return
+            raise reasons[0]
         blocks = _in_blocks(loop, block, found, context)
         pays = context.facts.simplify(all_of({x: x for one in found for x in one.conditions}))
         test = RangeTest(context.names, loop.source)
         for one in found:
             one.add_to(test)
         testing, in_range = test.result(pays)
-        fast = clone(blocks, context.names, {})
-        cursor.replace([*testing, Branch(in_range, fast, (loop,), source=loop.source)])
+        cursor.replace([*testing, version(context, in_range, blocks, loop)])
 
 
 class _Sum(NamedTuple):
@@ -306,7 +304,8 @@ class _Hoisting:
         kept.sort(key=lambda x: x not in both)
         axes = [[x for x in self.whole if x in factor.symbols] for factor in (left, right)]
         factors = [self._factor(*pair) for pair in zip((left, right), axes, strict=True)]
-        result = self._allocate("product", left, kept)
+        result = self.context.allocate("product", left.type, [self.ranges[x].extent for x in kept])
+        self.products += (Alloc(result, source=self.tasklet.source),)
         labels = tuple(tuple(map(list(self.whole).index, x)) for x in (*axes, kept))
         inputs: tuple[Window | Expr, ...] = (*factors, Const(1, left.type))
         self.products += (Einsum(inputs, (result.whole,), labels, source=self.tasklet.source),)
@@ -320,34 +319,16 @@ class _Hoisting:
     def _factor(self, formula: Expr, axes: Sequence[Symbol]) -> Window:
         starts = {x: self.ranges[x].start for x in axes}
         shape = tuple(self.ranges[x].extent for x in axes)
-        if isinstance(formula, Load) and (window := _window(formula, starts, shape)):
+        if isinstance(formula, Load) and (window := swept(formula, starts, shape)):
             return window
-        stored, source = self._allocate("factor", formula, axes), self.tasklet.source
-        symbols = self.context.names.indices(len(axes))
-        value = substitute(formula, {x: starts[x] + i for x, i in zip(axes, symbols, strict=True)})
-        store = Tasklet(stored.at(*symbols), value, source=source)
-        self.products += nest(symbols, shape, [store], source)
+        source = self.tasklet.source
+        loops = [
+            Map(x, starts[x], starts[x] + n, (), source=source)
+            for x, n in zip(axes, shape, strict=True)
+        ]
+        stored, nodes = stage(self.context, "factor", loops, formula, shape=shape)
+        self.products += nodes
         return stored.whole
-
-    def _allocate(self, name: str, like: Expr, axes: Sequence[Symbol]) -> Container:
-        shape = tuple(self.ranges[x].extent for x in axes)
-        new = Container(self.context.names.fresh(name), like.type, shape, (*range(len(axes)),))
-        self.products += (Alloc(new, source=self.tasklet.source),)
-        return new
-
-
-def _window(element: Load, starts: Mapping[Symbol, Expr], shape: tuple[Expr, ...]) -> Window | None:
-    steps = []
-    for symbol in starts:
-        lines = [None if i.loads else linear_in(i, symbol) for i in element.operands]
-        step = tuple(
-            line[0] for line in lines if line and starts.keys().isdisjoint(line[0].symbols)
-        )
-        if len(step) < len(lines):
-            return None
-        steps.append(step)
-    first = tuple(substitute(i, starts) for i in element.operands)
-    return Window(Load(element.container, first, element.type), tuple(steps), shape)
 
 
 def _in_blocks(loop: For, block: Axis, found: Sequence[_Hoisting], context: Context) -> Block:

@@ -3,9 +3,10 @@
 s[k] = s[k] + a[i]     ->     s[k] <add>= a[i]
 """
 
+from headrace.analysis.recurrences import as_update
 from headrace.ir import For, Tasklet
 from headrace.transforms.core.base import Cursor, Refusal, Transformation
-from headrace.transforms.loops.loop_to_map import as_update
+from headrace.transforms.primitives.parallel import order_matters
 
 
 class AugAssignToWCR(Transformation):
@@ -16,11 +17,13 @@ class AugAssignToWCR(Transformation):
         assert isinstance(node, Tasklet)
         if node.wcr or all(x.container != node.target.container for x in node.value.loads):
             return
-        loops = [x for x in cursor.ancestors if isinstance(x, For)]
-        outermost, strict = loops[0] if loops else None, cursor.context.settings.strict
+        if (update := as_update(node)) is None:
+            raise Refusal("it is not one associative operation on the old value")
+        outermost = next((x for x in cursor.ancestors if isinstance(x, For)), None)
         # Whoever asks for this takes the liberty, unless the update is plainly a scalar's clock.
         is_plain = not node.target.operands and node.value.loads == (node.target,)
-        update = as_update(node, outermost, strict, keeps_clocks=is_plain)
+        if reason := order_matters(update, outermost, cursor.context.settings.strict, is_plain):
+            raise Refusal(reason)
         if node.target in update.value.loads:
             raise Refusal(f"it uses the old value of {node.target} more than once")
         cursor.replace([update])

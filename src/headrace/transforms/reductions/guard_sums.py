@@ -13,13 +13,14 @@ the terms cannot be had again, or a test would not pay, the map goes back to bei
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
 from headrace.analysis import operation_cost, work
 from headrace.analysis.conflicts import conflicted, fixed_targets, is_straight, orders_a_sum
+from headrace.analysis.regions import are_apart
 from headrace.expr import (
-    BOOL,
     FALSE,
     FLOAT64,
     OPS,
@@ -29,7 +30,6 @@ from headrace.expr import (
     Expr,
     Load,
     OrderedSum,
-    Symbol,
     any_of,
     apply,
     at_most,
@@ -37,39 +37,34 @@ from headrace.expr import (
     equal,
     index,
     resolved,
-    value_of,
 )
 from headrace.expr.ops import LIBRARY_CALL
 from headrace.ir import (
     Alloc,
-    Bind,
     Block,
     Branch,
     Container,
     For,
     Graph,
-    Let,
     Loop,
     Map,
     Node,
     Tasklet,
-    View,
-    While,
+    Trait,
     block_effects,
     clone,
     computed,
     effects,
     memlets,
     nest,
-    own_reads,
     splice,
     walk,
-    with_blocks,
 )
 from headrace.library.ranges import parts_of
-from headrace.transforms.checks.failure_flags import as_loop
-from headrace.transforms.cleanup.dead_code import remove_dead_code
 from headrace.transforms.core.base import Context, Cursor, Refusal, Settings, Transformation
+from headrace.transforms.primitives.parallel import serialize
+from headrace.transforms.primitives.slices import only, repeatable
+from headrace.transforms.primitives.storage import scalar
 
 # These bound the error, and so are no thresholds to tune. The first is by the bytes of a real.
 _MOST_CANCELLATION = {4: 2**8, 8: 2**20, 16: 2**20}
@@ -79,12 +74,13 @@ _ADD = OPS["add"]
 
 class GuardSums(Transformation):
     candidates = Map
+    _needs = Trait.UPDATE
 
     def __call__(self, graph: Graph, settings: Settings) -> Graph:
-        if not any(map(_mark, walk(graph.body))):
+        if not any(map(_mark, walk(graph.body, _may_be_marked))):
             return graph
-        guarded = super().__call__(graph, settings)
-        body = splice(guarded.body, lambda x: (_as_assignment(x) if _mark(x) else x,))
+        guarded = super().__call__(graph, settings).body
+        body = splice(guarded, lambda x: (_as_assignment(x) if _mark(x) else x,), _may_be_marked)
         return replace(graph, body=body)
 
     def apply(self, cursor: Cursor) -> None:
@@ -97,10 +93,14 @@ class GuardSums(Transformation):
         try:
             block = _Guard(loop, names, context).nodes(cursor)
         except Refusal:
-            cursor.nodes[cursor.index] = as_loop(loop)
+            cursor.nodes[cursor.index] = serialize(loop)
             raise
         context.declare(block)
         cursor.replace(block)
+
+
+def _may_be_marked(node: Node) -> bool:
+    return effects(node).resolves_conflicts
 
 
 def _mark(node: Node) -> OrderedSum | None:
@@ -174,69 +174,18 @@ class _Total:
 class _Guard:
     def __init__(self, loop: Map, sums: list[str], context: Context) -> None:
         self.loop, self.sums, self.context = loop, sums, context
-        if effects(loop).calls_back or any(isinstance(x, View | Bind) for x in walk(loop.body)):
-            raise Refusal("its terms cannot be computed a second time")
         for memlet in memlets(loop):
             if memlet.container in sums and getattr(memlet.wcr, "name", None) != _ADD.name:
                 raise Refusal(f"it does more to {memlet.container} than add to it")
-        others = effects(loop).writes - {*sums}
-        again = self._reading_back(loop, effects(loop).symbols)
-        self.summing, self.rest = self._only(again, frozenset(sums)), self._only(loop, others)
-        self._require_terms_remain(context.dependences.with_aliases(others))
+        self.summing = repeatable(context, loop, {*sums})
+        self.rest = only(loop, effects(loop).writes - {*sums})
         self.totals: dict[Load | str, _Total] = {}
         for name in sums:
             self._add_totals(context.containers[name])
 
-    def _reading_back(self, node: Map, known: frozenset[Symbol]) -> Map:
-        """The map with each value that it stores for good read from there, and not computed."""
-        known, places = known | {node.symbol}, dict[Expr, Load]()
-        written = [x.container for x in memlets(self.loop) if x.is_write]
-        for x in node.body:
-            if isinstance(x, Tasklet) and not x.wcr and len(x.target.loads) == 1:
-                name = x.target.container
-                is_final = written.count(name) == 1 and not self.context.dependences.is_shared(name)
-                if is_final and x.target.symbols <= known:
-                    places[x.value] = x.target
-
-        def read_back(x: Node) -> Node:
-            if isinstance(x, Let) and x.symbol in places:
-                return replace(x, value=places[x.symbol])
-            return self._reading_back(x, known) if isinstance(x, Map) else x
-
-        return with_blocks(node, [map(read_back, node.body)])
-
-    def _only(self, loop: Map, kept: frozenset[str]) -> Block:
-        """The map with only what its writes to these containers need."""
-        dropped = effects(loop).writes - kept
-
-        def stays(node: Node) -> bool:
-            return bool(node.BLOCKS) or dropped.isdisjoint(effects(node).writes)
-
-        body = splice((loop,), lambda node: (node,) * stays(node))
-        visible = tuple(self.context.containers[name] for name in kept)
-        return remove_dead_code(Graph("", visible, (), body), self.context.settings).body
-
-    def _require_terms_remain(self, changed: frozenset[str]) -> None:
-        """What the terms are made of must be, after the map, as it was when they read it."""
-        needed, read = set(walk(self.summing)), set[str]()
-        inputs = changed & block_effects(self.summing).reads
-        for node in walk(self.loop.body):
-            written = self.context.dependences.with_aliases(effects(node).writes) & inputs
-            if isinstance(node, Loop | While):
-                read |= effects(node).reads
-            elif node.BLOCKS or node in needed:
-                read |= own_reads(node) if node.BLOCKS else effects(node).reads
-            if not node.BLOCKS and (lost := written & read):
-                raise Refusal(f"{min(lost)} changes after the sum has read it")
-
     def _add_totals(self, container: Container) -> None:
         targets = [*(fixed_targets(self.loop, container.name) or ())]
-        are_apart = all(
-            any(value_of(i - j) for i, j in zip(x.operands, y.operands, strict=True))
-            for k, x in enumerate(targets)
-            for y in targets[:k]
-        )
-        if not (targets and are_apart):
+        if not (targets and all(are_apart(*pair) for pair in combinations(targets, 2))):
             self.totals[container.name] = _Total(container, container.at, self.context)
             return
         for target in targets:
@@ -245,10 +194,11 @@ class _Guard:
 
     def nodes(self, cursor: Cursor) -> Block:
         loop, names, thresholds = self.loop, self.context.names, self.context.thresholds
-        is_in_map = any(isinstance(x, Map) for x in cursor.ancestors)
         saved = sum((x.like.size for x in self.totals.values()), ZERO)
         rest = self.rest if block_effects(self.rest).writes else ()
-        if (is_in_map or self._adds_rows()) and any(x.like.shape for x in self.totals.values()):
+        if (cursor.is_in_map or self._adds_rows()) and any(
+            x.like.shape for x in self.totals.values()
+        ):
             if len(self._marks()) == 1:  # The maps around it have the threads, or its columns do.
                 raise Refusal("its sums stay in their written order")
             return *clone(rest, names, {}), *self._as_written()
@@ -259,13 +209,9 @@ class _Guard:
             pays = TRUE  # Saving costs no more than filling did, and the rest needs no copy.
         if any(x.count and not x.like.shape for x in self.totals.values()):
             pays = apply("logical_and", pays, at_most(loop.extent, _MOST_SINGLE_TERMS))
-        doubt = Container(names.fresh("doubt"), BOOL)
-        return (
-            Alloc(doubt, source=loop.source),
-            Tasklet(doubt.at(), TRUE, source=loop.source),
-            *self._either(pays, lambda: self._attempt(doubt.at()), rest),
-            Branch(doubt.at(), self._as_written(), source=loop.source),
-        )
+        doubt, declaration = scalar(self.context, "doubt", TRUE, loop.source)
+        attempt = self._either(pays, lambda: self._attempt(doubt), rest)
+        return *declaration, *attempt, Branch(doubt, self._as_written(), source=loop.source)
 
     def _adds_rows(self) -> bool:
         """Whether it only adds up rows, so cheaply that a test would take as long again."""
@@ -319,7 +265,7 @@ class _Guard:
             if effects(node).writes.isdisjoint(self.sums):
                 return (node,)
             if isinstance(node, Map):
-                return (as_loop(node),)
+                return (serialize(node),)
             if (mark := _mark(node)) is None:
                 return (node,)
             step = (_as_assignment(node),)

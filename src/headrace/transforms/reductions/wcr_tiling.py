@@ -14,11 +14,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from headrace.analysis.conflicts import conflicted
-from headrace.ir import Block, For, Map, Node, declared_name, renest, unnest, with_blocks
+from headrace.ir import For, Map, declared_name, renest, unnest, with_blocks
 from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
 from headrace.transforms.core.options import require_count
-from headrace.transforms.loops.interchange import require_reorderable
 from headrace.transforms.loops.tiling import StripMining
+from headrace.transforms.primitives.ordering import reorder
 from headrace.transforms.storage.accumulate_transient import AccumulateTransient
 
 
@@ -58,7 +58,7 @@ class WCRTiling(Transformation):
         tiles = self._strips(nest, cursor.context)
         cursor.context.facts.enter(tiles)
         for name in shared:
-            inside = Cursor(cursor.context, tiles.body, _ancestors_through(tiles, cursor))
+            inside = Cursor(cursor.context, tiles.body, (*cursor.ancestors_with((tiles,)), tiles))
             inside.index = [*map(declared_name, tiles.body)].index(nest.symbol.name)
             AccumulateTransient(name).apply(inside)
             tiles = with_blocks(tiles, [inside.block])
@@ -69,19 +69,8 @@ def _could_lead(loop: For, nest: Map, context: Context) -> bool:
     """Whether it could be the outermost map, and its iterations would then never meet."""
     loops, body = unnest(nest)
     ordered = [loop, *(other for other in loops if other is not loop)]
-    try:
-        require_reorderable(nest, ordered)
-    except Refusal:
-        return False
-    (leading,) = renest(ordered, body)
-    assert isinstance(leading, Map)
-    return not conflicted(leading, context.dependences)
-
-
-def _ancestors_through(new: Node, cursor: Cursor) -> Block:
-    """The ancestors of what is inside `new`, were that in place of the cursor's node."""
-    old, chain = cursor.node, [new]
-    for outer in reversed(cursor.ancestors):
-        blocks = ([chain[0] if x is old else x for x in block] for block in outer.blocks)
-        old, chain = outer, [with_blocks(outer, blocks), *chain]
-    return tuple(chain)
+    with context.attempt():
+        leading = reorder(context, loops, body, ordered)
+        assert isinstance(leading, Map)
+        return not conflicted(leading, context.dependences)
+    return False

@@ -111,7 +111,7 @@ def _lead(window: Window, base: Window) -> int | None:
     if window.container != base.container:
         return None
     moves = zip(window.first.operands, base.first.operands, base.steps[0], strict=True)
-    leads = ((value_of(x - y) or 0) // pace for x, y, move in moves if (pace := value_of(move)))
+    leads = ((value_of(x - y) or 0) // step for x, y, move in moves if (step := value_of(move)))
     lead = next(leads, 0)
     first = base.at(index(lead), *[ZERO] * (len(base.shape) - 1))
     return lead if replace(base, first=first) == window else None

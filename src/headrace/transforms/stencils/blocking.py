@@ -15,19 +15,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from headrace.analysis.regions import offsets
 from headrace.expr import (
-    ZERO,
     Expr,
-    Load,
     Symbol,
     all_of,
     at_most,
-    floor_divide,
     index,
     less,
     maximum,
     minimum,
-    remainder,
     value_of,
 )
 from headrace.ir import (
@@ -41,17 +38,19 @@ from headrace.ir import (
     Map,
     Memlet,
     Node,
-    Schedule,
     Tasklet,
+    Trait,
     block_memlets,
     effects,
+    is_steady,
     renest,
-    replace_elements,
     replace_symbols,
     unnest,
 )
-from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
+from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
 from headrace.transforms.core.options import require_count
+from headrace.transforms.primitives.splitting import split
+from headrace.transforms.primitives.storage import fold
 
 Span = tuple[int, int]  # The least and the greatest offset.
 
@@ -65,14 +64,19 @@ class Stage:
     reach: tuple[Span, ...]  # Around a block, along each axis but the last: what is needed of it.
     origins: dict[str, tuple[Expr, ...]]  # For each transient that it fills: index minus position.
 
+    @property
+    def symbols(self) -> list[Symbol]:
+        return [loop.symbol for loop in self.loops]
+
 
 @dataclass(frozen=True)
-class StencilBlocking(Transformation):
+class StencilBlocking(Policy):
     """`rows` is the height of a tile, by default what the cache holds."""
 
     rows: int | None = None
 
     candidates = Map
+    _is_optional = True
 
     def _check_options(self) -> None:
         if self.rows is not None:
@@ -80,7 +84,7 @@ class StencilBlocking(Transformation):
 
     def apply(self, cursor: Cursor) -> None:
         context, (loops, body) = cursor.context, unnest(cursor.node)
-        if any(isinstance(ancestor, Map) for ancestor in cursor.ancestors) or len(loops) < 2:
+        if cursor.is_in_map or len(loops) < 2:
             return
         if not _is_plain(cursor.node, len(loops)) or len(loops) > 3:
             raise Refusal("it is no rectangular nest of two or three maps around plain arithmetic")
@@ -117,8 +121,9 @@ class StencilBlocking(Transformation):
         )
         sizes, fewest = [], context.thresholds.fewest_block_rows
         if len(extents) == 3:
+            room = context.choose_size("cache", machine.cache_bytes // 2)
             row_bytes = extents[2] * _bytes_in_flight(stages, context)
-            rows = max(machine.cache_bytes // 2 // row_bytes - _spread(stages, 1), fewest)
+            rows = max(room // row_bytes - _spread(stages, 1), fewest)
             sizes.append(self.rows or _evenly(extents[1], rows, machine.threads))
             wanted = math.ceil(wanted / math.ceil(extents[1] / sizes[0]))
         return [_evenly(extents[0], max(math.ceil(extents[0] / wanted), fewest)), *sizes]
@@ -137,14 +142,9 @@ def _evenly(extent: int, most: int, threads: int = 1) -> int:
 
 def _is_plain(node: Node, rank: int) -> bool:
     loops, body = unnest(node)
-    outside = effects(node).symbols
-    return (
-        len(loops) == rank
-        and all(getattr(x, "schedule", None) is Schedule.DEFAULT for x in loops)
-        and all((x.start.symbols | x.stop.symbols) <= outside for x in loops)
-        and all(isinstance(x, Let | Tasklet) for x in body)
-        and not effects(node).resolves_conflicts
-    )
+    is_free = not effects(node).traits & (Trait.SCHEDULED | Trait.UPDATE)
+    is_box = len(loops) == rank and all(is_steady(x, node) for x in loops)
+    return is_free and is_box and all(isinstance(x, Let | Tasklet) for x in body)
 
 
 def _feeds_next(node: Node, later: Sequence[Node], context: Context) -> bool:
@@ -155,16 +155,6 @@ def _feeds_next(node: Node, later: Sequence[Node], context: Context) -> bool:
 
 def _accesses(stage: Stage, name: str) -> list[Memlet]:
     return [memlet for memlet in block_memlets(stage.body) if memlet.container == name]
-
-
-def _offsets(memlet: Memlet, loops: Sequence[For]) -> tuple[Expr, ...] | None:
-    """Its indices minus the loops' variables, if nothing of those is left."""
-    indices = [i for i in memlet.indices or () if i is not None]
-    if len(indices) != len(loops):
-        return None
-    found = tuple(i - loop.symbol for i, loop in zip(indices, loops, strict=True))
-    symbols = {loop.symbol for loop in loops}
-    return found if all(symbols.isdisjoint(x.symbols) for x in found) else None
 
 
 def _producer(cursor: Cursor, position: int, readers: Sequence[Stage]) -> Stage | None:
@@ -178,14 +168,14 @@ def _producer(cursor: Cursor, position: int, readers: Sequence[Stage]) -> Stage 
     outsiders = [*earlier, *cursor.nodes[cursor.index + 1 :]]
     stage, spans = Stage(loops, body, (), {}), list[tuple[Span, ...]]()
     for name in sorted(effects(node).writes):
-        own = {_offsets(x, loops) for x in _accesses(stage, name)}
+        own = {offsets(x, stage.symbols) for x in _accesses(stage, name)}
         is_private = name in declared and not any(effects(x).touches(name) for x in outsiders)
         if not is_private or context.dependences.is_shared(name) or len(own) > 1 or None in own:
             return None
         origin = stage.origins[name] = own.pop() or ()
         for reader in readers:
             for read in _accesses(reader, name):
-                at = _offsets(read, reader.loops)
+                at = offsets(read, reader.symbols)
                 moves = [value_of(x - y) for x, y in zip(at or (), origin, strict=False)]
                 if read.is_write or at is None or None in moves:
                     return None
@@ -209,7 +199,7 @@ def _planes(stages: Sequence[Stage], axis: int) -> dict[object, tuple[str, list[
     """For each array, or each of its time steps, the offsets at which it is used along `axis`."""
     found: dict[object, tuple[str, list[int]]] = {}
     for stage in stages:
-        symbols = [loop.symbol for loop in stage.loops]
+        symbols = stage.symbols
         for memlet in block_memlets(stage.body):
             indices = [i for i in memlet.indices or () if i is not None]
             key = memlet.container, *(i for i in indices if i.symbols.isdisjoint(symbols))
@@ -235,17 +225,11 @@ class _Blocks:
     def __init__(self, stages: Sequence[Stage], sizes: Sequence[int], context: Context) -> None:
         self.stages, self.sizes, self.context = stages, sizes, context
         self.source = stages[-1].loops[0].source
-        self.blocks: list[For] = []
         self.opening: list[Node] = []
-        self.ranges: list[tuple[Expr, Expr]] = []
-        for loop, size, name in zip(stages[-1].loops, sizes, ("chunk", "tile"), strict=False):
-            symbol, count = context.names.symbol(name), floor_divide(loop.extent + size - 1, size)
-            self.blocks.append(Map(symbol, ZERO, count, (), source=self.source))
-            start = loop.start + symbol * size
-            is_exact = remainder(loop.extent, size) is ZERO
-            self.ranges.append(
-                (start, start + size if is_exact else minimum(start + size, loop.stop))
-            )
+        named = zip(stages[-1].loops, sizes, ("chunk", "tile"), strict=False)
+        strips = [split(context, *x) for x in named]
+        self.blocks = [x.outer for x in strips]
+        self.ranges = [(x.inner.start, x.inner.stop) for x in strips]
 
     def nodes(self) -> Block:
         plane, (start, stop) = (
@@ -281,17 +265,13 @@ class _Blocks:
     def _in_ring(
         self, body: Block, old: Container, origin: Sequence[Expr], reach: Sequence[Span]
     ) -> Block:
-        depth = reach[0][1] - reach[0][0] + 1
-        shape, corner = [index(depth), *old.shape[1:]], ZERO
-        if len(reach) > 1:
-            shape[1] = index(self.sizes[1] + reach[1][1] - reach[1][0])
-            corner = origin[1] + self.ranges[1][0] + reach[1][0]
-        ring = replace(old, shape=tuple(shape), order=tuple(range(len(shape))))
-        self.context.containers[ring.name] = ring
+        (low, high), *rows = reach
+        ring = replace(old, order=tuple(range(len(old.shape))))
+        ring, body = fold(self.context, body, ring, 0, index(high - low + 1))
+        for low, high in rows:
+            corner = origin[1] + self.ranges[1][0] + low
+            ring, body = fold(
+                self.context, body, ring, 1, index(self.sizes[1] + high - low), corner
+            )
         self.opening.append(Alloc(ring, source=self.source))
-
-        def element(load: Load) -> Load:
-            first, second, *rest = load.operands
-            return ring.at(remainder(first, depth), second - corner, *rest)
-
-        return replace_elements(body, old.name, element)
+        return body

@@ -9,7 +9,7 @@ map k:                             map k:
 from collections.abc import Sequence
 
 from headrace.expr import Const, Op, identity
-from headrace.ir import Block, For, Memlet, Tasklet, clone, nest
+from headrace.ir import Block, For, Memlet, elementwise
 from headrace.transforms.core.base import Context, Refusal
 from headrace.transforms.storage.local_storage import Local, LocalStorage
 
@@ -31,13 +31,11 @@ class AccumulateTransient(LocalStorage):
         start = identity(op, total.type)
         if op.name == "add" and total.type.is_inexact:
             start = -total.type.dtype.type(0)  # Adding 0.0 would change an element that is -0.0.
-        symbols = context.names.indices(len(total.shape))
-        reset = Tasklet(total.at(*symbols), Const(start, total.type), source=source)
-        outer, inner = local.windows(local.box)
-        resolve = Tasklet(outer.at(*symbols), inner.at(*symbols), op, source=source)
-        return (
-            nest(symbols, total.shape, [reset], source, total.order),
-            clone(
-                nest(symbols, outer.shape, [resolve], source, local.array.order), context.names, {}
-            ),
+        (outer, inner), names, nothing = (
+            local.windows(local.box),
+            context.names,
+            Const(start, total.type),
         )
+        reset = elementwise(names, total.shape, total.at, lambda *_: nothing, source, total.order)
+        order = local.array.order
+        return reset, elementwise(names, outer.shape, outer.at, inner.at, source, order, op)

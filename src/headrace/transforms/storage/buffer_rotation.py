@@ -12,36 +12,36 @@ A variable then starts from a copy, if anything else could see the array that it
 from dataclasses import replace
 from itertools import combinations
 
-from headrace.expr import ZERO, equal, floor_divide, less, maximum, remainder, value_of
+from headrace.expr import ZERO, equal, less, maximum, remainder, value_of
 from headrace.ir import (
     Alloc,
     Bind,
     Block,
     Branch,
     Callback,
-    Check,
     Container,
-    For,
-    Let,
     Loop,
     Node,
-    State,
     Tasklet,
+    Trait,
     View,
+    block_effects,
     block_memlets,
     clone,
     effects,
-    nest,
     rename,
     walk,
 )
-from headrace.transforms.core.base import Cursor, Refusal, Transformation
+from headrace.transforms.core.base import Cursor, Policy, Refusal
+from headrace.transforms.primitives.splitting import ceiling
+from headrace.transforms.primitives.storage import copy
 
 Arrays = dict[str, Container]  # By the name under which the loop's body knows each.
 
 
-class BufferRotation(Transformation):
+class BufferRotation(Policy):
     candidates = Loop
+    _needs = Trait.REFERENCE
 
     def apply(self, cursor: Cursor) -> None:
         loop = cursor.node
@@ -63,7 +63,7 @@ class _Rotation:
         self.new = {x.container.name: x.container for x in new}
         handing = {*new, *(node for pair in pairs for node in pair)}
         self.rest = tuple(node for node in loop.body if node not in handing)
-        if effects(loop).exits or any(isinstance(node, View | Bind) for node in walk(self.rest)):
+        if effects(loop).exits or Trait.REFERENCE in block_effects(self.rest).traits:
             raise Refusal("it takes other references, or may end early")
         if any(loop.body.index(view) > loop.body.index(bind) for view, bind in pairs):
             raise Refusal("its variables change places in the middle of a step")
@@ -85,11 +85,11 @@ class _Rotation:
             self._require_reusable()
 
     def _require_reusable(self) -> None:
-        nodes = list(walk(self.rest))
-        kinds = For | Branch | Tasklet | Let | Alloc | Check | State
-        if not all(isinstance(x, kinds) and not getattr(x, "wcr", None) for x in nodes):
+        if block_effects(self.rest).inner_traits & (
+            Trait.WHILE | Trait.JUMP | Trait.WINDOWS | Trait.UPDATE
+        ):
             raise Refusal("it makes new arrays, and holds more than loops and arithmetic")
-        written = frozenset(x.target.container for x in nodes if isinstance(x, Tasklet))
+        written = frozenset(x.target.container for x in walk(self.rest) if isinstance(x, Tasklet))
         exposed = self.context.dependences.with_aliases(written)
         if any(self.starts[x].name in exposed for x in self.copied):
             raise Refusal("it makes new arrays, and may change those that it starts with")
@@ -104,12 +104,10 @@ class _Rotation:
         loop, names, source = self.loop, self.context.names, self.source
         copies, turns = list[Node](), [self.starts | self.new]
         for name in (*self.copied, *self.new):
-            array = self._own(turns[0][name])
+            like = turns[0][name]
+            array = self.context.allocate(like.name, like.type, like.shape, like.order)
             copies.append(Alloc(array, source=source))
-            if name in self.copied:
-                at = names.indices(len(array.shape))
-                copy = Tasklet(array.at(*at), self.starts[name].at(*at), source=source)
-                copies += nest(at, array.shape, [copy], source, array.order)
+            copies += copy(self.context, like.whole, array.whole, source) * (name in self.copied)
             turns[0][name] = array
         if len(set(turns[0].values())) < len(turns[0]):
             raise Refusal("two of its variables start as one array")
@@ -124,14 +122,9 @@ class _Rotation:
             step = clone(self.rest, names, {loop.symbol: now})
             step = rename(step, {name: array.name for name, array in arrays.items()}, {})
             body += (Branch(less(now, loop.stop), step, source=source),) if k else step
-        count = floor_divide(loop.extent + period - 1, period)
-        rotation = Loop(number, ZERO, count, tuple(body), source=source)
+        self.context.record("unroll", loop, period)
+        rotation = Loop(number, ZERO, ceiling(loop.extent, period), tuple(body), source=source)
         return *copies, rotation, *self._last_binds(turns)
-
-    def _own(self, like: Container) -> Container:
-        own = Container(self.context.names.fresh(like.name), like.type, like.shape, like.order)
-        self.context.containers[own.name] = own
-        return own
 
     def _last_binds(self, turns: list[Arrays]) -> list[Node]:
         steps = maximum(self.loop.extent, 0)

@@ -2,8 +2,20 @@
 
 from typing import NamedTuple
 
-from headrace.expr import ONE, ZERO, Load, linear_in, substitute
-from headrace.ir import Container, For, Memlet, Node, Tasklet, Window, effects, memlets, unnest
+from headrace.analysis.regions import swept
+from headrace.expr import ONE, ZERO, Load
+from headrace.ir import (
+    Container,
+    For,
+    Memlet,
+    Node,
+    Tasklet,
+    Window,
+    effects,
+    is_steady,
+    memlets,
+    unnest,
+)
 from headrace.library import Copy
 from headrace.transforms.core.base import Context
 
@@ -29,21 +41,9 @@ def as_move(node: Node) -> Move | None:
 
 
 def _swept(element: Load, loops: list[For]) -> Window | None:
-    symbols = {loop.symbol for loop in loops}
-    steps = []
-    for loop in loops:
-        lines = [linear_in(index, loop.symbol) for index in element.operands]
-        step = tuple(line[0] for line in lines if line is not None)
-        if len(step) < len(lines) or any(
-            x.symbols & symbols for x in (*step, loop.start, loop.stop)
-        ):
-            return None
-        steps.append(step)
-    first = substitute(element, {loop.symbol: loop.start for loop in loops})
-    assert isinstance(first, Load)
-    if any(move.loads for step in steps for move in step):
+    if not all(is_steady(loop, loops[0]) for loop in loops):
         return None
-    return Window(first, tuple(steps), tuple(loop.extent for loop in loops))
+    return swept(element, {x.symbol: x.start for x in loops}, tuple(x.extent for x in loops))
 
 
 def counterpart(container: Container, own: Window, other: Window) -> Window | None:

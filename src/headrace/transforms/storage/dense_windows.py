@@ -8,14 +8,25 @@ from dataclasses import replace
 from typing import NoReturn
 
 from headrace.expr import ONE
-from headrace.ir import Alloc, Block, Container, Map, Native, Node, Storage, Tasklet, Window, nest
+from headrace.ir import (
+    Alloc,
+    Container,
+    Map,
+    Native,
+    Node,
+    Storage,
+    Trait,
+    Window,
+)
 from headrace.ir.data import dense_strides
 from headrace.runtime.errors import CompileError
-from headrace.transforms.core.base import Context, Cursor, Transformation
+from headrace.transforms.core.base import Cursor, Transformation
+from headrace.transforms.primitives.storage import copy
 
 
 class DenseWindows(Transformation):
     candidates = Native
+    _needs = Trait.WINDOWS
 
     def apply(self, cursor: Cursor) -> None:
         node, context = cursor.node, cursor.context
@@ -31,11 +42,10 @@ class DenseWindows(Transformation):
                 raise CompileError(f"{node.source}: native code cannot use the stream {name}")
             if not _is_dense(window, container):
                 _require_private(name, window, node, cursor)
-                order = tuple(range(len(window.shape)))
-                own = Container(context.names.fresh(name), window.type, window.shape, order)
-                context.containers[own.name], copies[window] = own, own.whole
-                before += Alloc(own, source=node.source), *_copy(window, own.whole, node, context)
-                after += _copy(own.whole, window, node, context) if window in node.outputs else ()
+                own = context.allocate(name, window.type, window.shape)
+                copies[window], source = own.whole, node.source
+                before += Alloc(own, source=source), *copy(context, window, own.whole, source)
+                after += copy(context, own.whole, window, source) if window in node.outputs else ()
         if copies:
             inputs = tuple(copies.get(x, x) if isinstance(x, Window) else x for x in node.inputs)
             outputs = tuple(copies.get(x, x) for x in node.outputs)
@@ -67,9 +77,3 @@ def _require_private(name: str, window: Window, node: Native, cursor: Cursor) ->
         maps = (x for x in cursor.ancestors if isinstance(x, Map))
         if any(d.first.container == window.container for x in maps for d in dependences.carried(x)):
             refuse("other iterations of the map may write to it")
-
-
-def _copy(source: Window, target: Window, node: Native, context: Context) -> Block:
-    at = context.names.indices(len(source.shape))
-    move = Tasklet(target.at(*at), source.at(*at), source=node.source)
-    return nest(at, source.shape, [move], node.source)

@@ -11,27 +11,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from headrace.analysis.footprints import fills_box, hull
-from headrace.expr import ZERO, Expr, index, less, remainder
+from headrace.analysis.regions import overwrites
+from headrace.expr import Expr, index, less, remainder
 from headrace.ir import (
     Alloc,
     Block,
     Branch,
-    Container,
     For,
     Map,
     Node,
-    Window,
     block_memlets,
     clone,
     declared_name,
     effects,
     memlets,
 )
-from headrace.library import Copy
 from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
 from headrace.transforms.core.options import first_possible, require_name
-from headrace.transforms.storage.relocation import relocated, require_relocatable
+from headrace.transforms.primitives.storage import require_relocatable, widen
 
 
 @dataclass(frozen=True)
@@ -75,17 +72,14 @@ def _doubled(loop: For, allocs: Mapping[str, Alloc], context: Context, name: str
     fill = next((node for node in loop.body if effects(node).touches(name)), alloc)
     if effects(fill).writes != {name}:
         raise Refusal(f"the first use of {name} does not just fill it")
-    if alloc not in loop.body and not _overwrites(fill, old, context):
+    if alloc not in loop.body and not overwrites(fill, old, context.facts):
         raise Refusal(f"an iteration may read what the one before left in {name}")
     if alloc in loop.body and not effects(alloc).symbols <= effects(loop).symbols:
         raise Refusal(f"the shape of {name} changes from one iteration to the next")
     _require_early_fill(loop, fill, name, context)
-    order = (0, *(axis + 1 for axis in old.order))
-    both = replace(old, shape=(index(2), *old.shape), order=order, given_strides=None)
 
     def in_buffer(block: Block, iteration: Expr) -> Block:
-        first = both.at(remainder(iteration - loop.start, 2), *old.whole.first.operands)
-        return relocated(block, name, Window(first, both.whole.steps[1:], old.shape))
+        return widen(context, block, old, index(2), remainder(iteration - loop.start, 2))[1]
 
     def filled(iteration: Expr) -> Node:
         block = in_buffer(clone((fill,), context.names, {loop.symbol: iteration}), iteration)
@@ -93,17 +87,8 @@ def _doubled(loop: For, allocs: Mapping[str, Alloc], context: Context, name: str
 
     rest = [node for node in loop.body if node is not alloc]
     rest.remove(fill)
-    context.containers[name] = both
     ahead = replace(loop, body=(filled(loop.symbol + 1), *in_buffer(tuple(rest), loop.symbol)))
-    return Alloc(both, source=alloc.source), filled(loop.start), ahead
-
-
-def _overwrites(fill: Node, array: Container, context: Context) -> bool:
-    accesses = [memlet for memlet in memlets(fill) if memlet.container == array.name]
-    whole = tuple((ZERO, extent) for extent in array.shape)
-    return (isinstance(fill, Copy) or all(x.is_write and not x.wcr for x in accesses)) and any(
-        fills_box(x) and hull([x], array, context.facts) == whole for x in accesses
-    )
+    return Alloc(context.containers[name], source=alloc.source), filled(loop.start), ahead
 
 
 def _require_early_fill(loop: For, fill: Node, name: str, context: Context) -> None:

@@ -21,12 +21,11 @@ from headrace.ir import (
     memlets,
     replace_elements,
     stem,
-    with_blocks,
 )
 from headrace.library import Copy
 from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
 from headrace.transforms.core.options import first_possible, require_name
-from headrace.transforms.storage.relocation import require_relocatable
+from headrace.transforms.primitives.storage import require_relocatable
 
 
 @dataclass(frozen=True)
@@ -109,6 +108,7 @@ class LocalStorage(Transformation):
         body = replace_elements((loop,), name, local.element)
         block = (Alloc(new, source=loop.source), *before, *body, *after)
         _require_no_race(cursor, block, name)
+        context.record("stage", new, array)
         context.containers[fresh] = new
         return block
 
@@ -128,10 +128,7 @@ def _require_sole_access(loop: For, name: str, context: Context) -> None:
 
 def _require_no_race(cursor: Cursor, new: Block, name: str) -> None:
     """A box may hold more than the loop touches, and so elements of other iterations of a map."""
-    old = cursor.node
-    for outer in reversed(cursor.ancestors):
-        blocks = ([y for x in b for y in (new if x is old else (x,))] for b in outer.blocks)
-        changed = with_blocks(outer, blocks)
+    for outer, changed in zip(cursor.ancestors, cursor.ancestors_with(new), strict=True):
         if isinstance(outer, Map):
             known, inside = set(block_memlets(outer.body)), list(block_memlets(changed.blocks[0]))
             added = [x for x in inside if x.container == name and x not in known]
@@ -141,4 +138,3 @@ def _require_no_race(cursor: Cursor, new: Block, name: str) -> None:
                         f"the box around its part of {name} may hold elements that other "
                         f"iterations of the map {outer.symbol} use"
                     )
-        old, new = outer, (changed,)

@@ -5,44 +5,64 @@ map i:                               map j: x[j] = p[j, 0];  y[j] = p[j, 1]
     d[i, j] = f(p[j, 0], p[j, 1])      map j: d[i, j] = f(x[j], y[j])
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from headrace.analysis.conflicts import is_straight
 from headrace.analysis.strides import UNIT, stride_class
-from headrace.expr import Expr, Load, bottom_up, maximum, substitute, value_of
+from headrace.expr import Expr, Load, replacing, substitute, value_of
 from headrace.ir import (
-    Alloc,
     Axis,
     Block,
     Container,
+    For,
     Map,
     Memlet,
     Node,
-    Tasklet,
+    Trait,
     computed,
     effects,
+    holds,
+    is_steady,
     memlets,
+    position,
     rewrite_block,
-    splice,
+    rewrite_nodes,
     walk,
 )
-from headrace.transforms.core.base import Context, Cursor, Transformation
-from headrace.transforms.storage.invariant_reads import is_in_range
+from headrace.transforms.core.base import Context, Cursor, Policy
+from headrace.transforms.primitives.storage import stage
 
 
-class OperandPacking(Transformation):
+class OperandPacking(Policy):
     candidates = Map
     _suits_streams = False
+    _is_optional = True
 
     def apply(self, cursor: Cursor) -> None:
-        loop = cursor.node
+        loop, context = cursor.node, cursor.context
         assert isinstance(loop, Map)
-        if not _is_long(loop, cursor.context):
+        if not (holds(loop, Trait.MAP) and _is_long(loop, context)):
             return
-        packing = _Packing(loop, cursor.context)
-        body = splice(loop.body, packing.repacked)
-        if packing.copies:
-            cursor.replace([*packing.copies, replace(loop, body=body)])
+        copies: list[Node] = []
+        packed: dict[tuple[Expr, ...], Container] = {}
+
+        def repacked(row: Node, around: Block) -> Block:
+            if not (isinstance(row, Map) and is_straight(row) and _is_long(row, context)):
+                return (row,)
+            new: dict[Expr, Expr] = {}
+            for load, loops in _strided(row, around, loop, context):
+                places = {x.symbol: position(k) for k, x in enumerate(loops)}
+                key = substitute(load, {**places}), *(y for x in loops for y in (x.start, x.stop))
+                if key not in packed:
+                    packed[key], nodes = stage(context, load.container, loops, load)
+                    copies.extend(nodes)
+                new[load] = packed[key].at(*(x.symbol - x.start for x in loops))
+            return rewrite_block((row,), replacing(new))
+
+        body = rewrite_nodes(loop.body, repacked)
+        if copies:
+            cursor.replace([*copies, replace(loop, body=body)])
 
 
 def _is_long(loop: Map, context: Context) -> bool:
@@ -50,44 +70,27 @@ def _is_long(loop: Map, context: Context) -> bool:
     return (value_of(loop.extent) or fewest) >= fewest
 
 
-class _Packing:
-    def __init__(self, loop: Map, context: Context) -> None:
-        self.loop, self.context, self.seen = loop, context, effects(loop)
-        self.copies: list[Node] = []
-        self.packed: dict[tuple[Expr, Expr, Expr], Container] = {}
-        self.position = context.names.symbol("k")
-
-    def repacked(self, row: Node) -> Block:
-        if not (isinstance(row, Map) and is_straight(row) and _is_long(row, self.context)):
-            return (row,)
-        if not (row.start.symbols | row.stop.symbols) <= self.seen.symbols:
-            return (row,)
-        self.context.facts.enter(row)
-        loads = dict.fromkeys(x for node in walk(row.body) for y in computed(node) for x in y.loads)
-        new: dict[Expr, Expr] = {x: self._copy(x, row) for x in loads if self._suits(x, row)}
-        return rewrite_block((row,), bottom_up(lambda x: new.get(x, x))) if new else (row,)
-
-    def _suits(self, load: Load, row: Map) -> bool:
-        name, context = load.container, self.context
-        if name not in self.seen.reads or len(load.loads) > 1:
-            return False
-        read = replace(Memlet.of(load, False), axes=(Axis(row.symbol, row.start, row.stop),))
-        return (
-            load.symbols <= self.seen.symbols | {row.symbol}
-            and stride_class(read, row.symbol, context.containers[name]) > UNIT
-            and is_in_range(load, context)
-            and not any(context.dependences.between(memlets(self.loop), [read]))
-        )
-
-    def _copy(self, load: Load, row: Map) -> Load:
-        names, source = self.context.names, row.source
-        key = substitute(load, {row.symbol: self.position}), row.start, row.stop
-        if key not in self.packed:
-            shape, k = (maximum(row.extent, 0),), names.symbol("k")
-            packed = Container(names.fresh(load.container), load.type, shape, (0,))
-            self.packed[key] = self.context.containers[packed.name] = packed
-            store = Tasklet(
-                packed.at(k - row.start), substitute(load, {row.symbol: k}), source=source
-            )
-            self.copies += Alloc(packed, source=source), replace(row, symbol=k, body=(store,))
-        return self.packed[key].at(row.symbol - row.start)
+def _strided(
+    row: Map, around: Block, outer: Map, context: Context
+) -> Iterator[tuple[Load, list[For]]]:
+    """The row's strided reads that do not depend on `outer`, each with the loops that move it."""
+    seen, nest = effects(outer), [x for x in (*around, row) if isinstance(x, For)]
+    for loop in nest:
+        context.facts.enter(loop)
+    for load in dict.fromkeys(
+        y for node in walk(row.body) for x in computed(node) for y in x.loads
+    ):
+        loops = [x for x in nest if x.symbol in load.symbols]
+        is_closed = load.symbols <= seen.symbols | {x.symbol for x in loops}
+        if load.container not in seen.reads or load.loads[1:] or not is_closed:
+            continue
+        axes = tuple(Axis(x.symbol, x.start, x.stop) for x in loops)
+        read = replace(Memlet.of(load, False), axes=axes)
+        if (
+            stride_class(read, row.symbol, context.containers[load.container]) > UNIT
+            and len(loops) <= len(load.operands)
+            and all(is_steady(x, outer) for x in loops)
+            and context.is_inside(load)
+            and not any(context.dependences.between(memlets(outer), [read]))
+        ):
+            yield load, loops

@@ -9,7 +9,8 @@ The transient starts as a copy of the array, unless the loop overwrites all of i
 
 from collections.abc import Sequence
 
-from headrace.analysis.footprints import fills_box, hull
+from headrace.analysis.footprints import hull
+from headrace.analysis.regions import overwrites
 from headrace.ir import Block, For, Memlet
 from headrace.library import Copy
 from headrace.transforms.core.base import Context, Refusal
@@ -23,9 +24,7 @@ class OutLocalStorage(LocalStorage):
         if not (writes := [memlet for memlet in accesses if memlet.is_write]):
             raise Refusal(f"the loop only reads {local.array.name}, so it needs InLocalStorage")
         written = hull(writes, local.array, context.facts)
-        is_overwritten = all(x.is_write and not x.wcr for x in accesses) and any(
-            fills_box(x) and hull([x], local.array, context.facts) == written for x in writes
-        )
+        is_overwritten = overwrites(loop, local.array, context.facts, written)
         outer, inner = local.windows(written)
         back = Copy((inner,), (outer,), source=loop.source)
         return () if is_overwritten else (local.copy_in(),), (back,)

@@ -7,32 +7,32 @@ map i, j: b[i, j] = t[j, i] + 1     ->     map i, j: b[i, j] = a[j, i] * 2 + 1
 from collections import Counter
 
 from headrace.analysis import Dependences, operation_cost
-from headrace.expr import ZERO, Expr, Load, Symbol, subexpressions, substitute, value_of
+from headrace.analysis.regions import visits_once
+from headrace.expr import Expr, Load, Symbol, subexpressions, substitute, value_of
 from headrace.expr.ops import DIVISION, LIBRARY_CALL
 from headrace.ir import (
     Alloc,
-    Bind,
     Block,
     Container,
     Map,
     Memlet,
     Node,
     Tasklet,
-    View,
+    Trait,
     effects,
     memlets,
-    operands,
     replace_elements,
     unnest,
-    walk,
 )
 from headrace.ir.thresholds import Thresholds
-from headrace.transforms.core.base import Cursor, Refusal, Transformation
+from headrace.transforms.core.base import Cursor, Policy, Refusal
+from headrace.transforms.primitives.storage import require_elementwise
 
 
-class ProducerInlining(Transformation):
+class ProducerInlining(Policy):
     candidates = Alloc
     inner_first = True
+    _needs = Trait.ARRAY
 
     def apply(self, cursor: Cursor) -> None:
         assert isinstance(cursor.node, Alloc)
@@ -42,53 +42,40 @@ class ProducerInlining(Transformation):
             return
         if dependences.is_shared(name):
             raise Refusal(f"{name} has another name too")
-        producer, symbols, formula, inputs = None, list[Symbol](), ZERO, frozenset[str]()
-        consumers: list[int] = []
-        is_stale = False
-        for position in range(cursor.index + 1, cursor.last_use(name) + 1):
-            seen = effects(nodes[position])
-            if producer is None and seen.touches(name):
-                producer, (symbols, formula) = position, _formula(nodes[position], container)
-                inputs = dependences.with_aliases(seen.reads)
-                continue
-            if name in seen.writes:
-                raise Refusal(f"{name} is written more than once")
-            if name in seen.reads:
-                if is_stale:
-                    raise Refusal(f"what {name} is computed from changes before it is read")
-                consumers.append(position)
-            is_stale |= not inputs.isdisjoint(seen.writes)
-        if producer is None or not consumers:
+        producer, *consumers = cursor.users(name) or [cursor.index]
+        store = _formula(nodes[producer], container) if producer > cursor.index else None
+        if store is None or not consumers:
             raise Refusal(f"nothing reads {name}")
+        formula, inputs = store.value, dependences.with_aliases(effects(nodes[producer]).reads)
+        if any(name in effects(nodes[k]).writes for k in consumers):
+            raise Refusal(f"{name} is written more than once")
+        if any(inputs & effects(x).writes for x in nodes[producer + 1 : consumers[-1]]):
+            raise Refusal(f"what {name} is computed from changes before it is read")
         readers = tuple(nodes[position] for position in consumers)
-        for node in walk(readers, lambda node: name in effects(node).reads):
-            if (operands(node) or isinstance(node, Bind | View)) and name in effects(node).reads:
-                raise Refusal(f"{name} is needed as an array")
+        require_elementwise(cursor.context, readers, name)
         if loss := _loss(name, formula, readers, cursor.context.thresholds):
             cursor.context.advise_against(loss)
 
         def value(element: Load) -> Expr:
-            return substitute(formula, dict(zip(symbols, element.operands, strict=True)))
+            pairs = zip(store.target.operands, element.operands, strict=True)
+            return substitute(formula, {i: at for i, at in pairs if isinstance(i, Symbol)})
 
         inlined = {k: replace_elements([nodes[k]], name, value)[0] for k in consumers}
         if not inputs.isdisjoint(effects(last := inlined[consumers[-1]]).writes):
             _require_parallel(last, dependences)
+        cursor.context.record("inline", container)
         for position, node in inlined.items():
             cursor.replace_ahead(position, node)
         cursor.remove_ahead(producer)
         cursor.replace([])
 
 
-def _formula(node: Node, container: Container) -> tuple[list[Symbol], Expr]:
+def _formula(node: Node, container: Container) -> Tasklet:
     loops, body = unnest(node)
-    if len(body) == 1 and isinstance(tasklet := body[0], Tasklet) and not tasklet.wcr:
-        extents: dict[Expr, Expr] = {x.symbol: x.stop for x in loops if x.start is ZERO}
-        symbols = [i for i in tasklet.target.operands if isinstance(i, Symbol)]
-        is_whole = [extents.get(i) for i in symbols] == list(container.shape)
-        is_once = len(set(symbols)) == len(loops) == len(container.shape)
-        is_target = tasklet.target.container == container.name
-        if is_whole and is_once and is_target and container.name not in effects(node).reads:
-            return symbols, tasklet.value
+    if len(body) == 1 and isinstance(store := body[0], Tasklet) and not store.wcr:
+        is_target = store.target.container == container.name not in effects(node).reads
+        if is_target and visits_once(loops, store.target, container.shape):
+            return store
     raise Refusal(f"{container.name} is built in several steps")
 
 

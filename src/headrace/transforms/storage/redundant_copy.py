@@ -7,9 +7,10 @@ alloc t;  t[i] = f(a[i]);  b = Copy(t)     ->     b[i] = f(a[i])
 from collections.abc import Sequence
 
 from headrace.ir import Alloc, For, Node, Window, declared_name, effects
+from headrace.ir.edit import redirect
 from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
+from headrace.transforms.primitives.storage import require_relocatable
 from headrace.transforms.storage.copies import as_move, counterpart, disturbs
-from headrace.transforms.storage.relocation import relocated, require_relocatable, users
 
 
 class RedundantCopyRemoval(Transformation):
@@ -19,7 +20,7 @@ class RedundantCopyRemoval(Transformation):
         alloc, context = cursor.node, cursor.context
         assert isinstance(alloc, Alloc)
         array, name = alloc.container, alloc.container.name
-        if not (used := users(cursor, name)):
+        if not (used := cursor.users(name)):
             return
         span = tuple(cursor.nodes[used[0] : used[-1] + 1])
         require_relocatable(span, name)
@@ -35,7 +36,7 @@ class RedundantCopyRemoval(Transformation):
             except Refusal as reason:
                 reasons.append(str(reason))
                 continue
-            cursor.nodes[used[0] : used[-1] + 1] = relocated(rest, name, home)
+            cursor.nodes[used[0] : used[-1] + 1] = redirect(rest, {name: home})
             cursor.replace([])
             return
         raise Refusal("; ".join(reasons) or f"no copy of all of {name} is its first or last use")

@@ -17,24 +17,19 @@ from dataclasses import dataclass, replace
 from headrace.analysis.footprints import index_range
 from headrace.expr import (
     TRUE,
-    ZERO,
     Expr,
-    Load,
     all_of,
     at_most,
     index,
     less,
     linear_in,
-    remainder,
     value_of,
 )
 from headrace.ir import (
     Alloc,
     Block,
     Branch,
-    Container,
     For,
-    Loop,
     Map,
     Node,
     block_memlets,
@@ -42,11 +37,11 @@ from headrace.ir import (
     declared_name,
     effects,
     memlets,
-    replace_elements,
 )
 from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
+from headrace.transforms.primitives.parallel import serialize
+from headrace.transforms.primitives.storage import fold, require_relocatable
 from headrace.transforms.storage.copies import disturbs
-from headrace.transforms.storage.relocation import require_relocatable, users, windows_on
 
 
 @dataclass(frozen=True)
@@ -84,7 +79,7 @@ class RollingBuffer(Transformation):
         alloc = cursor.node
         assert isinstance(alloc, Alloc)
         array = alloc.container
-        if not array.shape or not (used := users(cursor, array.name)):
+        if not array.shape or not (used := cursor.users(array.name)):
             return
         span, reasons = tuple(cursor.nodes[used[0] : used[-1] + 1]), []
         require_relocatable(span, array.name)
@@ -93,11 +88,11 @@ class RollingBuffer(Transformation):
                 block, size = _scheduled(span, track, cursor.context)
                 if cursor.context.facts.proves(at_most(array.shape[track.axis], size)):
                     raise Refusal(f"a ring of {size} would be no smaller than {array.name}")
+                ring, block = fold(cursor.context, block, array, track.axis, index(size))
             except Refusal as reason:
                 reasons.append(str(reason))
                 continue
-            ring, cursor.nodes[used[0] : used[-1] + 1] = _wrapped(array, block, track.axis, size)
-            cursor.context.containers[ring.name] = ring
+            cursor.nodes[used[0] : used[-1] + 1] = block
             cursor.replace([replace(alloc, container=ring)])
             return
         raise Refusal(reasons[0] if reasons else f"no loop steps through {array.name} one by one")
@@ -123,9 +118,6 @@ def _scheduled(span: Block, track: _Track, context: Context) -> tuple[Block, int
     """The nodes in an order that a ring can serve, and the size of that ring."""
     loop, name = track.loop, track.name
     before, after = span[: span.index(loop)], span[span.index(loop) + 1 :]
-    for node, window in windows_on(span, name):
-        if any(step[track.axis] is not ZERO for step in window.steps):
-            raise Refusal(f"{node.title} needs many slices of {name} at once; expand it first")
     if after and effects(loop).exits:
         raise Refusal(f"the loop {loop.symbol} may stop early, and {name} is used after it")
     if after and not context.facts.proves(at_most(loop.start, loop.stop)):
@@ -182,7 +174,7 @@ def _fused(
     if late := needed.intersection(map(declared_name, between[cut:])):
         raise Refusal(f"{min(late)} is not known yet when {track.name} is first needed")
     _require_unchanged_inputs(producer, step, between, track, context)
-    fused = Loop(loop.symbol, loop.start, loop.stop, step + loop.body, source=loop.source)
+    fused = replace(serialize(loop), body=step + loop.body)
     return (*between[:cut], *head, *between[cut:], fused)
 
 
@@ -198,13 +190,3 @@ def _require_unchanged_inputs(
     found = context.dependences.between(block_memlets(loop.body), reads, loop)
     if (reads and effects(loop).calls_back) or any(x.distance[1] > 0 for x in found):
         raise Refusal(f"the loop {loop.symbol} may overwrite what {name} is still to be made from")
-
-
-def _wrapped(array: Container, block: Block, axis: int, size: int) -> tuple[Container, Block]:
-    shape = tuple(index(size) if d == axis else n for d, n in enumerate(array.shape))
-    ring = replace(array, shape=shape, given_strides=None)
-
-    def slot(x: Load) -> Load:
-        return ring.at(*(remainder(i, size) if d == axis else i for d, i in enumerate(x.operands)))
-
-    return ring, replace_elements(block, array.name, slot)

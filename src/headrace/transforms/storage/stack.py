@@ -1,5 +1,6 @@
 """Puts scalars and small arrays on the stack, unless something may outlive them."""
 
+import math
 from dataclasses import replace
 
 from headrace.expr import value_of
@@ -9,6 +10,7 @@ from headrace.ir import (
     Block,
     Graph,
     Map,
+    Node,
     Operation,
     Return,
     Schedule,
@@ -18,8 +20,8 @@ from headrace.ir import (
     containers,
     effects,
     operands,
+    splice,
     walk,
-    with_blocks,
 )
 from headrace.transforms.core.base import Settings
 
@@ -37,27 +39,20 @@ def assign_storage(graph: Graph, settings: Settings) -> Graph:
             escaping.update(name for name in effects(node).writes if not declared[name].shape)
         elif isinstance(node, Return) or (isinstance(node, Operation) and node.NEEDS_OWNERS):
             escaping.update(x.container for x in operands(node) if isinstance(x, Window))
-    room = _MOST_BYTES
+    room: float = _MOST_BYTES
 
-    def visit(block: Block) -> Block:
+    def placed(node: Node) -> Block:
         nonlocal room
-        result = []
-        for node in block:
-            if isinstance(node, Alloc) and node.container.storage is Storage.HEAP:
-                container, count = node.container, value_of(node.container.size)
-                size = (
-                    count * container.type.size * bool(container.shape)
-                    if count is not None
-                    else None
-                )
-                if (
-                    size is not None
-                    and size <= min(settings.machine.thresholds.largest_stack_array, room)
-                    and container.name not in escaping
-                ):
-                    room -= size
-                    node = replace(node, container=replace(container, storage=Storage.REGISTER))
-            result.append(with_blocks(node, map(visit, node.blocks)))
-        return tuple(result)
+        if not isinstance(node, Alloc) or (old := node.container).storage is not Storage.HEAP:
+            return (node,)
+        count = value_of(old.size)
+        size = math.inf if count is None else count * old.type.size * bool(old.shape)
+        if (
+            size > min(settings.machine.thresholds.largest_stack_array, room)
+            or old.name in escaping
+        ):
+            return (node,)
+        room -= size
+        return (replace(node, container=replace(old, storage=Storage.REGISTER)),)
 
-    return replace(graph, body=visit(graph.body))
+    return replace(graph, body=splice(graph.body, placed))

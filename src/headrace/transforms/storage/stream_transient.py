@@ -13,7 +13,7 @@ from functools import partial
 from headrace.ir import Alloc, Block, For, Push, effects, replace_elements, stem, walk
 from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
 from headrace.transforms.core.options import first_possible, require_name
-from headrace.transforms.storage.relocation import windows_on
+from headrace.transforms.primitives.storage import windows_on
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ from headrace.ir import (
 )
 from headrace.transforms.arithmetic.tables import stays_inside
 from headrace.transforms.core.base import Context, Refusal
-from headrace.transforms.sweeps.skew import Stage
+from headrace.transforms.primitives.skew import Stage
 
 Grid = Mapping[str, tuple[int, ...]]  # For each field, its dimensions that are swept.
 

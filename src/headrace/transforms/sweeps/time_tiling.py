@@ -39,43 +39,43 @@ from headrace.ir import (
     Alloc,
     Block,
     Branch,
-    Check,
+    For,
     Let,
     Loop,
     Map,
     Memlet,
     Region,
-    Schedule,
-    State,
-    Tasklet,
+    Trait,
     block_effects,
     block_memlets,
-    clone,
     effects,
+    holds,
+    holds_only,
     memlets,
     renest,
     replace_symbols,
     splice,
-    walk,
 )
 from headrace.transforms.checks.check_hoisting import with_hoisted_checks
-from headrace.transforms.checks.failure_flags import FailureFlag, as_loop
-from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
-from headrace.transforms.parallel.threads import THREAD_COUNT, parts_worth
+from headrace.transforms.checks.failure_flags import FailureFlag
+from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
+from headrace.transforms.primitives.parallel import serialize
+from headrace.transforms.primitives.skew import Shift, shift_after
+from headrace.transforms.primitives.sweep import Sweep, SweptAxis, row_offsets
+from headrace.transforms.primitives.threads import THREAD_COUNT, parts_worth, work_per_part
 from headrace.transforms.sweeps.placing import Grid, placed
-from headrace.transforms.sweeps.skew import Shift, shift_after
 from headrace.transforms.sweeps.steps import Step, fields_of
-from headrace.transforms.sweeps.sweep import Axis, Sweep, row_offsets
 
 
-class TimeTiling(Transformation):
+class TimeTiling(Policy):
     candidates = Loop
+    _needs = Trait.MAP
+    _is_optional = True
 
     def apply(self, cursor: Cursor) -> None:
         loop, context = cursor.node, cursor.context
         assert isinstance(loop, Loop)
-        is_in_map = any(isinstance(x, Map) for x in cursor.ancestors)
-        if is_in_map or not (fields := fields_of(loop, context)):
+        if cursor.is_in_map or not (fields := fields_of(loop, context)):
             return
         _require_plain(loop, context)
         with context.facts.scope():
@@ -109,20 +109,19 @@ def _tested_ahead(loop: Loop, context: Context) -> Block:
     flag = FailureFlag(loop, context)
     if (test := flag.test()) is None:
         raise Refusal("whether it raises depends on what its steps compute")
-    plain = splice((loop,), lambda x: (as_loop(x) if isinstance(x, Map) else x,))
-    redo = Branch(flag.is_set, clone(plain, context.names, {}), source=loop.source)
+    plain = splice((loop,), lambda x: (serialize(x) if isinstance(x, Map) else x,))
+    cold = (serialize(x, is_cold=True) for x in context.clone(plain) if isinstance(x, For))
+    redo = Branch(flag.is_set, tuple(cold), source=loop.source)
     block = *flag.declaration, *test, redo, *with_hoisted_checks(loop, context, True)
     context.declare(block)
     return block
 
 
 def _require_plain(loop: Loop, context: Context) -> None:
-    kinds = Tasklet | Let | Alloc | Check | State | Branch | Loop | Map
-    for node in walk(loop.body):
-        if not isinstance(node, kinds):
-            raise Refusal("it holds more than loops and arithmetic")
-        if isinstance(node, Map) and node.schedule is not Schedule.DEFAULT:
-            raise Refusal("it holds a map that has a schedule already")
+    if holds(loop, Trait.SCHEDULED):
+        raise Refusal("it holds a map that has a schedule already")
+    if not holds_only(loop, Trait.FOR | Trait.BRANCH | Trait.CHECK | Trait.ARRAY):
+        raise Refusal("it holds more than loops and arithmetic")
     seen = effects(loop)
     for name in seen.writes:
         if any(map(seen.touches, context.dependences.with_aliases(frozenset([name])) - {name})):
@@ -182,7 +181,7 @@ class _Tiling:
         found = block_memlets(renest(around, model))
         return list(dict.fromkeys(x for x in found if x.container in self.grid))
 
-    def _axis(self, axis: int) -> Axis:
+    def _axis(self, axis: int) -> SweptAxis:
         whole, dependences = self.wholes[axis], self.context.dependences
         others = [x for x in self.wholes if x is not whole]
         widest = self.context.thresholds.widest_step_wedge
@@ -214,7 +213,7 @@ class _Tiling:
             max(0, *(later.inset - shift.inset for later, shift in needed)),
             max(later.reach for later, _ in needed),
         )
-        return Axis(whole, shifts, per_step)
+        return SweptAxis(whole, shifts, per_step)
 
     def _bytes_per_place(self) -> Expr:
         """Of all arrays, for one position along the axes that are cut."""
@@ -231,11 +230,12 @@ class _Tiling:
 
     def _sizes(self) -> tuple[Block, Expr]:
         """Sets the size of each axis's chunks, and gives the most steps to take at once."""
-        machine, (first, *others) = self.context.settings.machine, self.axes
+        machine, (first, *others) = self.context.machine, self.axes
+        own = self.context.choose_size("cache", machine.cache_bytes)
         size, rows = self._bytes_per_place(), self.context.names.symbol("rows")
         thresholds = machine.thresholds
         if others:
-            count = floor_divide(machine.cache_bytes, 3 * size)
+            count = floor_divide(own, 3 * size)
             count = maximum(minimum(count, thresholds.most_tile_rows), thresholds.fewest_tile_rows)
             first.chunk, others[0].chunk = index(thresholds.tile_planes), rows
             size *= 2 * count  # A tile's edges and its skew about double it.
@@ -243,16 +243,16 @@ class _Tiling:
             side = apply("sqrt", cast(THREAD_COUNT, FLOAT64))
             bands = 2 * cast(apply("ceil", side), INDEX)
         else:
-            chunk_bytes = machine.cache_bytes // thresholds.chunks_in_cache
+            chunk_bytes = own // thresholds.chunks_in_cache
             window = count = maximum(floor_divide(chunk_bytes, size), 1)
             first.chunk, most = rows, thresholds.most_steps
             bands = thresholds.bands_per_thread * THREAD_COUNT
-        outer_bytes = machine.outer_cache_bytes * 5 // 8
+        outer = machine.outer_cache_bytes * 5 // 8
         inner, depth = (
             floor_divide(
                 floor_divide(room, size) - window - first.per_step.reach, max(first.per_step.lag, 1)
             )
-            for room in (machine.cache_bytes, machine.cache_bytes + outer_bytes)
+            for room in (own, own + self.context.choose("outer cache", outer, 0, 3 * outer))
         )
         depth = select(less(inner, thresholds.enough_steps), depth, inner)
         if isinstance(depth, Const) and depth.value < 2:
@@ -303,7 +303,9 @@ class _Tiling:
             *lets,
             Let(blocks, floor_divide(loop.extent - 1, deepest) + 1, source=source),
             Let(depth, floor_divide(loop.extent - 1, blocks) + 1, source=source),
-            *sweep.declarations(minimum(THREAD_COUNT, parts_worth(work, self.context))),
+            *sweep.declarations(
+                minimum(THREAD_COUNT, parts_worth(work, work_per_part(self.context)))
+            ),
             *whole,
             *step.records,
             Loop(block, ZERO, blocks, body, source=source),

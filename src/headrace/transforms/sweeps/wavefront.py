@@ -21,20 +21,22 @@ from headrace.ir import (
     Node,
     Region,
     Schedule,
+    Trait,
     block_memlets,
     effects,
-    operands,
+    holds,
     replace_symbols,
-    walk,
 )
-from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
-from headrace.transforms.parallel.threads import THREAD_COUNT, is_inside_threads, parts_worth
-from headrace.transforms.sweeps.skew import Shift, Stage, shift_after
-from headrace.transforms.sweeps.sweep import Axis, Sweep, row_offsets
+from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
+from headrace.transforms.parallel.threads import is_inside_threads
+from headrace.transforms.primitives.skew import Shift, Stage, shift_after
+from headrace.transforms.primitives.sweep import Sweep, SweptAxis, row_offsets
+from headrace.transforms.primitives.threads import THREAD_COUNT, parts_worth, work_per_part
 
 
-class Wavefront(Transformation):
+class Wavefront(Policy):
     candidates = Map
+    _is_optional = True
 
     def apply(self, cursor: Cursor) -> None:
         context, first = cursor.context, cursor.node
@@ -65,7 +67,7 @@ class Wavefront(Transformation):
         if len(loops) == 1:
             raise Refusal("no map after it works on the same rows")
         stages = [Stage((loop,), loop.body) for loop in loops]
-        sweep = Sweep(stages, [Axis(_covering(loops) or first, shifts)], context)
+        sweep = Sweep(stages, [SweptAxis(_covering(loops) or first, shifts)], context)
         since = max(cursor.index - 4 * most_stages, 0)
         before, kept = (*cursor.nodes[since : cursor.index], *hoisted), []
         for node in before:
@@ -83,7 +85,9 @@ class Wavefront(Transformation):
         for position in passed:
             cursor.remove_ahead(position)
         total = block_work(tuple(loops))
-        kept += sweep.declarations(minimum(THREAD_COUNT, parts_worth(total, context)))
+        kept += sweep.declarations(
+            minimum(THREAD_COUNT, parts_worth(total, work_per_part(context)))
+        )
         label = context.names.fresh("wavefront")
         cursor.replace([*kept, Region(label, (sweep.loops(),), total, source=first.source)], since)
 
@@ -95,7 +99,7 @@ def _can_be_stage(node: Node, context: Context) -> bool:
         and value_of(node.extent) is None
         and effects(node).is_pure
         and any(isinstance(inner, For) for inner in node.body)
-        and not any(operands(inner) for inner in walk(node.body))
+        and not holds(node, Trait.WINDOWS)
         and not conflicted(node, context.dependences)
     )
 

@@ -1,4 +1,4 @@
-"""The loops of a sweep, whose stages follow each other across the grid, chunk by chunk.
+"""Fuses loops with a shift: the stages of a sweep follow each other across the grid.
 
 Along each axis a thread takes a band, in two phases: first all that depends on nothing outside the
 band, which narrows from stage to stage, and then the wedge that is left at its seam.
@@ -47,13 +47,14 @@ from headrace.ir import (
     replace_symbols,
 )
 from headrace.transforms.core.base import Context
-from headrace.transforms.sweeps.skew import Shift, Stage
+from headrace.transforms.primitives.skew import Shift, Stage
+from headrace.transforms.primitives.splitting import ceiling
 
 _FARTHEST_ROW = 16
 
 
 @dataclass
-class Axis:
+class SweptAxis:
     whole: Map  # It covers the ranges of all stages.
     shifts: Sequence[Shift]
     per_step: Shift = field(default_factory=Shift)  # What each further time step adds to them.
@@ -83,7 +84,7 @@ def row_offsets(stages: Sequence[Stage], container: Container) -> list[tuple[int
 class _Bands:
     """The division of one axis."""
 
-    def __init__(self, axis: Axis, context: Context) -> None:
+    def __init__(self, axis: SweptAxis, context: Context) -> None:
         self.axis, self.source = axis, axis.whole.source
         symbols = map(context.names.symbol, ("bands", "phase", "band", "top", "bottom", "front"))
         self.count, self.phase, self.number, self.top, self.bottom, self.front = symbols
@@ -114,7 +115,7 @@ class _Bands:
         if axis.chunk is ONE:
             return Loop(self.front, start, stop, body, source=self.source)
         front = Let(self.front, start + self.chunks * axis.chunk, source=self.source)
-        count = floor_divide(stop - start + axis.chunk - 1, axis.chunk)
+        count = ceiling(stop - start, axis.chunk)
         return Loop(self.chunks, ZERO, count, (front, *body), source=self.source)
 
     def part(self, number: int, loop: Map, step: Expr) -> tuple[Expr, Expr, Expr]:
@@ -133,7 +134,7 @@ class Sweep:
     def __init__(
         self,
         stages: Sequence[Stage],
-        axes: Sequence[Axis],
+        axes: Sequence[SweptAxis],
         context: Context,
         steps: Loop | None = None,
         depth: Expr = ONE,
@@ -156,6 +157,8 @@ class Sweep:
         return *lets, *self.rings
 
     def loops(self) -> Loop:
+        for cut in self.cuts:
+            self.context.record("fuse_shifted", cut.axis.whole, [x.lag for x in cut.axis.shifts])
         body: Block = tuple(x for k in range(len(self.stages)) for x in self._stage(k))
         if self.steps:
             body = (replace(self.steps, body=body),)
@@ -204,6 +207,7 @@ class Sweep:
         ring = cut.axis.chunk + more * per_step.lag + max(times) - min(times)
         per_band = 2 * margin + ring
         new = replace(old, shape=(*old.shape[:d], (cut.count + 1) * per_band, *old.shape[d + 1 :]))
+        self.context.record("fold", old, d, ring)
         self.context.containers[new.name] = new
         self.rings.append(Alloc(new, source=self.source))
         self.widths[0] = maximum(self.widths[0], 2 * margin)

@@ -1,4 +1,4 @@
-"""Takes a block of columns at a time through scans down a matrix, and the maps around them.
+"""Tiles the innermost axis of a recurrence and of the maps around it, and fuses the tiles.
 
     alloc t[n, m]                                  map block:
     loop i: map j: t[i, j] = t[i - 1, j] + ...  ->   alloc t[n, width]
@@ -10,9 +10,8 @@ The blocks run on threads, which the scans alone could not, and the transients s
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
 
-from headrace.expr import ZERO, Expr, Load, floor_divide, maximum, minimum, product, value_of
+from headrace.expr import ZERO, floor_divide, maximum, minimum, product, value_of
 from headrace.ir import (
     Alloc,
     Block,
@@ -25,28 +24,33 @@ from headrace.ir import (
     Memlet,
     Node,
     Schedule,
-    Tasklet,
+    Trait,
     block_memlets,
     declared_name,
     effects,
-    replace_elements,
+    holds,
+    holds_only,
     replace_symbols,
+    rewrite_nodes,
     walk,
-    with_blocks,
 )
-from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
-from headrace.transforms.parallel.threads import THREAD_COUNT
+from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
+from headrace.transforms.primitives.splitting import ceiling, split
+from headrace.transforms.primitives.storage import fold
+from headrace.transforms.primitives.threads import THREAD_COUNT
 
 _FARTHEST = 64  # In nodes, before and after the scan.
 
 
-class ColumnBlocking(Transformation):
+class TileAndFuse(Policy):
     candidates = Loop
+    _needs = Trait.MAP
+    _is_optional = True
 
     def apply(self, cursor: Cursor) -> None:
         context, scan = cursor.context, cursor.node
         row = next(filter(_is_row, walk((scan,), lambda x: not isinstance(x, Map))), None)
-        if not isinstance(row, Map) or any(isinstance(x, Map) for x in cursor.ancestors):
+        if not isinstance(row, Map) or cursor.is_in_map:
             return
         least = 2 * context.thresholds.narrowest_column_block
         if (value_of(row.extent) or least) < least:
@@ -71,7 +75,7 @@ class ColumnBlocking(Transformation):
 
 
 def _is_row(node: Node) -> bool:
-    return isinstance(node, Map) and not any(isinstance(x, For) for x in walk(node.body))
+    return isinstance(node, Map) and not holds(node, Trait.FOR)
 
 
 class _Run:
@@ -107,7 +111,7 @@ class _Run:
         if isinstance(node, Map) and node.schedule is not Schedule.DEFAULT:
             return False
         if isinstance(node, Map) and _is_row(node):
-            is_plain = all(isinstance(x, Tasklet | Let | Alloc | Branch) for x in walk(node.body))
+            is_plain = holds_only(node, Trait.BRANCH | Trait.ARRAY)
             return is_plain and (node.start, node.stop) == (self.row.start, self.row.stop)
         if isinstance(node, Branch):
             return not node.condition.loads
@@ -128,56 +132,41 @@ class _Run:
         return d if all(x and x[d] is self.row.symbol for x in own) else None
 
     def in_blocks(self, nodes: Block, private: list[Container]) -> Block:
-        row, context, source = self.row, self.context, self.row.source
-        width, block, first, last = map(context.names.symbol, ("width", "block", "first", "last"))
-        axes = {x.name: d for x in private if (d := self._column_axis(x)) is not None}
-        outside = [x for x in nodes if isinstance(x, Let | Alloc) and declared_name(x) not in axes]
+        row, context, width = self.row, self.context, self.context.names.symbol("width")
+        axes = {x: d for x in private if (d := self._column_axis(x)) is not None}
+        shrunk = {x.name for x in axes}
+        outside = [
+            x for x in nodes if isinstance(x, Let | Alloc) and declared_name(x) not in shrunk
+        ]
+        strips = split(context, row, width)
+        first, last = strips.inner.start, strips.inner.stop
         body = _rewritten(
             (x for x in nodes if x not in outside),
             lambda x: (replace(x, start=first, stop=last) if isinstance(x, Map) else x,),
         )
         column_bytes = ZERO
-        for name, d in axes.items():
-            old = context.containers[name]
+        for old, d in axes.items():
             column_bytes += product(n for k, n in enumerate(old.shape) if k != d) * old.type.size
-            new = context.containers[name] = replace(
-                old, shape=(*old.shape[:d], width, *old.shape[d + 1 :])
-            )
+            new, body = fold(context, body, old, d, width, origin=first)
             body = tuple(
-                replace(x, container=new) if isinstance(x, Alloc) and x.container is old else x
-                for x in body
+                Alloc(new, source=x.source) if declared_name(x) == old.name else x for x in body
             )
-            body = replace_elements(body, name, partial(_shifted, axis=d, by=first))
-        fitting = floor_divide(context.settings.machine.cache_bytes, maximum(column_bytes, 1))
-        share = floor_divide(row.extent + THREAD_COUNT - 1, THREAD_COUNT)
+        room = context.choose_size("cache", context.machine.cache_bytes)
         thresholds, grain = context.thresholds, context.thresholds.column_grain
-        wanted = maximum(fitting, thresholds.narrowest_column_block)
-        wanted = minimum(minimum(wanted, thresholds.widest_column_block), maximum(share, 1))
-        ends = (
-            Let(first, row.start + block * width, source=source),
-            Let(last, minimum(first + width, row.stop), source=source),
+        wanted = maximum(
+            floor_divide(room, maximum(column_bytes, 1)), thresholds.narrowest_column_block
         )
-        count = floor_divide(row.extent + width - 1, width)
-        return (
-            *outside,
-            Let(width, floor_divide(wanted + grain - 1, grain) * grain, source=source),
-            Map(block, ZERO, count, (*ends, *body), source=source),
-        )
+        share = maximum(ceiling(row.extent, THREAD_COUNT), 1)
+        wanted = minimum(minimum(wanted, thresholds.widest_column_block), share)
+        size = Let(width, ceiling(wanted, grain) * grain, source=row.source)
+        return *outside, size, strips.around(*body)
 
 
 def _rewritten(block: Iterable[Node], new: Callable[[Node], Block]) -> Block:
     """With `new` nodes for each row, and for each node outside the rows that holds no block."""
-    return tuple(
-        made
-        for x in block
-        for made in (
-            new(x)
-            if _is_row(x) or not x.BLOCKS
-            else (with_blocks(x, (_rewritten(b, new) for b in x.blocks)),)
-        )
-    )
 
+    def rule(node: Node, around: Block) -> Block:
+        is_outside = not any(map(_is_row, around))
+        return new(node) if is_outside and (_is_row(node) or not node.BLOCKS) else (node,)
 
-def _shifted(load: Load, axis: int, by: Expr) -> Load:
-    indices = (i - by if d == axis else i for d, i in enumerate(load.operands))
-    return Load(load.container, indices, load.type)
+    return rewrite_nodes(block, rule)

@@ -25,7 +25,7 @@ from headrace.ir import (
     Map,
     Node,
     Tasklet,
-    with_blocks,
+    splice,
 )
 
 
@@ -41,12 +41,12 @@ def widened(op: Op, type: Type) -> Type:
 def retargeted(block: Block, target: Callable[[Load], Load | None]) -> Block:
     """`block` with each update sent to the element that `target` gives for it, if any."""
 
-    def visit(node: Node) -> Node:
+    def redirected(node: Node) -> Block:
         if isinstance(node, Tasklet) and (new := target(node.target)) is not None:
-            return replace(node, target=new, value=_for_accumulator(node.value, new.type))
-        return with_blocks(node, (map(visit, inner) for inner in node.blocks))
+            return (replace(node, target=new, value=_for_accumulator(node.value, new.type)),)
+        return (node,)
 
-    return tuple(map(visit, block))
+    return splice(block, redirected)
 
 
 def _for_accumulator(term: Expr, type: Type) -> Expr:

@@ -18,8 +18,8 @@ from headrace.ir import (
     effects,
     memlets,
     replace_elements,
+    rewrite_nodes,
     walk,
-    with_blocks,
 )
 from headrace.transforms.core.base import Context, Refusal
 
@@ -34,15 +34,15 @@ def with_atomics(loop: Map, container: Container, work_per_atomic: int) -> Map:
     if container.type.size > _WIDEST_ATOMIC:
         raise Refusal(f"the processor cannot update an element of {name} in one step")
 
-    def visit(node: Node, around: For) -> Node:
-        if isinstance(node, Tasklet) and node.target.container == name:
-            if (value_of(block_work(around.body)) or work_per_atomic) < work_per_atomic:
-                raise Refusal(f"its threads would mostly wait for each other to update {name}")
-            return AtomicUpdate(node.target, node.value, node.wcr, source=node.source)
-        inner = node if isinstance(node, For) else around
-        return with_blocks(node, ((visit(x, inner) for x in block) for block in node.blocks))
+    def atomic(node: Node, around: Block) -> Block:
+        if not (isinstance(node, Tasklet) and node.target.container == name):
+            return (node,)
+        *_, inner = (x for x in (loop, *around) if isinstance(x, For))
+        if (value_of(block_work(inner.body)) or work_per_atomic) < work_per_atomic:
+            raise Refusal(f"its threads would mostly wait for each other to update {name}")
+        return (AtomicUpdate(node.target, node.value, node.wcr, source=node.source),)
 
-    return replace(loop, body=tuple(visit(node, loop) for node in loop.body))
+    return replace(loop, body=rewrite_nodes(loop.body, atomic))
 
 
 def with_own_streams(loop: Map, context: Context) -> tuple[Block, Map, Block]:

@@ -1,0 +1,151 @@
+"""Lets the iterations of a loop run in any order, or in the lanes of a vector, and goes back."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from headrace.analysis.conflicts import obstacle_to_vectors
+from headrace.analysis.recurrences import Recurrences, varies
+from headrace.analysis.signs import is_never_negative
+from headrace.expr import (
+    FLOAT16,
+    FLOAT64,
+    ONE,
+    OPS,
+    TRUE,
+    ZERO,
+    Expr,
+    Load,
+    OrderedSum,
+    less,
+    split_update,
+    substitute,
+    value_of,
+    where,
+)
+from headrace.ir import Block, Branch, For, Loop, Map, Node, Schedule, Tasklet, effects, splice
+from headrace.transforms.core.base import Context, Refusal
+from headrace.transforms.primitives.slices import instead
+from headrace.transforms.primitives.storage import scalar
+
+
+def serialize(loop: For, is_cold: bool = False) -> Loop:
+    return Loop(loop.symbol, loop.start, loop.stop, loop.body, is_cold, source=loop.source)
+
+
+def vectorize(context: Context, loop: Map, width: int = 0) -> Map:
+    """With a `width` it asks for vectors, and leaves the map to the rest of lowering."""
+    if reason := obstacle_to_vectors(loop, context.dependences):
+        raise Refusal(reason)
+    context.record("vectorize", loop, *[width] * bool(width))
+    return replace(loop, width=width) if width else replace(loop, schedule=Schedule.VECTOR)
+
+
+def parallelize(context: Context, loop: For, marks_sums: bool = False) -> Block:
+    """A map for a loop whose iterations meet only in reductions and last values.
+
+    With `marks_sums`, a sum whose order could matter becomes an `OrderedSum`, for `GuardSums`.
+    """
+    if effects(loop).exits:
+        raise Refusal("the loop can end early")
+    if effects(loop).calls_back:
+        raise Refusal("the loop calls into Python, or native code with hidden state")
+    before, loop, after = _without_last_values(context, loop)
+    reductions, resolved = _reductions(context, loop), dict[Node, Block]()
+    conflicted: dict[str, None] = {}
+    for dependence in context.dependences.carried(loop):
+        if dependence.first.container not in reductions:
+            raise Refusal(f"it carries a{'n' * (dependence.kind != 'flow')} {dependence}")
+        conflicted[dependence.first.container] = None
+    for name in conflicted:
+        resolved |= _resolved(context, reductions[name], marks_sums)
+    body = splice(loop.body, lambda node: resolved.get(node, (node,))) if resolved else loop.body
+    context.record("parallelize", loop)
+    return *before, Map(loop.symbol, loop.start, loop.stop, body, source=loop.source), *after
+
+
+def require_parallel(context: Context, loop: For, besides: Iterable[Load] = ()) -> None:
+    """Refuses a loop that `parallelize` would refuse, unless for extremes and `besides`."""
+    recurrences = Recurrences(loop, context.dependences)
+    scalars = [*besides, *(x.variable for x in recurrences.last_values())]
+    scalars += (y for x in recurrences.extremes() for y in x.variables)
+    free = {*(x.container for x in scalars), *_reductions(context, loop)}
+    carried = (x for x in context.dependences.carried(loop) if x.first.container not in free)
+    if effects(loop).exits or effects(loop).calls_back or any(carried):
+        raise Refusal("it would still run in order")
+
+
+def _without_last_values(context: Context, loop: For) -> tuple[Block, For, Block]:
+    """Scalars of which only the last value counts are set after the loop."""
+    before, after, source, done = Block(), Block(), loop.source, set[Load]()
+    while last := next(
+        (x for x in Recurrences(loop, context.dependences).last_values() if x.variable not in done),
+        None,
+    ):
+        done.add(variable := last.variable)
+        if effects(loop).errors and variable.container in context.visible:
+            continue
+        note: Block = ()
+        when, is_set = loop.stop - 1, less(loop.start, loop.stop)
+        if last.block is not loop.body or last.condition is not TRUE:
+            # Any iteration will do for a value that is the same in all, and `or` is quickest.
+            varies = loop.symbol in last.value.symbols
+            op, mark = ("maximum", loop.symbol - loop.start + 1) if varies else ("bitwise_or", ONE)
+            found, declaration = scalar(context, "last", ZERO, source)
+            note = (Tasklet(found, where(last.condition, mark, 0), OPS[op], source=source),)
+            before, when, is_set = before + declaration, loop.start + found - 1, less(0, found)
+        loop = instead(loop, [variable], last.block, note)
+        store = Tasklet(variable, substitute(last.value, {loop.symbol: when}), source=source)
+        after += (Branch(is_set, (store,), source=source),)
+    return before, loop, after
+
+
+def _reductions(context: Context, loop: For) -> dict[str, dict[Tasklet, Tasklet]]:
+    """Those whose updates may come in any order."""
+    found = Recurrences(loop, context.dependences).reductions()
+    strict = context.settings.strict
+    return {
+        name: updates
+        for name, updates in found.items()
+        if not any(order_matters(new, loop, strict) for old, new in updates.items() if not old.wcr)
+    }
+
+
+def order_matters(
+    update: Tasklet, loop: For | None, strict: bool, keeps_clocks: bool = True
+) -> str | None:
+    """Why an update that the program has ordered must stay so, if it must."""
+    type, term, op = update.target.type, update.value, update.wcr and update.wcr.name
+
+    def moves(x: Expr) -> bool:
+        return varies(x, loop) if loop else bool(x.loads)
+
+    if type is FLOAT16:
+        return "half precision rounds too much to be reordered"
+    if type.is_inexact and op == "multiply":
+        return "a product could overflow in another order"
+    if type.is_inexact and op == "add":
+        if strict:
+            return "strict=True keeps the order of a sum"
+        is_count = value_of(term) in (1, -1) and any(map(moves, update.target.operands))
+        if keeps_clocks and not (is_count or moves(term)):
+            return "a sum of equal steps is a clock, whose exact value may be compared"
+    return None
+
+
+def _resolved(context: Context, updates: dict[Tasklet, Tasklet], marks: bool) -> dict[Node, Block]:
+    """What takes the place of each update of one container."""
+    target, op = next((x.target, x.wcr) for x in updates.values())
+    is_sum = op is OPS["add"] and target.type.is_inexact
+    is_written = any(old.wcr is not op for old in updates)
+    # Without cancellation, every order gives the same sum but for its last bits.
+    if not (marks and is_sum and is_written) or (
+        target.type is FLOAT64 and is_never_negative(target, context.graph)
+    ):
+        return {old: (new,) for old, new in updates.items()}
+    mark = OrderedSum()
+
+    def terms(old: Tasklet) -> tuple[Expr, ...]:
+        found = None if old.wcr else split_update(old.value, old.target)
+        return found[1] if found else (old.value,)
+
+    return {old: tuple(replace(old, value=x, wcr=mark) for x in terms(old)) for old in updates}

@@ -1,0 +1,91 @@
+"""Divides the range of a loop. The iterations keep their order, so that is always legal."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from headrace.expr import (
+    ZERO,
+    Expr,
+    floor_divide,
+    index,
+    less,
+    maximum,
+    minimum,
+    remainder,
+    value_of,
+)
+from headrace.ir import Block, Branch, For, Let, Loop, Map, Node, effects
+from headrace.transforms.core.base import Context, Refusal
+
+_LARGEST_RESULT = 10_000  # In nodes. Beyond it, the C compiler takes minutes.
+
+
+class Strips(NamedTuple):
+    outer: For  # It counts the strips, and its body declares their bounds if they have names.
+    inner: For  # The loop, over one strip.
+
+    def around(self, *body: Node) -> For:
+        return replace(self.outer, body=(*self.outer.body, *body))
+
+
+def ceiling(x: Expr, divisor: Expr | int) -> Expr:
+    return floor_divide(x + divisor - 1, divisor)
+
+
+def split(context: Context, loop: For, size: Expr | int, name: str = "block") -> Strips:
+    """Strips of `size` iterations. Their bounds get names if the size is not a constant."""
+    context.record("split", loop, size)
+    number, source, bounds = context.names.symbol(name), loop.source, Block()
+    start = loop.start + number * size
+    is_exact = remainder(loop.extent, size) is ZERO
+    stop = start + size if is_exact else minimum(start + size, loop.stop)
+    if value_of(index(size)) is None:
+        first, last = map(context.names.symbol, ("first", "last"))
+        ends = start, minimum(first + size, loop.stop)
+        start, stop = first, last
+        bounds = Let(first, ends[0], source=source), Let(last, ends[1], source=source)
+    kind = Map if isinstance(loop, Map) else Loop
+    outer = kind(number, ZERO, ceiling(loop.extent, size), bounds, source=source)
+    return Strips(outer, replace(loop, start=start, stop=stop))
+
+
+def share(context: Context, loop: For, number: Expr, count: Expr) -> tuple[Block, For]:
+    """The bounds of one of `count` even parts, and the loop over that part."""
+    ends = context.names.symbol("first"), context.names.symbol("last")
+    values = (loop.start + floor_divide(loop.extent * (number + k), count) for k in (0, 1))
+    lets = (Let(x, value, source=loop.source) for x, value in zip(ends, values, strict=True))
+    return tuple(lets), replace(loop, start=ends[0], stop=ends[1])
+
+
+def cut(context: Context, loop: For, place: Expr) -> tuple[For, For]:
+    """The iterations before `place`, and the others. Both have the names of the original."""
+    context.record("cut", loop, place)
+    stop, start = map(
+        context.facts.simplify, (minimum(place, loop.stop), maximum(place, loop.start))
+    )
+    return replace(loop, stop=stop), replace(loop, start=start)
+
+
+def iterations(context: Context, loop: For, first: Expr, count: int) -> list[Block]:
+    """Copies of the body for `count` iterations from `first` on."""
+    if count * effects(loop).size > _LARGEST_RESULT:
+        raise Refusal(f"{count} copies of its body would be too much code")
+    return [context.clone(loop.body, {loop.symbol: first + k}) for k in range(count)]
+
+
+def peel(context: Context, loop: For, count: int, at_start: bool = True) -> tuple[list[Block], For]:
+    """The first or the last iterations, each tested unless it surely exists, and the others."""
+    context.record("peel", loop, count if at_start else -count)
+    copies = iterations(context, loop, loop.start if at_start else loop.stop - count, count)
+    for k, copy in enumerate(copies):
+        exists = less(k if at_start else count - 1 - k, loop.extent)
+        if not context.facts.proves(exists):
+            copies[k] = (Branch(exists, copy, source=loop.source),)
+    start, stop = (count, 0) if at_start else (0, count)
+    return copies, replace(loop, start=loop.start + start, stop=loop.stop - stop)
+
+
+def version(context: Context, condition: Expr, special: Block, general: For) -> Branch:
+    """`special` may have the names of `general`, and must do the same where `condition` holds."""
+    context.record("version", general, condition)
+    return Branch(condition, context.clone(special), (general,), source=general.source)

@@ -1,0 +1,137 @@
+"""Keeps in scalars the elements that a loop comes back to.
+
+An element may be the same in every iteration, or be one that an earlier iteration has stored. A C
+compiler dares not keep either in a register, and the analysis knows more of scalars than of arrays.
+"""
+
+from dataclasses import replace
+
+from headrace.analysis.conflicts import is_straight
+from headrace.analysis.recurrences import as_update
+from headrace.analysis.regions import accesses, are_apart
+from headrace.expr import Expr, Load, Symbol, less, replacing, substitute
+from headrace.ir import (
+    Alloc,
+    Block,
+    Branch,
+    For,
+    Let,
+    Loop,
+    Map,
+    Memlet,
+    Tasklet,
+    Trait,
+    block_memlets,
+    computed,
+    effects,
+    holds_only,
+    rewrite_block,
+    splice,
+    walk,
+)
+from headrace.transforms.core.base import Context, Cursor, Policy
+from headrace.transforms.primitives.storage import promote
+
+
+class ScalarPromotion(Policy):
+    """loop k: if d < b[i]: b[i] = d    ->    s = b[i];  loop k: if d < s: s = d;  b[i] = s"""
+
+    candidates = Loop
+
+    def apply(self, cursor: Cursor) -> None:
+        loop, context = cursor.node, cursor.context
+        assert isinstance(loop, Loop)
+        if cursor.is_in_map or not effects(loop).is_pure or not holds_only(loop, Trait.BRANCH):
+            return None  # In a map, another iteration may be the one that sets the element.
+        stores = [x for x in walk(loop.body) if isinstance(x, Tasklet) and x.target.operands]
+        for element in dict.fromkeys(x.target for x in stores if not as_update(x)):
+            name = element.container
+            is_alone = {x.indices for x in accesses(loop, name)} == {element.operands}
+            if is_alone and _is_fixed(element, loop, context):
+                with context.attempt():
+                    return cursor.replace(promote(context, loop, element), revisit=True)
+        return None
+
+
+class ScalarReplacement(Policy):
+    """map j: if a[j] < 0: a[j] = b[k]    ->    let v = b[k];  map j: if a[j] < 0: a[j] = v
+
+    loop j: a[j] = f(a[j - 1])            ->    loop j: a[j] = carry = f(carry)
+    """
+
+    candidates = For
+
+    def apply(self, cursor: Cursor) -> None:
+        loop, context = cursor.node, cursor.context
+        assert isinstance(loop, For)
+        if isinstance(loop, Map):
+            if is_straight(loop) and not context.machine.is_spatial:
+                _read_early(loop, cursor)
+        elif holds_only(loop, Trait.BRANCH | Trait.CHECK | Trait.ARRAY):
+            for store in (x for x in loop.body if isinstance(x, Tasklet)):
+                if earlier := _earlier_elements(store, loop, context):
+                    return cursor.replace(_carried(loop, store, earlier, context), revisit=True)
+        return None
+
+
+def _is_fixed(element: Load, loop: For, context: Context) -> bool:
+    is_outer = effects(loop).touches(element.container) and element.symbols <= effects(loop).symbols
+    return is_outer and len(element.loads) == 1 and context.is_inside(element)
+
+
+def _read_early(loop: Map, cursor: Cursor) -> None:
+    """The fixed elements that it reads only under a condition would keep it out of vectors."""
+    context, branches = cursor.context, tuple(x for x in loop.body if isinstance(x, Branch))
+    loads = dict.fromkeys(y for node in walk(branches) for x in computed(node) for y in x.loads)
+    writes = [memlet for memlet in block_memlets(loop.body) if memlet.is_write]
+    names: dict[Expr, Symbol] = {
+        x: context.names.symbol(x.container, x.type)
+        for x in loads
+        if _is_fixed(x, loop, context)
+        if not any(context.dependences.between(writes, [Memlet.of(x, False)], loop))
+    }
+    if names:
+        lets = [Let(symbol, load, source=loop.source) for load, symbol in names.items()]
+        cursor.replace([*lets, replace(loop, body=rewrite_block(loop.body, replacing({**names})))])
+
+
+def _earlier_elements(store: Tasklet, loop: For, context: Context) -> list[Expr]:
+    """What `store` wrote one, two and more iterations earlier, as far as the loop reads that."""
+    target, name = store.target, store.target.container
+    distances = range(1, context.thresholds.farthest_carried_value + 1)
+    earlier = [substitute(target, {loop.symbol: loop.symbol - k}) for k in distances]
+    read = {y for node in walk(loop.body) for x in computed(node) for y in x.loads}
+    while earlier and earlier[-1] not in read:
+        earlier.pop()
+    is_closed = len(target.loads) == 1 and target.symbols <= effects(loop).symbols | {loop.symbol}
+    if store.wcr or not (earlier and is_closed) or name not in effects(loop).writes:
+        return []
+    others = (x for x in loop.body if x is not store)
+    if context.dependences.is_shared(name) or any(name in effects(x).writes for x in others):
+        return []
+    context.facts.enter(loop)
+    is_safe = (
+        isinstance(x, Load) and are_apart(x, target) and context.is_inside(x) for x in earlier
+    )
+    return earlier if all(is_safe) else []
+
+
+def _carried(loop: For, store: Tasklet, earlier: list[Expr], context: Context) -> Block:
+    source, name, type = store.source, store.target.container, store.target.type
+    context.record("promote", loop, *earlier)
+    carries = [context.allocate(name, type) for _ in earlier]
+    new, *olds = (context.names.symbol(name, type) for _ in range(len(earlier) + 1))
+    passing = (
+        Tasklet(x.at(), y, source=source) for x, y in zip(carries, (new, *olds), strict=False)
+    )
+    storing = Let(new, store.value, source=source), replace(store, value=new), *passing
+    body = splice(loop.body, lambda x: storing if x is store else (x,))
+    body = rewrite_block(body, replacing(dict(zip(earlier, olds, strict=True))))
+    reads = (Let(y, x.at(), source=source) for x, y in zip(carries, olds, strict=True))
+    firsts = (substitute(x, {loop.symbol: loop.start}) for x in earlier)
+    starts = (Tasklet(x.at(), y, source=source) for x, y in zip(carries, firsts, strict=True))
+    return (
+        *(Alloc(x, source=source) for x in carries),
+        Branch(less(loop.start, loop.stop), tuple(starts), source=source),
+        replace(loop, body=(*reads, *body)),
+    )
