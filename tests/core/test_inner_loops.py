@@ -39,7 +39,7 @@ def wide(a, b):
 @pytest.mark.parametrize("planes", [7, 20, 21])
 def test_planes_in_pairs(planes):
     a, b = sample(planes, 30, 40)[:, ::2, ::2], sample(planes, 15, 20, seed=1)
-    assert "PlaneTiling" in applied(wide, a, b)
+    assert "UnrollAndJam" in applied(wide, a, b)
     agree(wide, a, b)
 
 
@@ -93,7 +93,7 @@ def orthogonal(a):
 
 
 def test_a_matrix_that_is_used_by_columns_is_stored_so_and_returned_in_rows():
-    assert "ColumnOrder" in applied(orthogonal, sample(40, 20))
+    assert "Layout" in applied(orthogonal, sample(40, 20))
     agree(orthogonal, sample(40, 20))
     assert hr.jit(orthogonal)(sample(40, 20)).flags.c_contiguous
 
@@ -106,7 +106,7 @@ def drawdowns(returns):
 
 
 def test_scans_in_blocks_of_columns():
-    assert "ColumnBlocking" in applied(drawdowns, sample(20, 30))
+    assert "TileAndFuse" in applied(drawdowns, sample(20, 30))
     compiled = hr.jit(drawdowns)
     for shape in ((20, 30), (300, 1100), (40, 1025)):
         agree(drawdowns, sample(*shape), using=compiled)
@@ -149,7 +149,7 @@ def decaying_peak(a):
 @pytest.mark.parametrize("values", [[-9, -9, -9], [-9, -9, 4], [5, 1, 2, 9, -3], [-9, 3, 0, 0]])
 def test_a_type_that_settles(values):
     a = np.array(values, np.int32)
-    assert "SettledTags" in applied(decaying_peak, a)
+    assert "Peeling" in applied(decaying_peak, a)
     agree(decaying_peak, a)
 
 
@@ -189,7 +189,7 @@ def segments(ends, others, a, b):
 
 def test_extents_from_data_still_broadcast():
     args = np.array([0, 5, 6, 12, 12]), np.array([0, 5, 9, 10, 10]), sample(12), sample(12, seed=1)
-    assert "UnitPaces" in applied(segments, *args)
+    assert "UnitStrides" in applied(segments, *args)
     agree(segments, *args)
 
 

@@ -99,8 +99,8 @@ def paths(function, u, monkeypatch):
         (two_sweeps, {"Wavefront", "phase"}),
         (transposed, {"TransposeTiling", "tile_i", "tile_j"}),
         (total, {"BlockedSums", "part", "block"}),
-        (scan, {"ColumnBlocking", "part"}),
-        (recurrences, {"MapIntoLoop", "part"}),
+        (scan, {"TileAndFuse", "part"}),
+        (recurrences, {"OuterVectors", "part"}),
         (gram, {"ProductRecognition", "blas.h"}),
     ],
 )
@@ -136,7 +136,7 @@ def test_each_threshold_of_size_is_shrunk():
     kept = {x.name for x in fields(Thresholds) if getattr(TINY, x.name) == x.default}
     assert kept == {
         *("largest_unrolled_code", "most_turns", "largest_rotated_code", "most_range_cuts"),
-        *("largest_settled_loop", "largest_unit_pace_copy", "largest_unswitched_copy"),
+        *("largest_peeled_loop", "largest_unit_stride_copy", "largest_unswitched_copy"),
         *("largest_fused_map", "cost_of_storing", "largest_inlined_formula"),
         *("largest_inlined_value", "least_reuse_saving", "most_thin_rows", "largest_jammed_map"),
         *("costliest_jammed_rows", "tiled_planes", "costliest_register_tile"),

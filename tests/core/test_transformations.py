@@ -291,7 +291,7 @@ def test_a_map_stays_outside_loops_of_its_own_length():
             for i in range(1, j):
                 a[i, j] += a[i - 1, j]
 
-    assert "ranges of its loops differ" in Optimized(f, sample(4, 4)).refusals("MapIntoLoop")
+    assert "ranges of its loops differ" in Optimized(f, sample(4, 4)).refusals("OuterVectors")
 
 
 def test_a_running_maximum_is_a_reduction():
@@ -346,7 +346,7 @@ def test_a_pivot_does_not_excuse_another_dependence():
         for j in range(1, len(a)):
             a[j] = a[k] + a[j - 1]
 
-    assert "would still carry" in Optimized(f, sample(5), 2).refusals("PivotSplit")
+    assert "would still carry" in Optimized(f, sample(5), 2).refusals("IndexSetSplitting")
 
 
 def test_a_recurrence_stays_in_a_scalar():

@@ -1,6 +1,9 @@
 """Marks innermost maps as vector loops, and keeps each level's reductions in registers."""
 
+import math
 from dataclasses import replace
+
+import numpy as np
 
 from headrace.analysis.conflicts import (
     conflicted,
@@ -9,15 +12,24 @@ from headrace.analysis.conflicts import (
     updates,
 )
 from headrace.expr import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
     OPS,
+    Const,
     Load,
     Op,
+    apply,
+    cast,
     is_op,
     neutral,
+    type_of,
     value_of,
+    where,
 )
 from headrace.ir import (
     Block,
+    Let,
     Map,
     Node,
     Schedule,
@@ -90,30 +102,34 @@ class LocalAccumulators(Transformation):
             after += accumulators.written_back(loop, target, private[target], op)
         if private:
             body = accumulators.retargeted(loop.body, private.get)
-            body = (
-                _with_plain_counts(body, set(private.values()), context)
-                if is_straight(loop)
-                else body
+            block: Block = (replace(loop, body=body),)
+            for own in private.values() if is_straight(loop) else ():
+                block = _with_cheaper_updates(block, own, context)
+            cursor.replace([*before, *block, *after])
+
+
+def _with_cheaper_updates(block: Block, own: Load, context: Context) -> Block:
+    """For an accumulator that starts at its identity."""
+    steps = [x for x in walk(block) if isinstance(x, Tasklet) and x.target is own]
+    op, source, new = steps[0].wcr, steps[0].source, dict[Node, Block]()
+    if op is OPS["checked_add"]:  # A count in small steps cannot overflow in one loop.
+        ends = (end for x in steps for end in context.facts.interval(x.value))
+        if max(map(abs, ends)) <= _LARGEST_COUNTING_STEP:
+            new = {x: (replace(x, wcr=OPS["add"]),) for x in steps}
+    elif op in (OPS["maximum"], OPS["minimum"]) and own.type in (FLOAT32, FLOAT64):
+        # Without the NaNs, each step is one instruction, and so the next need not wait long.
+        flag = type_of(np.dtype(f"i{own.type.size}"))
+        met, declaration = scalar(context, "met_nan", Const(0, flag), source)
+        for x in steps:
+            term = context.names.symbol("term", own.type)
+            new[x] = (
+                Let(term, x.value, source=x.source),
+                replace(x, value=term, wcr=OPS[f"python_{op.name[:3]}"]),
+                Tasklet(met, cast(apply("isnan", term), flag), OPS["bitwise_or"], source=x.source),
             )
-            cursor.replace([*before, replace(loop, body=body), *after])
-
-
-def _with_plain_counts(block: Block, own: set[Load], context: Context) -> Block:
-    """A Python integer that starts at zero and takes small steps cannot overflow in one loop."""
-    steps: dict[Load, list[Tasklet]] = {}
-    for node in walk(block):
-        if isinstance(node, Tasklet) and node.target in own and node.wcr is OPS["checked_add"]:
-            steps.setdefault(node.target, []).append(node)
-    counts = {
-        target
-        for target, nodes in steps.items()
-        if all(
-            max(map(abs, context.facts.interval(x.value))) <= _LARGEST_COUNTING_STEP for x in nodes
-        )
-    }
-
-    plain = {x: replace(x, wcr=OPS["add"]) for target in counts for x in steps[target]}
-    return splice(block, lambda x: (plain.get(x, x) if isinstance(x, Tasklet) else x,))
+        result = where(cast(met, BOOL), Const(math.nan, own.type), own)
+        block = *declaration, *block, Tasklet(own, result, source=source)
+    return splice(block, lambda x: new.get(x, (x,)))
 
 
 class VectorLoops(Policy):

@@ -55,8 +55,10 @@ class Extremes(Policy):
     def apply(self, cursor: Cursor) -> None:
         loop, context = cursor.node, cursor.context
         assert isinstance(loop, Loop)
-        seen = effects(loop)
-        for found in () if seen.exits else Recurrences(loop, context.dependences).extremes():
+        seen, recurrences = effects(loop), Recurrences(loop, context.dependences)
+        for found in () if seen.exits else recurrences.extremes():
+            if found.variable.container in recurrences.reductions():
+                continue
             if not seen.is_pure and any(x.container in context.visible for x in found.variables):
                 continue
             is_plain = all(isinstance(x, Const) or x is found.term for _, x in found.companions)
