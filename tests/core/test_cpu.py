@@ -11,7 +11,7 @@ from headrace.ir import Graph, replace_symbols
 from headrace.runtime import toolchain
 from headrace.targets import cpu
 from headrace.transforms import pipelines
-from headrace.transforms.parallel import threads
+from headrace.transforms.primitives import threads
 from tests.machines import thresholds_with
 from tests.support import agree, interpreted, sample
 

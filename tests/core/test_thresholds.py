@@ -144,4 +144,5 @@ def test_each_threshold_of_size_is_shrunk():
         *("widest_step_wedge", "chunks_in_cache", "tile_planes", "largest_persistent_loop"),
         *("largest_alternating_loop", "widest_alternating_frame", "bus_bytes_per_operation"),
         *("widest_recomputed_rim", "streamed_caches", "costliest_blend"),
+        *("largest_versioned_nest", "farthest_carried_value", "typical_extent"),
     }

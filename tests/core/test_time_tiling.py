@@ -16,7 +16,7 @@ from headrace.ir import replace_symbols
 from headrace.runtime import toolchain
 from headrace.targets import cpu
 from headrace.transforms import pipelines
-from headrace.transforms.parallel import threads
+from headrace.transforms.primitives import threads
 from headrace.transforms.sweeps import time_tiling
 from tests.core import time_loops
 from tests.machines import thresholds_with

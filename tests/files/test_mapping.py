@@ -32,6 +32,7 @@ RECORDS = mapping.NODES | mapping.RECORDS
 LAYERS = "ir library analysis transforms frontend builder api mpi fd"
 ONLY_BASES = {factorizations.Factorization, messages.Communication}
 ONLY_LOWERED = {ir.AtomicUpdate}
+ONLY_FOR_CALLS = {ir.Function, ir.Invoke}  # The graph of a handle has its helpers inlined.
 UNSAVED_FIELDS = {(ir.Source, "frames"), (ir.Call, "is_brief")}
 # What a conversion makes, and from which stored fields.
 CONVERTED = {(ir.Graph, "device"): {"offload", "fpga"}, (ir.Call, "is_ordered"): set()}
@@ -49,7 +50,7 @@ def test_each_node_has_a_row(modules):
     names = {module.__name__ for module in modules}
     nodes = {x for x in subclasses(ir.Node) if x.__module__ in names}
     rows = {row.kind for row in (*mapping.NODES.values(), *mapping.BASES)}
-    assert not nodes - rows - ONLY_BASES - ONLY_LOWERED
+    assert not nodes - rows - ONLY_BASES - ONLY_LOWERED - ONLY_FOR_CALLS
 
 
 def classes_in(hint):

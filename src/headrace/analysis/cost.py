@@ -15,6 +15,8 @@ from headrace.expr import (
 from headrace.ir import (
     Block,
     For,
+    Function,
+    Invoke,
     Node,
     Operation,
     Region,
@@ -38,8 +40,10 @@ def operation_cost(*roots: Expr) -> int:
 @per_node
 def work(node: Node) -> Expr:
     """An estimate of the node's cost, as a float in the symbols outside it."""
-    if isinstance(node, Region) and node.work is not None:
+    if isinstance(node, Region | Invoke) and node.work is not None:
         return node.work
+    if isinstance(node, Function):
+        return _number(0)
     roots = computed(node)
     own = operation_cost(*roots) + sum(isinstance(x, Load) for x in subexpressions(*roots))
     if isinstance(node, For):

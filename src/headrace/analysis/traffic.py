@@ -14,13 +14,15 @@ import numpy as np
 
 from headrace.analysis.facts import Facts
 from headrace.analysis.intervals import Interval
-from headrace.expr import Expr, Symbol, evaluate
+from headrace.expr import INDEX, ZERO, Expr, Symbol, evaluate, substitute
 from headrace.ir import (
     Alloc,
     Block,
     Branch,
     For,
+    Function,
     Graph,
+    Invoke,
     Leave,
     Let,
     Loop,
@@ -86,8 +88,12 @@ class Traffic:
         self.allocated: dict[Alloc, float] = {}  # The bytes of each array that may be reached.
         self._values = dict(values)
         self._at_middle: set[Symbol] = set()  # The variables of loops, and what follows from them.
+        self._invoked: dict[str, tuple[float, bool]] = defaultdict(lambda: (0, True))
         with np.errstate(all="ignore"):
             self.nests = tuple(self._nests(graph.body, 1, True))
+            for node in reversed(graph.body):  # A function comes before those that invoke it.
+                if isinstance(node, Function):
+                    self.nests += tuple(self._nests(node.body, *self._invoked[node.name]))
 
     def _nests(self, block: Block, runs: float, is_certain: bool) -> Iterator[Nest]:
         for node in block:
@@ -97,6 +103,11 @@ class Traffic:
                     self._at_middle.add(node.symbol)
             elif isinstance(node, Alloc):
                 self._allocate(node, _Touches(self, self._values))
+            elif isinstance(node, Invoke):
+                count, are_certain = self._invoked[node.function]
+                self._invoked[node.function] = count + runs, are_certain and is_certain
+            elif isinstance(node, Function):
+                continue
             elif isinstance(node, Loop | While):
                 yield from self._loop(node, runs, is_certain)
             elif _is_one_piece(node):
@@ -181,8 +192,13 @@ class _Touches:
     def _range(self, x: Expr | None) -> Interval:
         if x is not None and _is_known(x, self._values):
             return (value := int(evaluate(x, self._values))), value
-        low, high = (-math.inf, math.inf) if x is None else self._facts.interval(x)
+        low, high = (-math.inf, math.inf) if x is None else self._interval(x)
         return low, high if high < _NO_BOUND else math.inf
+
+    def _interval(self, x: Expr) -> Interval:
+        """Terms that cancel must do so before their bounds are added up."""
+        known = (y for y in x.symbols if y in self._values and y.type is INDEX)
+        return self._facts.interval(substitute(x, {y: ZERO + int(self._values[y]) for y in known}))
 
     def _enter(self, symbol: Symbol, start: Expr | None, stop: Expr | None) -> float:
         """Gives the most iterations."""
@@ -212,7 +228,7 @@ class _Touches:
         """Takes note of what the node declares, and gives its accesses."""
         if isinstance(node, Let):
             if not _define(node, self._values) and node.symbol.type.is_integer:
-                self._facts.limit(node.symbol, self._facts.interval(node.value))
+                self._facts.limit(node.symbol, self._interval(node.value))
             elif node.symbol.type.is_integer:
                 self._facts.limit(node.symbol, self._range(node.symbol))
             if node.value.loads or node.value.symbols & self._varying:

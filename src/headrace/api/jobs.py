@@ -72,7 +72,12 @@ class Job:
     def _translate(self) -> None:
         call, options = (self.function, self._args, self._keywords), self._options
         specialization = replace(self._specialization, thresholds=self.settings.machine.thresholds)
-        specialization = replace(specialization, is_for_call=self._is_for_call)
+        is_local = options.target in ("cpu", "sve") and options.optimizes and not options.ranks
+        specialization = replace(
+            specialization,
+            is_for_call=self._is_for_call,
+            is_for_one_cpu=self._is_for_call and is_local,
+        )
         with compiling(self.function.__name__):
             self.translation: Translation = translate(
                 *call, options.strict, specialization, options.declarations

@@ -72,7 +72,7 @@ def _search(compilation: Compilation, arguments: Sequence[Any]) -> Departures:
     return together if _gains(compilation.graph, rivals, arguments) else plans[gains[0]]
 
 
-def _departures(notes: Sequence[Note]) -> list[Departures]:
+def _departures(notes: Sequence[Note]) -> Sequence[Departures]:
     """One for each other option of each choice. If those are too many, lines choose together."""
     choices = {x.key: x for note in notes for x in note.choices}.values()
     is_each_alone = sum(len(x.options) - 1 for x in choices) <= _MOST_PLANS

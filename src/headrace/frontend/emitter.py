@@ -83,11 +83,14 @@ class Checkpoint:
     facts: int
     guards: int
     jumps: int
+    helpers: Mapping[Hashable, Any]
+    size: int
 
 
 class Emitter:
     call: Callable[..., Value]  # Calls any function as the user's code would.
     objects: "Objects"
+    is_for_one_cpu = False
     dialect: Any  # Its scope, in a function that uses it.
     reference: Callable[[Any], str | int]  # How run-time code finds a class or a function.
 
@@ -112,12 +115,16 @@ class Emitter:
         self.persistent: dict[Hashable, Container] = {}
         # What `np.errstate` has set inside the program. None where no error can be reported.
         self.error_modes: Mapping[str, str] | None = {}
+        self.helpers: Mapping[Hashable, Any] = {}  # See `invocations.py`. Replaced, never changed.
+        self.is_in_function = False
+        self.size = 0  # About how many nodes it has emitted.
         self.unrolled = self._splits = 0
         self._shared: dict[Hashable, Any] = {}
 
     # Blocks
 
     def emit(self, node: Node, *blocks: Drafts) -> None:
+        self.size += 1
         node = replace(node, source=self.source)
         self.block.append(Nested(node, blocks) if blocks else node)
 
@@ -135,6 +142,22 @@ class Emitter:
                 yield block
         finally:
             self.block, self.views = outer, views
+
+    @contextmanager
+    def in_function(self) -> Iterator[Drafts]:
+        """What is emitted inside it knows nothing of this place, only of the call's arguments."""
+        fresh: dict[str, Any] = {
+            "block": [], "state": {}, "views": (), "source": Source(), "loop_variables": {},
+            "loop_started": 0, "nest_started": 0, "unrollable": frozenset(), "_shared": {},
+            "is_in_function": True, "size": 0,
+        }  # fmt: skip
+        outer, self.epoch = {name: getattr(self, name) for name in fresh}, self.epoch + 1
+        vars(self).update(fresh)
+        try:
+            with self.oracle.on_entry_only():
+                yield self.block
+        finally:
+            vars(self).update(outer)
 
     @contextmanager
     def with_error_modes(self, modes: Mapping[str, str] | None) -> Iterator[None]:
@@ -155,7 +178,7 @@ class Emitter:
         if not axes:
             yield symbols
             return
-        body = self.block
+        body, self.size = self.block, self.size + len(axes)
         for axis in axes:
             self.oracle.declare(symbols[axis], ZERO, shape[axis] - 1)
             loop, outer, body = kind(symbols[axis], ZERO, shape[axis], ()), body, []
@@ -165,13 +188,14 @@ class Emitter:
 
     def checkpoint(self) -> Checkpoint:
         oracle = self.oracle
-        marks = oracle.mark(), oracle.guard_mark(), len(self.jumps)
+        marks = oracle.mark(), oracle.guard_mark(), len(self.jumps), self.helpers, self.size
         return Checkpoint(
             oracle.tick(), self.block, len(self.block), self.state, self.views, *marks
         )
 
     def rollback(self, to: Checkpoint) -> None:
         self.block, self.state, self.views = to.block, to.state, to.views
+        self.helpers, self.size = to.helpers, to.size
         del self.block[to.length :], self.jumps[to.jumps :]
         self.oracle.forget(to.facts)
         self.oracle.forget_guards(to.guards)
@@ -181,8 +205,8 @@ class Emitter:
         lists = (key for key in self.state if isinstance(key, Mutable) and key.born < since.time)
         return any(self.state.get(x) is not since.state.get(x) for x in (*since.state, *lists))
 
-    def finish(self, drafts: "Drafts | None" = None) -> Block:
-        return self._finish(self.block if drafts is None else drafts, set())
+    def finish(self, drafts: "Drafts | None" = None, results: Iterable[str] = ()) -> Block:
+        return self._finish(self.block if drafts is None else drafts, set(results))
 
     def _finish(self, drafts: Drafts, used: set[str]) -> Block:
         backwards: list[Node] = []
@@ -349,6 +373,7 @@ class Emitter:
         formula = element(*map(position, range(len(shape))))
         container = self.container(shape, formula.type, order)
         buffer = Buffer(container, self.oracle.tick(), formula=formula, epoch=self.epoch)
+        self.size += 1
         self.block.append(Tabulation(buffer, self.source))
         return Array(buffer, container.whole)
 

@@ -40,6 +40,7 @@ class Function(Scoped):
     defaults: Mapping[str, Callable[[], Value]]
     parent: Frame | None = None
     outer_path: Callable[[str], Path] | None = None  # How a probe reaches an outer name.
+    probe: int | None = None  # That of a function from outside.
 
     @property
     def name(self) -> str:
@@ -136,4 +137,4 @@ def user_function(inputs: Inputs, external: External) -> Function:
     defaults = {name: partial(default, "__defaults__", k, name) for k, name in optional}
     defaults |= {x: partial(default, "__kwdefaults__", x, x) for x in function.__kwdefaults__ or ()}
     file = function.__code__.co_filename
-    return Function(definition, file, outer_name, defaults, None, outer_path, born=0)
+    return Function(definition, file, outer_name, defaults, None, outer_path, number, born=0)

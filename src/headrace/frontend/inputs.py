@@ -65,6 +65,7 @@ class Specialization:
     global_floats: bool = True
     thresholds: Thresholds = field(default_factory=Thresholds)
     is_for_call: bool = False  # Otherwise it is for a graph, which has no probes to keep it right.
+    is_for_one_cpu: bool = False  # It is for a call, and will be optimized for no device or ranks.
 
 
 def is_trusted(value: Any) -> bool:
@@ -107,6 +108,7 @@ class Inputs:
         self.symbols: list[Symbol] = []
         self.arguments: list[Any] = []
         self.overlapping: list[tuple[int, int]] = []
+        self.given: list[Value] = []  # All that `read` has given, in order.
         self._buffers: dict[int, Buffer] = {}
         self._numbers: dict[Hashable, int] = {}
         self._values: dict[Hashable, Value] = {}
@@ -211,6 +213,7 @@ class Inputs:
                 self._values[path] = self._classify(path, name, is_variable)
             except RecursionError:
                 raise Unsupported(f"{name} contains itself", "Pass arrays and numbers.") from None
+        self.given.append(self._values[path])
         return self._values[path]
 
     def _classify(self, path: Path, name: str, is_variable: bool) -> Value:

@@ -298,7 +298,7 @@ class Objects:
     def _computed(self, owner: Value, name: str, compute: Callable[[], Value]) -> Value:
         """Code that gives an attribute. What does not compile may run as the call starts."""
         e, start = self.e, self.e.checkpoint()
-        is_first = not e.loop_started and all(x.born for x in e.written)
+        is_first = not (e.loop_started or e.is_in_function) and all(x.born for x in e.written)
         try:
             return compute()
         except Unsupported as error:
@@ -363,6 +363,8 @@ class Objects:
     def _are_one_array(self, x: Array, y: Array) -> Expr:
         if x is y:
             return TRUE
+        if x.buffer.is_parameter or y.buffer.is_parameter:
+            raise Unsupported("`is` depends on the caller")
         given = self.inputs.probes_of
         if given(x) and given(y):
             return TRUE if self._are_same(given(x), given(y)) else FALSE

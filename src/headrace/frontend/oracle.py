@@ -4,6 +4,8 @@ A guard is a condition on the arguments that holds for the call in hand. The var
 only for calls that pass it, and may take it as a fact.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from headrace.analysis.facts import Facts, Proof, Undo
@@ -80,6 +82,25 @@ class Oracle(Facts):
             return evaluate(x, self.example)
         except OverflowError:
             return None
+
+    @contextmanager
+    def on_entry_only(self) -> Iterator[None]:
+        """Inside it only the guards hold, and not what the path to this place has shown."""
+        outer = self._true, self._bounds, self._undo
+        counts = len(self.entry_guards), len(self.guards)
+        self._true, self._bounds, self._undo = set(), {}, []
+        self._intervals.clear()
+        for guard in self.entry_guards + self.guards:
+            self.assume(guard, [])
+        try:
+            yield
+        finally:
+            self._true, self._bounds, self._undo = outer
+            self._intervals.clear()
+            for guard in self.entry_guards[counts[0] :]:
+                self.assume(guard, [])
+            for guard in self.guards[counts[1] :]:
+                self.assume(guard, self._undo_guards)
 
     # Guards
 

@@ -15,6 +15,7 @@ from headrace.frontend.emitter import Emitter
 from headrace.frontend.exports import emit_return
 from headrace.frontend.functions import Function, positional_names, user_function
 from headrace.frontend.inputs import Inputs, Path, Specialization
+from headrace.frontend.invocations import Invocations
 from headrace.frontend.iteration import Body, Iterator
 from headrace.frontend.liveness import liveness_of
 from headrace.frontend.objects import Objects
@@ -58,6 +59,9 @@ class Translator:
         self.inputs = self._inputs(roots, specialization)
         e.call, e.reference = self._calls().call, self.inputs.reference
         e.objects = Objects(e, self.inputs)
+        e.is_for_one_cpu = specialization.is_for_one_cpu
+        self._invocations = Invocations(e, self.inputs)
+        self._shares_functions = e.is_for_one_cpu
         self._stack: list[Function] = []
 
     def _inputs(self, roots: Sequence[Any], specialization: Specialization) -> Inputs:
@@ -111,6 +115,10 @@ class Translator:
 
     def _inline(self, function: Function, arguments: dict[str, Value]) -> Value:
         if not liveness_of(function.definition).is_generator:
+            if self._shares_functions:
+                return self._invocations.call(
+                    function, arguments, functools.partial(self._run, function)
+                )
             return self._run(function, arguments)
         named_arguments = {name: named(self.e, x, name) for name, x in arguments.items()}
         run = functools.partial(self._run, function, named_arguments)
@@ -167,7 +175,7 @@ class Translator:
                 for p in inputs.parameters
             ),
             tuple(guard for guard in guards if guard is not TRUE),
-            replace_symbols(self.e.finish(), known),
+            replace_symbols((*self._invocations.functions(), *self.e.finish()), known),
             tuple(x for x in inputs.symbols if x not in known),
             rewrite_field(tuple(self.e.persistent.values()), substitution(known)),
         )

@@ -70,6 +70,7 @@ class Buffer:
     last_written: int = -1  # An epoch.
     is_named: bool = False  # It may well be read again, so its formula is better not repeated.
     is_joined: bool = False  # It stands for whichever array a loop or a branch left in a variable.
+    is_parameter: bool = False  # It stands for whichever array a shared function is given.
     is_frozen: bool = False  # A copy stands for it somewhere, or it is one, so it must not change.
     is_swapped: bool = False  # To Python it has the other byte order; its elements are native.
     is_local_scalar: bool = False  # The dialect lets `[0]` and `[:]` name its only element.

@@ -27,6 +27,7 @@ from headrace.ir.nodes import (
     Alloc,
     Block,
     For,
+    Function,
     Graph,
     Leave,
     Let,
@@ -37,6 +38,7 @@ from headrace.ir.nodes import (
     Source,
     Tasklet,
     View,
+    parameters,
     walk,
 )
 
@@ -49,7 +51,7 @@ class Names:
     def __init__(self, graph: Graph | None = None) -> None:
         self._counts: dict[str, int] = {}
         if graph is not None:
-            taken = [x.name for x in graph.inputs]
+            taken = [x.name for x in (*graph.inputs, *parameters(graph))]
             for name in (*taken, *filter(None, map(declared_name, walk(graph.body)))):
                 base, _, number = name.partition(".")
                 self._counts[base] = max(self._counts.get(base, 0), int(number or 1))
@@ -77,6 +79,8 @@ def declared_name(node: Node) -> str | None:
         return node.symbol.name
     if isinstance(node, Alloc | View):
         return node.container.name
+    if isinstance(node, Function):
+        return node.name
     return node.label if isinstance(node, Region) else None
 
 

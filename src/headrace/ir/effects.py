@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from headrace.expr import Expr, Resolver, Symbol, substitution
 from headrace.expr.ops import LIBRARY_CALL
-from headrace.ir.data import Axis, Memlet, Window
+from headrace.ir.data import Axis, Container, Memlet, Window
 from headrace.ir.nodes import (
     Alloc,
     Bind,
@@ -16,6 +16,8 @@ from headrace.ir.nodes import (
     Callback,
     Check,
     For,
+    Function,
+    Invoke,
     Leave,
     Let,
     Library,
@@ -69,6 +71,9 @@ def computed(node: Node) -> Sequence[Expr]:
         case View():
             container = node.container
             return [*container.shape, *(container.given_strides or ()), *node.first.operands]
+        case Function():
+            arrays = (x for x in node.parameters if isinstance(x, Container))
+            return [n for x in arrays for n in (*x.shape, *(x.given_strides or ()))]
         case Bind():
             return list(node.first.operands)
     found: list[Expr] = []
@@ -128,6 +133,7 @@ def effects(node: Node) -> Effects:
             traits |= Trait.COSTLY
     exits = {node.label} if isinstance(node, Leave) else {""} if isinstance(node, Return) else set()
     errors = {node.error} if isinstance(node, Check) else set()
+    errors |= node.errors if isinstance(node, Invoke) else set()
     calls_back = isinstance(node, Callback) or (
         isinstance(node, Operation) and node.has_hidden_state
     )
@@ -158,6 +164,9 @@ def effects(node: Node) -> Effects:
         symbols.discard(node.symbol)
     elif isinstance(node, Region):
         exits.discard(node.label)
+    elif isinstance(node, Function):  # Declaring it does nothing.
+        symbols -= {*node.parameters}
+        reads, writes, errors, calls_back = set(), set(), set(), False
     return Effects(
         frozenset(reads),
         frozenset(writes),
@@ -216,6 +225,8 @@ def _own_memlets(node: Node) -> list[Memlet]:
 @per_node
 def memlets(node: Node) -> tuple[Memlet, ...]:
     """The data that crosses the node's boundary, in terms of the symbols outside it."""
+    if isinstance(node, Function):
+        return ()
     inner: Iterable[Memlet] = (memlet for block in node.blocks for memlet in block_memlets(block))
     if isinstance(node, For):
         axis = Axis(node.symbol, node.start, node.stop)

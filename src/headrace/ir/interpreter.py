@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 from headrace.expr import ONE, Expr, Load, Symbol, evaluate, resolved
 from headrace.ir import nodes
 from headrace.ir.data import Container, Storage, Window
-from headrace.ir.effects import effects
+from headrace.ir.effects import effects, operands
 from headrace.ir.inference import infer, measured
 from headrace.ir.nodes import Block, Graph, Node
 from headrace.runtime import templates
@@ -59,6 +59,7 @@ class _Interpreter:
         self.symbols: dict[Symbol, Any] = {}
         self.arrays: dict[str, Array] = {}
         self.streams: dict[str, list[Any]] = {}
+        self.functions: dict[str, nodes.Function] = {}
         self.found = found
 
     def value(self, x: Expr) -> Any:
@@ -113,6 +114,8 @@ class _Interpreter:
                 for point in reversed(points) if backwards else points:
                     self.symbols[node.symbol] = point
                     self.block(node.body)
+            case nodes.Function():
+                self.functions[node.name] = node
             case nodes.While():
                 while True:
                     self.block(node.body)
@@ -162,6 +165,14 @@ class _Interpreter:
                 self.fill(node.template, node.values)
             case nodes.Callback():
                 self.fill(node.template, node.outputs + node.inputs)
+            case nodes.Invoke():
+                function = self.functions[node.function]
+                for parameter, x in zip(function.parameters, operands(node), strict=True):
+                    if isinstance(x, Window):
+                        self.arrays[parameter.name] = self.window(x)
+                    else:
+                        self.symbols[Symbol(parameter.name, x.type)] = self.value(x)
+                self.block(function.body)
             case nodes.Leave():
                 raise _Exit(node.label)
             case nodes.Return():

@@ -85,6 +85,17 @@ class Let(Node):
     value: Expr
 
 
+@dataclass(frozen=True, eq=False)
+class Function(Node):
+    """A block that `Invoke` runs. It stands at the start of the graph, whose symbols it can use."""
+
+    name: str
+    parameters: tuple[Container | Symbol, ...]
+    body: Block
+
+    BLOCKS = ("body",)
+
+
 # Dataflow
 
 
@@ -187,6 +198,29 @@ class Call(Operation):
     function: str
     is_ordered: bool = field(default=False, repr=False)  # It does more than its memlets say.
     is_brief: bool = field(default=False, repr=False)  # It returns at once, whatever its operands.
+
+    @property
+    def has_hidden_state(self) -> bool:
+        return self.is_ordered
+
+
+@dataclass(frozen=True, eq=False)
+class Invoke(Operation):
+    """Runs a `Function`, whose parameters are the inputs and then the outputs.
+
+    A window has the shape and the strides of its parameter. The other fields sum up the function.
+    """
+
+    function: str = field(repr=False)
+    work: Expr = field(repr=False)
+    errors: frozenset[str | int] = field(repr=False)
+    is_ordered: bool = field(repr=False)  # It may raise, or call into Python.
+
+    NEEDS_OWNERS = True
+
+    @property
+    def title(self) -> str:
+        return f"{self.function}@{self.source.line}"
 
     @property
     def has_hidden_state(self) -> bool:
@@ -369,6 +403,12 @@ def walk(block: Block, enter: Callable[[Node], bool] | None = None) -> Iterator[
                 yield from walk(inner, enter)
 
 
+def parameters(graph: Graph) -> list[Container | Symbol]:
+    """Those of all its functions."""
+    return [x for node in graph.body if isinstance(node, Function) for x in node.parameters]
+
+
 def containers(graph: Graph) -> dict[str, Container]:
     declared = (node.container for node in walk(graph.body) if isinstance(node, Alloc | View))
-    return {container.name: container for container in (*graph.arguments, *declared)}
+    passed = (x for x in parameters(graph) if isinstance(x, Container))
+    return {container.name: container for container in (*graph.arguments, *passed, *declared)}

@@ -9,9 +9,20 @@ from typing import NamedTuple
 
 from headrace.ir.data import Memlet
 from headrace.ir.effects import effects, memlets
-from headrace.ir.nodes import Block, Branch, Leave, Loop, Node, Region, Return, State, While
+from headrace.ir.nodes import (
+    Block,
+    Branch,
+    Function,
+    Leave,
+    Loop,
+    Node,
+    Region,
+    Return,
+    State,
+    While,
+)
 
-CONTROL_FLOW = (Loop, While, Branch, Region, Leave, Return)
+CONTROL_FLOW = (Function, Loop, While, Branch, Region, Leave, Return)
 
 
 @dataclass(frozen=True)

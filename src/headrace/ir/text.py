@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import fields
 
-from headrace.expr import ONE, ZERO, Expr
+from headrace.expr import ONE, ZERO, Expr, Symbol
 from headrace.ir import nodes
 from headrace.ir.data import Container, Storage, Window
 from headrace.ir.edit import unnest
@@ -13,10 +13,7 @@ from headrace.ir.states import split_states
 
 
 def to_text(graph: Graph) -> str:
-    parameters = (
-        _container(p) if isinstance(p, Container) else f"{p}: {p.type}" for p in graph.parameters
-    )
-    lines = [f"sdfg {graph.name}({', '.join(parameters)}):"]
+    lines = [f"sdfg {graph.name}({_parameters(graph.parameters)}):"]
     lines += (f"  persistent {_container(container)}" for container in graph.persistent)
     lines += [f"  {graph.device}"] if graph.device else []
     lines += (f"  guard {guard}" for guard in graph.guards)
@@ -52,7 +49,7 @@ def _node(node: Node, inner: bool = False) -> Iterator[str]:
             ranges = ", ".join(map(_range, loops))
             yield f"map {ranges}:  # line {node.source.line}"
             yield from _indented(line for child in body for line in _node(child, True))
-        case nodes.Loop() | nodes.While() | nodes.Region() | nodes.Branch():
+        case nodes.Loop() | nodes.While() | nodes.Region() | nodes.Branch() | nodes.Function():
             for heading, block in zip((_heading(node), "else"), node.blocks, strict=False):
                 if block or heading != "else":
                     yield f"{heading}:"
@@ -78,6 +75,8 @@ def _heading(node: Node) -> str:
             return f"loop {_range(node)}"
         case nodes.Branch():
             return f"if {node.condition}"
+        case nodes.Function():
+            return f"function {node.name}({_parameters(node.parameters)})"
         case nodes.Region():
             return f"region {node.label}"
     return "repeat"
@@ -110,6 +109,11 @@ def _simple(node: Node) -> str:
     )
     outputs = f"{_operands(node.outputs)} = " if node.outputs else ""
     return f"{outputs}{node.title}({(_operands(node.inputs) + listed).removeprefix(', ')})"
+
+
+def _parameters(parameters: tuple[Container | Symbol, ...]) -> str:
+    texts = (_container(x) if isinstance(x, Container) else f"{x}: {x.type}" for x in parameters)
+    return ", ".join(texts)
 
 
 def _container(container: Container) -> str:

@@ -39,6 +39,11 @@ class Thresholds:
     small_extent: int = 12  # In a large call, an axis of no more is a constant.
     small_table: int = 32  # So are the extents of a global array with no more elements.
 
+    # A helper becomes a function of the graph once its inlined calls have made so many nodes,
+    most_inlined_nodes: int = 120
+    fewest_inlined_calls: int = 4  # in at least so many calls,
+    smallest_function: int = 12  # of at least so many nodes each.
+
     # NumPy's functions.
     short_kernel: int = 64  # Of a convolution, whose taps then pass one by one
     convolution_block: int = 1024  # over so many results, which stay in the first cache.

@@ -67,6 +67,8 @@ class _Validator:
             raise _invalid(node, problem)
         for block in node.blocks:
             self.block(block)
+        for _ in node.parameters if isinstance(node, nodes.Function) else ():
+            self.scope.popitem()
         if isinstance(node, nodes.For | nodes.Region):
             self.scope.popitem()
         if isinstance(node, nodes.Map) and (effects(node).exits or calls_python(node)):
@@ -88,6 +90,10 @@ class _Validator:
             yield f"it is not inside the region {node.label}"
         if (name := declared_name(node)) is not None:
             yield from self.declare(name, getattr(node, "container", getattr(node, "symbol", None)))
+        for parameter in node.parameters if isinstance(node, nodes.Function) else ():
+            yield from self.declare(parameter.name, parameter)
+        if isinstance(node, nodes.Invoke) and node.function not in self.scope:
+            yield f"the function {node.function} is not in scope"
 
     def declare(self, name: str, meaning: Container | Symbol | None) -> Iterator[str]:
         yield from rules.of_name(name)

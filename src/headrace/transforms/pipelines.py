@@ -11,6 +11,7 @@ from headrace.transforms.cleanup.dead_code import remove_dead_code
 from headrace.transforms.cleanup.expand_library import ExpandLibrary
 from headrace.transforms.cleanup.fold import Fold
 from headrace.transforms.cleanup.forwarding import forward_values
+from headrace.transforms.cleanup.inlining import Inlining
 from headrace.transforms.cleanup.let_inlining import inline_lets
 from headrace.transforms.cleanup.state_fusion import StateFusion
 from headrace.transforms.core.base import Settings
@@ -58,6 +59,7 @@ SIMPLIFY: list[Pass] = [StateFusion(), remove_dead_code, *TIDY]
 AS_WRITTEN: list[Pass] = [*SIMPLIFY, ExpandLibrary(), *TIDY]  # It keeps the user's schedule.
 
 OPTIMIZE: list[Pass] = [
+    Inlining(),
     *SIMPLIFY,
     tidied(CountedLoops()),
     tidied(Inductions()),
@@ -70,8 +72,9 @@ OPTIMIZE: list[Pass] = [
     ProducerInlining(),
     *TIDY,
     # Loops become maps.
+    tidied(RangeChecks()),
     CheckHoisting(),
-    tidied(RangeChecks(), ScalarPromotion()),
+    tidied(ScalarPromotion()),
     Privatization(),
     tidied(Peeling()),
     Extremes(),

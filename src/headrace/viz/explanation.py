@@ -49,6 +49,7 @@ _WORDS = {
     "LoopInterchange": ("reordered for unit stride", None),
     "Staging": ("its math functions are computed ahead in vectors", None),
     "InvariantHoisting": ("math functions that it repeats are computed once", None),
+    "Inlining": (None, "not inlined"),
     "GuardSums": ("redone in order if that matters to its sum", "summed in order"),
     "GuardUpdates": ("redone in order if it raises", "sequential"),
     "BufferRotation": ("its arrays swap roles with no copy", None),

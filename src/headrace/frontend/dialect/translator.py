@@ -42,6 +42,7 @@ class DialectTranslator(Translator):
         declarations: Declarations | None,
     ) -> None:
         super().__init__(roots, strict, specialization)
+        self._shares_functions = False  # Its scopes and callbacks need to know each caller.
         self._declarations, self._roots = dict(declarations or ()), roots
         self.e.dialect = Scope(self.inputs, self.inputs.value_of, declarations is not None)
 

@@ -1,16 +1,33 @@
 """Where the extremes are, and how far apart."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from headrace.expr import INT64, ZERO, Const, Expr, any_of, apply, cast, less, where
+from headrace.expr import (
+    BOOL,
+    FLOAT16,
+    INT64,
+    OPS,
+    ZERO,
+    Const,
+    Expr,
+    any_of,
+    apply,
+    cast,
+    less,
+    neutral,
+    select,
+    where,
+)
 from headrace.frontend import registry
 from headrace.frontend.emitter import Emitter
 from headrace.frontend.numpy.arrays import as_array, as_axis, broadcast_to
 from headrace.frontend.numpy.reductions import ARRAY_OR_SCALAR, reduce, store_result
 from headrace.frontend.signals import Raises
 from headrace.frontend.values import Array, Value, memory_order
+from headrace.ir import Branch, Container, Loop, Tasklet
 
 
 @registry.intrinsic
@@ -27,6 +44,9 @@ def _first_extreme(
     for d in axes:
         message = f"attempt to get arg{ufunc.__name__[:3]} of an empty sequence"
         e.check(less(0, array.shape[d]), ValueError, message)
+    is_in_order = memory_order(array) == axes and not keepdims and out is None
+    if e.is_for_one_cpu and is_in_order and array.type.kind in "iuf" and array.type is not FLOAT16:
+        return _search(e, ufunc, array)
     array.buffer.is_named = True
     extremes = as_array(e, reduce(e, ufunc, array, axes, keepdims=True))
     best = broadcast_to(e, extremes, array.shape)
@@ -40,6 +60,35 @@ def _first_extreme(
 
     candidates = e.tabulate(array.shape, candidate, memory_order(array))
     return store_result(e, reduce(e, np.minimum, candidates, axes, keepdims=keepdims), out)
+
+
+def _search(e: Emitter, ufunc: np.ufunc, array: Array) -> Value:
+    """As the loop that a user would write, which takes one pass. A NaN takes a second."""
+    best, place, met_nan = (e.allocate((), x).window.first for x in (array.type, INT64, INT64))
+    last = Const(INT64.limits[1], INT64)
+
+    def flat(at: Sequence[Expr]) -> Expr:
+        return cast(Container("", INT64, array.shape, (*range(array.ndim),)).offset(at), INT64)
+
+    e.emit(Tasklet(best, neutral(OPS[ufunc.__name__], array.type)))
+    for scalar in (place, met_nan):
+        e.emit(Tasklet(scalar, Const(0, INT64)))
+    with e.each(array.shape, kind=Loop) as at:
+        x = e.let(e.read(array, *at))
+        wins = apply("less", *((best, x) if ufunc is np.maximum else (x, best)))
+        wins = e.let(wins, "wins")
+        e.emit(Tasklet(best, select(wins, x, best)))
+        e.emit(Tasklet(place, select(wins, flat(at), place)))
+        if x.type.is_inexact:
+            e.emit(Tasklet(met_nan, cast(apply("isnan", x), INT64), OPS["bitwise_or"]))
+    if array.type.is_inexact:
+        with e.inside([]) as again:
+            e.emit(Tasklet(place, last))
+            with e.each(array.shape) as at:
+                is_nan = apply("isnan", e.read(array, *at))
+                e.emit(Tasklet(place, where(is_nan, flat(at), last), OPS["minimum"]))
+        e.emit(Branch(cast(met_nan, BOOL), ()), again, [])
+    return e.load(place)
 
 
 @registry.method(ARRAY_OR_SCALAR, "argmax")

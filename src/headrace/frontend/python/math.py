@@ -21,6 +21,7 @@ _REAL = ("exp2", "expm1", "log2", "log1p", "cbrt", "erf", "erfc", "gamma", "lgam
 _TESTS = ("isnan", "isinf", "isfinite")
 _NEVER_FAIL = ("arctan", "arctan2", "arcsinh", "tanh", "erf", "erfc", "cbrt", "fabs", "copysign")
 _NEVER_FAIL += ("degrees", "radians", "hypot", "nextafter", *_TESTS)  # type: ignore[assignment]
+_DEFINED_EVERYWHERE = ("exp", "exp2", "expm1", "sinh", "cosh")
 _HAVE_POLES = ("log", "log2", "log10", "log1p", "arctanh")
 
 registry.pure(*(x for module in (math, cmath) for x in vars(module).values() if callable(x)))
@@ -33,6 +34,9 @@ def _function(e: Emitter, op: str, type: Type, *args: Value) -> Value:
         return number(result, bool)
     if op == "sqrt" and type is FLOAT64:
         e.check(negate(apply("less", operands[0], Const(0, type))), ValueError, "math domain error")
+    elif op in ("log", "log2", "log10") and type is FLOAT64:
+        is_outside = apply("less_equal", operands[0], Const(0, type))
+        e.check(negate(is_outside), ValueError, "math domain error")
     elif op not in _NEVER_FAIL:
         result = e.let(result)
         _check_result(e, op, operands, result)
@@ -41,7 +45,8 @@ def _function(e: Emitter, op: str, type: Type, *args: Value) -> Value:
 
 def _check_result(e: Emitter, op: str, operands: list[Expr], result: Expr) -> None:
     had_nan = any_of(apply("isnan", x) for x in operands)
-    e.check(any_of([negate(apply("isnan", result)), had_nan]), ValueError, "math domain error")
+    if op not in _DEFINED_EVERYWHERE or result.type is not FLOAT64:
+        e.check(any_of([negate(apply("isnan", result)), had_nan]), ValueError, "math domain error")
     if (
         op in ("sin", "cos", "tan", "arcsin", "arccos", "arccosh", "fmod")
         and result.type is FLOAT64

@@ -433,7 +433,14 @@ class FunctionPrinter:
         self, inner: "FunctionPrinter", kind: str, written: frozenset[str], part: str
     ) -> str:
         """Defines `inner`'s code as a function, and gives the statement that calls it."""
-        parameters, given, epilogue = ["hr_call *call", "int64_t part"], ["call", part], []
+        function, given = self.as_function(inner, kind, written), ["call", part]
+        for x in inner.free_containers:
+            given.append("&" * (self.is_plain_variable(x) and x in written) + self.variable(x))
+        given += *map(self.owner, inner.free_owners), *map(self.symbol, inner.free_symbols)
+        return f"{function}({', '.join(given)});"
+
+    def as_function(self, inner: "FunctionPrinter", kind: str, written: frozenset[str]) -> str:
+        parameters, epilogue = ["hr_call *call", "int64_t part"], []
         for name in inner.free_containers:
             type, local = stored_type(self.unit.containers[name].type), inner.names[name]
             if not self.is_plain_variable(name):
@@ -446,17 +453,9 @@ class FunctionPrinter:
                 epilogue.append(f"*{outer} = {local};")
             else:
                 parameters.append(f"{type} {local}")
-            given.append(
-                "&" * (self.is_plain_variable(name) and name in written) + self.variable(name)
-            )
-        for name in inner.free_owners:
-            parameters.append(f"hr_buffer *{inner.owner(name)}")
-            given.append(self.owner(name))
-        for symbol in inner.free_symbols:
-            parameters.append(f"{symbol.type.c} {inner.names[symbol.name]}")
-            given.append(self.symbol(symbol))
-        function = self.unit.define(kind, f"({', '.join(parameters)}) {inner.body_text(epilogue)}")
-        return f"{function}({', '.join(given)});"
+        parameters += (f"hr_buffer *{inner.owner(name)}" for name in inner.free_owners)
+        parameters += (f"{x.type.c} {inner.names[x.name]}" for x in inner.free_symbols)
+        return self.unit.define(kind, f"({', '.join(parameters)}) {inner.body_text(epilogue)}")
 
 
 @per_node
@@ -479,7 +478,9 @@ def _is_sum(text: str) -> bool:
 
 
 def _may_take_long(node: Node) -> bool:
-    return isinstance(node, nodes.Callback) or (isinstance(node, nodes.Call) and not node.is_brief)
+    return isinstance(node, nodes.Callback | nodes.Invoke) or (
+        isinstance(node, nodes.Call) and not node.is_brief
+    )
 
 
 def _most_iterations(node: Node) -> float:

@@ -1,6 +1,7 @@
 """Prints the host's code, as C with OpenMP threads and vector loops."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from headrace.expr import (
     FALSE,
@@ -13,9 +14,21 @@ from headrace.expr import (
     identity,
     resolved,
 )
-from headrace.ir import Graph, Schedule, Storage, Window, computed, effects, nodes, walk
+from headrace.ir import (
+    Graph,
+    Schedule,
+    Storage,
+    Window,
+    computed,
+    effects,
+    nodes,
+    operands,
+    stem,
+    walk,
+)
 from headrace.runtime import blas, toolchain
 from headrace.runtime.errors import INTEGER_LIMIT, CompileError
+from headrace.runtime.templates import placed, split_place
 from headrace.targets.c.expressions import ExpressionPrinter, literal
 from headrace.targets.c.names import identifier
 from headrace.targets.c.native import Natives
@@ -28,6 +41,14 @@ _BUILT_IN_REDUCTIONS = {
     "add": "+", "multiply": "*", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^",
 }  # fmt: skip
 _THREADED = Schedule.THREADS, Schedule.BALANCED_THREADS
+_MOST_COPIED_SITES = 256
+
+
+class _Printed(NamedTuple):
+    function: nodes.Function
+    name: str
+    printer: "HostFunction"
+    sites: range
 
 
 class HostUnit(Unit):
@@ -36,6 +57,7 @@ class HostUnit(Unit):
     def __init__(self, graph: Graph, settings: Settings) -> None:
         super().__init__(graph, settings.machine.thresholds)
         self.graph, self.settings, self.natives = graph, settings, Natives(graph)
+        self.printed: dict[str, _Printed] = {}  # The graph's functions.
         self.flushes = settings.flushes_denormals
         if self.flushes:
             self.headers["denormals.h"] = None
@@ -107,6 +129,36 @@ class HostFunction(FunctionPrinter):
             self._outline(node, "block")
         else:
             super()._region(node)
+
+    def _function(self, node: nodes.Function) -> None:
+        inner, first = self.unit.function(is_entry=True), len(self.unit.sites)
+        inner.block(node.body)
+        name = self.as_function(inner, identifier(stem(node.name)), frozenset())
+        self.unit.printed[node.name] = _Printed(
+            node, name, inner, range(first, len(self.unit.sites))
+        )
+
+    def _invoke(self, node: nodes.Invoke) -> None:
+        function, name, inner, sites = self.unit.printed[node.function]
+        given = dict(zip((x.name for x in function.parameters), operands(node), strict=True))
+        windows = {x: y for x, y in given.items() if isinstance(y, Window)}
+        values = {x: y for x, y in given.items() if isinstance(y, Expr)}
+        arguments = (
+            *(
+                self.address(windows[x].first) if x in windows else self.variable(x)
+                for x in inner.free_containers
+            ),
+            *(self.owner(windows[x].container) for x in inner.free_owners),
+            *(self.expression(values.get(x.name, x)) for x in inner.free_symbols),
+        )
+        self.line(f"{name}({', '.join(['call', 'part', *arguments])});{_place(node)}")
+        if inner.can_fail and node.is_ordered and 0 < len(sites) <= _MOST_COPIED_SITES:
+            # Each call gets its own copies of the function's sites, for the traceback.
+            offset = len(self.unit.sites) - sites.start
+            for template, frames in map(split_place, self.unit.sites[sites.start : sites.stop]):
+                self.unit.sites.append(placed(template, [*node.source.frames, *frames]))
+            self.line(f"if (call->failed && call->site >= 0) call->site += {offset};")
+        self._stop_if_failed(inner)
 
     def _native(self, node: nodes.Native) -> None:
         addresses = [

@@ -43,6 +43,7 @@ from headrace.ir import (
     effects,
     memlets,
     own_reads,
+    parameters,
     splice,
     walk,
 )
@@ -79,7 +80,10 @@ def _updates(loop: Map, context: Context) -> bool:
             return effects(node).reads | effects(node).writes
         return own_reads(node) if node.BLOCKS or isinstance(node, Return) else effects(node).reads
 
-    return any(not written.isdisjoint(reads(node)) for node in walk(context.graph.body))
+    is_passed = any(x.name in written for x in parameters(context.graph))  # Its caller may read it.
+    return is_passed or any(
+        not written.isdisjoint(reads(node)) for node in walk(context.graph.body)
+    )
 
 
 def _in_order(loop: Map, context: Context) -> Node:

@@ -12,6 +12,7 @@ from headrace.ir import (
     Alloc,
     Block,
     Check,
+    Function,
     Graph,
     Leave,
     Let,
@@ -23,6 +24,7 @@ from headrace.ir import (
     While,
     computed,
     effects,
+    parameters,
     with_blocks,
 )
 from headrace.transforms.core.base import Settings, Transformation
@@ -36,7 +38,8 @@ class DeadCodeElimination(Transformation):
 
 
 def remove_dead_code(graph: Graph, _: Settings) -> Graph:
-    return replace(graph, body=live_part(graph.body, {x.name for x in graph.arguments}))
+    results = {x.name for x in (*graph.arguments, *parameters(graph))}
+    return replace(graph, body=live_part(graph.body, results))
 
 
 def live_part(body: Block, results: Set[str]) -> Block:
@@ -55,6 +58,7 @@ def live_part(body: Block, results: Set[str]) -> Block:
             for name in (*written, *_declared(node)):
                 providers.setdefault(name, []).append(node)
             is_effect = isinstance(node, Check | Return | Leave | While) or effects(node).calls_back
+            is_effect |= isinstance(node, Function)
             is_effect |= isinstance(node, Library) and not (node.outputs and effects(node).is_pure)
             if is_effect or not visible.isdisjoint(written):
                 pending.append(node)

@@ -31,6 +31,7 @@ from headrace.ir import (
     clone,
     containers,
     effects,
+    parameters,
     walk,
     with_blocks,
 )
@@ -73,7 +74,8 @@ class Context:
     @cached_property
     def visible(self) -> frozenset[str]:
         """The containers that the caller can still see after an exception."""
-        return self.dependences.with_aliases(frozenset(x.name for x in self.graph.arguments))
+        outliving = *self.graph.arguments, *parameters(self.graph)
+        return self.dependences.with_aliases(frozenset(x.name for x in outliving))
 
     def exposes(self, node: Node) -> bool:
         """Whether an exception must find its writes all made if they come first, and else none."""

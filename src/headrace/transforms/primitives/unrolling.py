@@ -104,12 +104,12 @@ def in_sequence(blocks: Iterable[Block]) -> Block:
     return tuple(nodes)
 
 
-def replace_by_blocks(cursor: Cursor, blocks: list[Block]) -> None:
+def replace_by_blocks(cursor: Cursor, blocks: list[Block], revisit: bool = False) -> None:
     """Replaces the node by `blocks`, whose declarations then hold to the end of its own block."""
     if exposed := frozenset[str]().union(*map(_exposed, blocks)):
         for position in range(cursor.index + 1, len(cursor.nodes)):
             cursor.replace_ahead(position, _sharing((cursor.nodes[position],), exposed)[0])
-    cursor.replace(in_sequence(blocks))
+    cursor.replace(in_sequence(blocks), revisit=revisit)
 
 
 def _exposed(block: Block) -> frozenset[str]:

@@ -149,8 +149,7 @@ def _is_plain(node: Node, rank: int) -> bool:
 
 def _feeds_next(node: Node, later: Sequence[Node], context: Context) -> bool:
     """Whether it only fills transients, and so is better taken with the nest that reads them."""
-    arguments = {x.name for x in context.graph.arguments}
-    return arguments.isdisjoint(effects(node).writes) and bool(later)
+    return not context.exposes(node) and bool(later)
 
 
 def _accesses(stage: Stage, name: str) -> list[Memlet]:

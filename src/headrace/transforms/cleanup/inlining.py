@@ -1,0 +1,72 @@
+"""Puts a function's body where it is invoked, if that is worth more than the time to compile it."""
+
+from dataclasses import replace
+
+from headrace.expr import Expr, Symbol
+from headrace.ir import (
+    Block,
+    Function,
+    Graph,
+    Invoke,
+    Loop,
+    Node,
+    Trait,
+    View,
+    Window,
+    effects,
+    holds,
+    operands,
+    splice,
+    walk,
+)
+from headrace.ir.edit import redirect
+from headrace.transforms.core.base import Context, Cursor, Policy, Refusal, Settings
+from headrace.transforms.primitives.unrolling import replace_by_blocks
+
+
+class Inlining(Policy):
+    candidates = Invoke
+    _needs = Trait.WINDOWS
+
+    def __call__(self, graph: Graph, settings: Settings) -> Graph:
+        if not any(isinstance(node, Function) for node in graph.body):
+            return graph
+        body, needed = super().__call__(graph, settings).body, set[str]()
+        kept: Block = ()
+        for node in reversed(body):
+            if not isinstance(node, Function) or node.name in needed:
+                needed.update(x.function for x in walk((node,)) if isinstance(x, Invoke))
+                kept = node, *kept
+        return replace(graph, body=kept)
+
+    def apply(self, cursor: Cursor) -> None:
+        node, context, body = cursor.node, cursor.context, cursor.context.graph.body
+        assert isinstance(node, Invoke)
+        function = next(x for x in body if isinstance(x, Function) and x.name == node.function)
+        uses = sum(isinstance(x, Invoke) and x.function == node.function for x in walk(body))
+        counters = {x.symbol for x in cursor.ancestors if isinstance(x, Loop)}
+        is_scalar = not holds(function, Trait.FOR | Trait.WHILE | Trait.WINDOWS)
+        # A loop could not run a call in vectors, nor on threads one that may raise.
+        holds_up = (is_scalar or node.is_ordered) and counters & effects(node).symbols
+        if not (uses == 1 or holds_up or (is_scalar and counters)):
+            raise Refusal(f"it is compiled once for {uses} calls")
+        context.record("inline", node.function)
+        replace_by_blocks(cursor, [_inlined(function, node, context)], revisit=True)
+
+
+def _inlined(function: Function, call: Invoke, context: Context) -> Block:
+    given = dict(zip(function.parameters, operands(call), strict=True))
+    values = {x: y for x, y in given.items() if isinstance(x, Symbol) and isinstance(y, Expr)}
+    windows = {x.name: y for x, y in given.items() if isinstance(y, Window)}
+
+    def in_caller(node: Node) -> Block:
+        frames = call.source.frames + node.source.frames
+        node = replace(node, source=replace(node.source, frames=frames))
+        if isinstance(node, View):
+            passed = {windows[x].container for x in node.container.aliases & windows.keys()}
+            aliases = node.container.aliases - windows.keys() | passed
+            aliases = aliases.union(*(context.containers[x].aliases for x in passed))
+            node = replace(node, container=replace(node.container, aliases=aliases))
+        return (node,)
+
+    return redirect(splice(context.clone(function.body, values), in_caller), windows)
