@@ -143,7 +143,8 @@ class Traffic:
         runs_through = is_certain and not block_effects(loop.body).exits
         inner = tuple(self._nests(loop.body, _times(runs, trips), runs_through))
         is_certain = is_certain if inner else runs_through
-        yield _Touches(self, outside).nest(loop, runs, is_certain, inner)
+        if inner or not any(isinstance(x, Invoke) for x in walk(loop.body)):  # Those count apart.
+            yield _Touches(self, outside).nest(loop, runs, is_certain, inner)
 
     def _allocate(self, node: Alloc, touches: "_Touches") -> None:
         if (array := node.container).shape and array.storage is Storage.HEAP:

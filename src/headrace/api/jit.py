@@ -16,6 +16,7 @@ from headrace.runtime.binder import NO_FIT
 if TYPE_CHECKING:
     from headrace.api.jobs import Job
     from headrace.api.sdfg import SDFG
+    from headrace.viz.explanation import Explanation
     from headrace.viz.profile import Profile
 
 P = ParamSpec("P")
@@ -67,7 +68,7 @@ class JitFunction(Portable, Generic[P, R]):
         with UserFramesOnly(), lock:
             return self._inspected(args, kwargs).program().source
 
-    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+    def explain(self, /, *args: Any, **kwargs: Any) -> "Explanation":
         """How each line would run in a call with these arguments, and why. It runs nothing."""
         with UserFramesOnly(), lock:
             return self._inspected(args, kwargs).explanation()

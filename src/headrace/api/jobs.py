@@ -22,6 +22,7 @@ from headrace.runtime.templates import Template, placed, split_place
 
 if TYPE_CHECKING:
     from headrace.targets.base import Program
+    from headrace.viz.explanation import Explanation
     from headrace.viz.stages import Stages
 
 T = TypeVar("T")
@@ -133,7 +134,7 @@ class Job:
     def program(self) -> "Program":
         return self._or_as_first(lambda: self.compilation().program())
 
-    def explanation(self) -> str:
+    def explanation(self) -> "Explanation":
         from headrace.viz.explanation import explained
 
         stages, history = self.stages(), () if self._is_abstract else self.verdict.history()

@@ -89,7 +89,7 @@ class _Tally:
 
     def worth_timing(self, nests: Iterable[Nest]) -> Iterator[Nest]:
         """The nests that ran. A loop of very short ones is timed as a whole."""
-        for nest in (x for x in nests if self._runs(x.node)):
+        for nest in (x for x in nests if x.runs and self._runs(x.node)):
             counts, runs = self._within(nest.node), sum(self._runs(x.node) for x in nest.leaves)
             work = math.inf if counts.operations is None else counts.operations
             if nest.inner and work + counts.accesses.total() >= _LEAST_WORK_TO_TIME * runs:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from headrace.api.compiled import CompiledSDFG
     from headrace.api.jobs import Job
     from headrace.api.sdfg import SDFG
+    from headrace.viz.explanation import Explanation
     from headrace.viz.profile import Profile
 
 
@@ -79,8 +80,8 @@ class _Bound(functools.partial[Any]):
         sdfg: SDFG = self.func.to_sdfg(*self.args, *args, **kwargs)
         return sdfg._bound_to(*self.args)
 
-    def explain(self, /, *args: Any, **kwargs: Any) -> str:
-        text: str = self.func.explain(*self.args, *args, **kwargs)
+    def explain(self, /, *args: Any, **kwargs: Any) -> "Explanation":
+        text: Explanation = self.func.explain(*self.args, *args, **kwargs)
         return text
 
     def profile(self, /, *args: Any, **kwargs: Any) -> "Profile":

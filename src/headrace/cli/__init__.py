@@ -29,6 +29,7 @@ def _parser() -> _Parser:
     explain = commands.add_parser("explain", help="tell how each line of a program runs, and why")
     _add_program(explain, "a program, jit function or operator")
     explain.add_argument("--target", choices=TARGETS, help="by default the program's own")
+    explain.add_argument("--plan", action="store_true", help="print the steps of its schedule")
 
     view = commands.add_parser("view", help="draw the graph of a program")
     _add_program(view, "a program, jit function, SDFG or operator; or else a saved graph's file")

@@ -31,6 +31,7 @@ from headrace.transforms.core.base import Settings
 
 if TYPE_CHECKING:
     from headrace.fd.statements import Equation
+    from headrace.viz.explanation import Explanation
     from headrace.viz.profile import Profile
     from headrace.viz.stages import Stages
 
@@ -146,7 +147,7 @@ class Operator:
     def ccode(self) -> str:
         return self.sdfg.source()
 
-    def explain(self, **keywords: Any) -> str:
+    def explain(self, **keywords: Any) -> "Explanation":
         """How each equation runs. With the keywords of `apply`, it tells that run's traffic."""
         from headrace.viz.explanation import explained
 

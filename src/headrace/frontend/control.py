@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from headrace.expr import Expr, Symbol, less, negate
+from headrace.frontend import guesses
 from headrace.frontend.choices import choose
 from headrace.frontend.emitter import Drafts, Emitter, State
 from headrace.frontend.joins import Edge, Join, Variable
@@ -164,7 +165,9 @@ def loop(
     than what it assumed.
     """
     start, source = e.checkpoint(), e.source
-    states = [start.state]
+    if not e.loop_depth:
+        e.guesses.clear()
+    states = [start.state, *guesses.guessed(e, name, start.state)]
     join = Join(e, states, start)
     for _ in range(_MAX_PASSES):
         e.block.append(join.declarations)
@@ -184,6 +187,7 @@ def loop(
         states.append(last)
         if Join(e, states, start).agrees_with(join):
             join.arrive(Edge(block, last))
+            guesses.remember(e, name, start.state, last, join.layouts)
             break
         e.rollback(start)
         join = Join(e, states, start)
@@ -204,14 +208,15 @@ def loop(
 
 @contextmanager
 def _iterating(e: Emitter, join: Join) -> Iterator[None]:
-    outer = e.loop_variables, e.loop_started, e.nest_started
+    outer = e.loop_variables, e.loop_started, e.nest_started, e.loop_depth
+    e.loop_depth += 1
     e.loop_variables, e.loop_started = join.variables, e.oracle.tick()
     e.nest_started = e.nest_started or e.loop_started
     e.epoch += 1
     try:
         yield
     finally:
-        e.loop_variables, e.loop_started, e.nest_started = outer
+        e.loop_variables, e.loop_started, e.nest_started, e.loop_depth = outer
 
 
 def _refuse_growth(before: State, after: State, time: int) -> None:

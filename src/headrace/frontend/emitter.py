@@ -110,6 +110,8 @@ class Emitter:
         self.jumps: list[tuple[object, Any]] = []
         self.loop_variables: Mapping[Hashable, Container] = {}
         self.loop_started = self.nest_started = 0  # When the innermost and outermost loop did.
+        self.loop_depth = 0
+        self.guesses: dict[Hashable, Any] = {}  # By the place of a loop; see `guesses.py`.
         self.unresolved_updates = 0  # Counts those that iterations of a map may not make at once.
         self.unrollable: frozenset[Symbol] = frozenset()
         self.persistent: dict[Hashable, Container] = {}

@@ -24,7 +24,7 @@ from headrace.ir import (
 )
 from headrace.runtime import definitions
 from headrace.runtime.limits import thread_count
-from headrace.transforms.core.plan import Note
+from headrace.transforms.core.plan import Note, plan_lines
 from headrace.viz import wording
 from headrace.viz.listing import listing
 from headrace.viz.stages import Stages
@@ -70,12 +70,20 @@ _PERHAPS_THREADED = "threaded if large enough"
 _GENERATED_PRODUCT = "not sent to BLAS: a small or thin product is faster as loops, which can fuse"
 
 
-def explained(stages: Stages, history: Sequence[str] = (), whole_functions: bool = True) -> str:
+class Explanation(str):
+    plan: str  # The steps that made the schedule, and the choices that `tune` may change.
+
+
+def explained(
+    stages: Stages, history: Sequence[str] = (), whole_functions: bool = True
+) -> Explanation:
     """`history` tells why the program was, or would be, compiled."""
     remarks = _Remarks(stages)
     heading = f"{stages.written.name}, for the target {stages.settings.machine.target}"
     parts = heading, *listing(remarks.by_line(), whole_functions), "", *remarks.totals(), *history
-    return "\n".join(parts)
+    text = Explanation("\n".join(parts))
+    text.plan = "\n".join(plan_lines(stages.settings.notes))
+    return text
 
 
 class _Remarks:

@@ -89,14 +89,16 @@ class GuardSums(Transformation):
         marked = {x.container for x in memlets(loop) if isinstance(x.wcr, OrderedSum)}
         names = [x for x in conflicted(loop, context.dependences) if x in marked] if marked else []
         if not names:
-            return
+            return None
+        if any(isinstance(x, Loop) and x.is_cold for x in cursor.ancestors):
+            return cursor.replace([serialize(loop)])
         try:
             block = _Guard(loop, names, context).nodes(cursor)
         except Refusal:
             cursor.nodes[cursor.index] = serialize(loop)
             raise
         context.declare(block)
-        cursor.replace(block)
+        return cursor.replace(block)
 
 
 def _may_be_marked(node: Node) -> bool:
@@ -211,7 +213,12 @@ class _Guard:
             pays = apply("logical_and", pays, at_most(loop.extent, _MOST_SINGLE_TERMS))
         doubt, declaration = scalar(self.context, "doubt", TRUE, loop.source)
         attempt = self._either(pays, lambda: self._attempt(doubt), rest)
-        return *declaration, *attempt, Branch(doubt, self._as_written(), source=loop.source)
+        again = self._as_written()
+        # Long sums in single precision are always redone. Guards in each redo would multiply.
+        is_deep = sum(isinstance(x, For) for x in cursor.ancestors) > 1
+        if is_deep or not any(x.count for x in self.totals.values()):
+            again = tuple(serialize(x, is_cold=True) if isinstance(x, For) else x for x in again)
+        return *declaration, *attempt, Branch(doubt, again, source=loop.source)
 
     def _adds_rows(self) -> bool:
         """Whether it only adds up rows, so cheaply that a test would take as long again."""

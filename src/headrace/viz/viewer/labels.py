@@ -20,6 +20,7 @@ _LONGEST_BOUNDS = 240  # In characters. Each clamp in them doubles the work of p
 _DESCRIBED = (
     nodes.Alloc, nodes.View, nodes.Let, nodes.Tasklet, nodes.Bind, nodes.Check, nodes.Leave,
     nodes.Return, nodes.Operation, nodes.Map, nodes.Loop, nodes.While, nodes.Region, nodes.Branch,
+    nodes.Function,
 )  # fmt: skip
 
 

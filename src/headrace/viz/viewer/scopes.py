@@ -68,7 +68,9 @@ class _Scope:
             return _titled("branch", text, (node,), [Flow([[x]]) for x in boxes], (node,))
         if isinstance(node, ir.Region) and node.work is not None and self.shows_states:
             return _titled("region", text, (node,), self._dataflow(node.body, False), (node,))
-        kind = {ir.Branch: "branch", ir.Region: "region"}.get(type(node), "loop")
+        kind = {ir.Branch: "branch", ir.Region: "region", ir.Function: "region"}.get(
+            type(node), "loop"
+        )
         return _titled(kind, text, (node,), self.control(node.blocks[0]), (node,))
 
     def _operation(self, node: ir.Operation) -> Box:
