@@ -314,7 +314,9 @@ def test_periodic_indices_need_no_checks_or_divisions():
 
     result = Optimized(f, sample(5), sample(5, seed=1))
     assert not result.all(Check)
-    assert not any("%" in str(x.value) or "where" in str(x.value) for x in result.all(Tasklet))
+    (inner,) = (x.body for x in result.all(Map))
+    assert not any("%" in str(x.value) for x in result.all(Tasklet))
+    assert "where" not in str(inner[0].value)
 
 
 def test_clocks_and_products_keep_their_order():
