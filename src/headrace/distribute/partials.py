@@ -14,7 +14,6 @@ from headrace.expr import ZERO, Expr, Load, Op, Symbol, index, maximum, neutral
 from headrace.ir import (
     Alloc,
     Block,
-    Container,
     Loop,
     Node,
     Tasklet,
@@ -45,9 +44,7 @@ class Partial:
         self.shape = [context.facts.simplify(maximum(stop - start, 0)) for start, stop in subset]
         self.is_sum = bool(subset) and wcr.name == "add" and self.target.type.dtype.char in SUMMED
         shape = *[index(self.count)] * (not self.is_sum), *self.shape
-        fresh = context.names.fresh(self.name)
-        self.own = Container(fresh, self.target.type, shape, tuple(range(len(shape))))
-        context.containers[fresh] = self.own
+        self.own = context.allocate(self.name, self.target.type, shape)
 
     def _at(self, rank: Expr, *indices: Expr) -> Load:
         return self.own.at(*[rank] * (not self.is_sum), *indices)

@@ -59,6 +59,7 @@ from headrace.ir import (
 from headrace.runtime.templates import only_wraps
 from headrace.transforms.core.base import Context, Refusal, Settings, entered
 from headrace.transforms.core.plan import Note
+from headrace.transforms.primitives.parallel import serialize
 
 
 def distribute(graph: Graph, settings: Settings) -> Graph:
@@ -175,7 +176,7 @@ class _Planner:
         if isinstance(node, Map):
             if not is_small(node.extent, context):
                 return None
-            node = Loop(node.symbol, node.start, node.stop, node.body, source=node.source)
+            node = serialize(node)
         blocks = []
         for block, case in zip(node.blocks, entered(node, context.facts), strict=True):
             with context.facts.scope(case):

@@ -12,14 +12,12 @@ from functools import partial
 
 from headrace.analysis.regions import visits_once
 from headrace.expr import (
-    ZERO,
     Expr,
     Load,
     Symbol,
     all_of,
     at_most,
     equal,
-    floor_divide,
     less,
     maximum,
     remainder,
@@ -35,7 +33,6 @@ from headrace.ir import (
     Node,
     Tasklet,
     Trait,
-    clone,
     effects,
     elementwise,
     nest,
@@ -46,6 +43,7 @@ from headrace.ir import (
     walk,
 )
 from headrace.transforms.core.base import Context, Cursor, Transformation
+from headrace.transforms.primitives.splitting import split
 
 
 @dataclass(frozen=True)
@@ -78,30 +76,23 @@ class AlternatingBuffers(Transformation):
         if len({x.offsets for x in copies}) > 1 or len({x.array.shape for x in copies}) > 1:
             return
         names, source = context.names, loop.source
-        spares = {
-            x.array.name: Container(
-                names.fresh(x.array.name), x.array.type, x.array.shape, x.array.order
-            )
-            for x in copies
-        }
-        context.containers |= {x.name: x for x in spares.values()}
+        arrays = [x.array for x in copies]
+        spares = {x.name: context.allocate(x.name, x.type, x.shape, x.order) for x in arrays}
         forth = {name: spare.name for name, spare in spares.items()}
         if (step := _step(loop.body, fill, copies, spares, context)) is None:
             return
-        turn = names.symbol("turn")
-        now = loop.start + 2 * turn
-        back = rename(
-            clone(step, names, {loop.symbol: now + 1}), forth | {y: x for x, y in forth.items()}, {}
-        )
+        turns = split(context, loop, 2, "turn")
+        now, swapped = turns.inner.start, forth | {y: x for x, y in forth.items()}
+        back = rename(context.clone(step, {loop.symbol: now + 1}), swapped, {})
         body = (*replace_symbols(step, {loop.symbol: now}), Branch(less(now + 1, loop.stop), back))
         last: Block = ()
-        for array in (x.array for x in copies):
+        for array in arrays:
             spare = spares[array.name]
             last += elementwise(names, array.shape, array.at, spare.at, source, array.order)
         cursor.replace(
             [
                 *(Alloc(x, source=source) for x in spares.values()),
-                Loop(turn, ZERO, floor_divide(loop.extent + 1, 2), body, source=source),
+                turns.around(*body),
                 Branch(equal(remainder(maximum(loop.extent, 0), 2), 1), last, source=source),
             ]
         )

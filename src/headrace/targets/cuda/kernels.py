@@ -21,7 +21,6 @@ from headrace.ir import (
     Branch,
     Container,
     For,
-    Loop,
     Map,
     Node,
     Region,
@@ -38,6 +37,8 @@ from headrace.targets.cuda.teams import Team
 from headrace.targets.cuda.threads import Shared, guarded, with_own_arrays
 from headrace.transforms.core.base import Context, Cursor, Transformation
 from headrace.transforms.loops.jamming import is_light
+from headrace.transforms.primitives.parallel import serialize
+from headrace.transforms.primitives.splitting import split
 from headrace.transforms.primitives.unrolling import side_by_side
 
 
@@ -161,15 +162,12 @@ def _flat(loops: list[For], body: Block, names: list[str], context: Context) -> 
 
 def _in_register_tiles(loop: For, body: Block, context: Context) -> tuple[For, Block]:
     """A thread takes several rows, and loads for all before it stores, so that they share loads."""
-    names, height = context.names, context.thresholds.rows_per_device_thread
+    height = context.thresholds.rows_per_device_thread
     if (value_of(loop.extent) or height) < height:
         return loop, body
-    tile = names.symbol("tile")
-    top = loop.start + tile * height
-    whole = side_by_side(context, body, loop.symbol, top, height)
-    rest = Loop(loop.symbol, top, loop.stop, body, source=loop.source)
-    count = floor_divide(loop.extent + height - 1, height)
-    is_whole = less(top + height - 1, loop.stop)
-    is_exact = count * height is loop.extent
-    inside = whole if is_exact else (Branch(is_whole, whole, (rest,)),)
-    return replace(loop, symbol=tile, start=ZERO, stop=count), inside
+    tiles, rows = split(context, replace(loop, body=body), height, "tile")
+    whole = side_by_side(context, body, loop.symbol, rows.start, height)
+    if value_of(rows.extent) == height:
+        return tiles, whole
+    last = serialize(replace(rows, stop=loop.stop))
+    return tiles, (Branch(less(rows.start + height - 1, loop.stop), whole, (last,)),)

@@ -14,7 +14,6 @@ from headrace.expr import (
     less,
 )
 from headrace.ir import (
-    Alloc,
     Block,
     Branch,
     Call,
@@ -27,7 +26,6 @@ from headrace.ir import (
     Schedule,
     While,
     Window,
-    clone,
     effects,
     rectangle,
     splice,
@@ -44,20 +42,18 @@ from headrace.targets.cuda.abilities import (
 from headrace.targets.cuda.nodes import DeviceProduct, Offloaded
 from headrace.transforms.core.base import Context, Settings
 from headrace.transforms.core.plan import Note
+from headrace.transforms.primitives.parallel import serialize
 
 
 def offload(graph: Graph, settings: Settings) -> Graph:
-    body = splice(graph.body, lambda x: (_as_loop(x) if _is_sequential(x) else x,))
+    body = splice(graph.body, _serialized_if_asked)
     return replace(graph, body=_Offloading(graph, settings).block(body, may_persist=True))
 
 
-def _is_sequential(node: Node) -> bool:
-    return isinstance(node, Map) and node.schedule is Schedule.ONE_THREAD
-
-
-def _as_loop(node: Node) -> Loop:
-    assert isinstance(node, Map)
-    return Loop(node.symbol, node.start, node.stop, node.body, source=node.source)
+def _serialized_if_asked(node: Node) -> Block:
+    if isinstance(node, Map) and node.schedule is Schedule.ONE_THREAD:
+        return (serialize(node),)
+    return (node,)
 
 
 class _Offloading:
@@ -78,7 +74,7 @@ class _Offloading:
                 return Offloaded((node,), source=node.source)
             if not self._has_device_work(node.body):
                 return node
-            node = _as_loop(node)
+            node = serialize(node)
         if may_persist and self._can_persist(node):
             return self._persistent(node)
         return with_blocks(node, (self.block(inner, may_persist) for inner in node.blocks))
@@ -122,10 +118,7 @@ class _Offloading:
     def _persistent(self, loop: Node) -> Node:
         """One kernel runs all steps, with barriers between its maps in place of launches."""
         is_narrow = at_most(width(loop, self.thresholds), self.thresholds.launch_bound_width)
-        whole = Offloaded(clone((loop,), self.context.names, {}), source=loop.source)
-        self.context.containers |= {
-            x.container.name: x.container for x in walk((whole,)) if isinstance(x, Alloc)
-        }
+        whole = Offloaded(self.context.clone((loop,)), source=loop.source)
         if isinstance(is_narrow, Const) and is_narrow.value:
             return whole
         stepwise = with_blocks(loop, (self.block(inner, False) for inner in loop.blocks))

@@ -46,8 +46,8 @@ class Accumulators:
         totals = {}
         for name in names:
             for target, op in (fixed_targets(loop, name) or {}).items():
-                own = Container(context.names.fresh(name), accumulators.widened(op, target.type))
-                context.containers[own.name], totals[target] = own, (own, op)
+                own = context.allocate(name, accumulators.widened(op, target.type))
+                totals[target] = own, op
         return Accumulators(totals, loop)
 
     @property

@@ -23,11 +23,9 @@ from headrace.expr import (
     any_of,
     apply,
     equal,
-    floor_divide,
     index,
     is_op,
     maximum,
-    minimum,
     value_of,
 )
 from headrace.ir import (
@@ -35,14 +33,12 @@ from headrace.ir import (
     Axis,
     Block,
     Branch,
-    Container,
     Let,
     Loop,
     Map,
     Node,
     Tasklet,
     Trait,
-    clone,
     effects,
     holds,
     holds_only,
@@ -51,6 +47,8 @@ from headrace.ir import (
 from headrace.library.ranges import RangeTest
 from headrace.targets.cuda.reductions import signed_neutral
 from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
+from headrace.transforms.primitives.splitting import ceiling, split
+from headrace.transforms.primitives.storage import scalar
 
 
 class ParallelScan(Transformation):
@@ -112,11 +110,11 @@ def _in_pieces(loop: Loop, total: Load, term: Expr, context: Context) -> Block:
     group, piece, length = map(names.symbol, ("group", "piece", "length"))
     size = context.thresholds.scan_group
     count, add = index(size), OPS["add"]
-    before = Container(names.fresh("before"), type, (count, count), (0, 1))
-    sums = Container(names.fresh("sums"), type, (count,), (0,))
-    start, own = (Container(names.fresh(total.container), type) for _ in range(2))
-    first = loop.start + (group * size + piece) * length
-    part = replace(loop, start=first, stop=minimum(first + length, loop.stop))
+    before = context.allocate("before", type, (count, count))
+    sums, own = context.allocate("sums", type, (count,)), context.allocate(total.container, type)
+    start, starting = scalar(context, total.container, total, source)
+    pieces, part = split(context, loop, length, "number")
+    bounds = Let(pieces.symbol, group * size + piece, source=source), *pieces.body
     other, old = names.symbol("k"), names.symbol("old", type)
 
     def store(target: Load, value: Expr) -> Tasklet:
@@ -129,16 +127,22 @@ def _in_pieces(loop: Loop, total: Load, term: Expr, context: Context) -> Block:
         nest: Block = (Alloc(own), store(own.at(), initial), *body)
         for symbol in reversed(symbols):
             nest = (Map(symbol, ZERO, count, nest, source=source),)
-        return clone(nest, names, {})[0]
+        return context.clone(nest)[0]
 
     zero, mine = signed_neutral(add, type), before.at(group, piece)
     (rerun,) = replace_elements((part,), total.container, lambda _: own.at())
     is_last = equal(group * size + piece, size**2 - 1)
     return (
-        Let(length, floor_divide(maximum(loop.extent, 0) + size**2 - 1, size**2), source=source),
-        *(Alloc(x, source=source) for x in (before, sums, start)),
-        store(start.at(), total),
-        over([group, piece], zero, replace(part, body=(adding(term),)), store(mine, own.at())),
+        Let(length, ceiling(maximum(loop.extent, 0), size**2), source=source),
+        *(Alloc(x, source=source) for x in (before, sums)),
+        *starting,
+        over(
+            [group, piece],
+            zero,
+            *bounds,
+            replace(part, body=(adding(term),)),
+            store(mine, own.at()),
+        ),
         over(
             [group],
             zero,
@@ -147,9 +151,10 @@ def _in_pieces(loop: Loop, total: Load, term: Expr, context: Context) -> Block:
         ),
         over(
             [group, piece],
-            start.at(),
+            start,
             Loop(other, ZERO, group, (adding(sums.at(other)),)),
             adding(mine),
+            *bounds,
             rerun,
             Branch(is_last, (store(total, own.at()),)),
         ),

@@ -25,7 +25,6 @@ from headrace.ir import (
     Tasklet,
     Trait,
     While,
-    clone,
     computed,
     effects,
     replace_elements,
@@ -154,8 +153,7 @@ class _Placement:
         return any(load.operands and load.container in self.written for load in x.loads)
 
     def _stored(self, value: Expr, like: str, node: Node) -> tuple[Container, Tasklet]:
-        scalar = Container(self.context.names.fresh(like), value.type)
-        self.context.containers[scalar.name] = scalar
+        scalar = self.context.allocate(like, value.type)
         self.written |= {scalar.name}
         return scalar, Tasklet(scalar.at(), value, source=node.source)
 
@@ -176,7 +174,5 @@ class _Placement:
         thresholds, rate = self.thresholds, self.thresholds.bus_bytes_per_operation
         size = sum((x.size * x.type.size for x in arrays), ZERO) + thresholds.round_trip_work * rate
         cost = apply("multiply", work(node), Const(rate, FLOAT64))
-        own = clone((node,), self.context.names, {})
-        containers |= {x.container.name: x.container for x in walk(own) if isinstance(x, Alloc)}
-        device = self._with_host_scalars(Offloaded(own, source=node.source))
+        device = self._with_host_scalars(Offloaded(self.context.clone((node,)), source=node.source))
         return Branch(apply("less", cost, cast(size, FLOAT64)), device, (node,), source=node.source)

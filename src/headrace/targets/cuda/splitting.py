@@ -158,8 +158,7 @@ class _Split:
 
     def _transient(self, like: str, type: Type, shape: list[Expr], fill: Expr | None) -> Container:
         names, source = self.context.names, self.loop.source
-        made = Container(names.fresh(like), type, tuple(shape), tuple(range(len(shape))))
-        self.context.containers[made.name] = made
+        made = self.context.allocate(like, type, shape)
         self.before.append(Alloc(made, source=source))
         if fill is not None:
             self.before += elementwise(names, shape, made.at, lambda *_: fill, source)

@@ -15,7 +15,6 @@ from headrace.expr import (
     Symbol,
     Type,
     equal,
-    floor_divide,
     index,
     replacing,
     select,
@@ -46,10 +45,6 @@ from headrace.transforms.core.base import Context, Refusal
 
 DEPTH = 32  # Of a FIFO that only smooths the flow. It fits one shift register a bit.
 _BUS_BYTES, _MOST_LANES, _MOST_BYTES = 64, 16, 40 << 20
-
-
-def ceiling(x: Expr, step: int) -> Expr:
-    return floor_divide(x + step - 1, step)
 
 
 class Circuit:

@@ -19,7 +19,8 @@ from headrace.expr import (
     value_of,
 )
 from headrace.ir import Check, Loop, position
-from headrace.targets.hls.circuit import Body, Circuit, ceiling
+from headrace.targets.hls.circuit import Body, Circuit
+from headrace.transforms.primitives.splitting import ceiling
 
 Offset = tuple[int, ...]
 

@@ -149,8 +149,7 @@ class _Offloading:
         if len(node.body) == 1 and isinstance(node.body[0], Map):
             node = replace(node, body=self._split(node.body[0]))
         MapFission().apply(cursor := Cursor(self.context, (node,), ()))
-        declared = (x.container for x in walk(cursor.block) if isinstance(x, Alloc))
-        self.context.containers.update((x.name, x) for x in declared)
+        self.context.declare(cursor.block)
         return cursor.block
 
     def _alone(self, stage: Stage) -> Circuit:

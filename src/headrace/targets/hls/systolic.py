@@ -23,12 +23,13 @@ from headrace.expr import (
     substitute,
 )
 from headrace.ir import Container, For, stem
-from headrace.targets.hls.circuit import Body, Circuit, ceiling
+from headrace.targets.hls.circuit import Body, Circuit
 from headrace.targets.hls.movers import move_row
 from headrace.targets.hls.nodes import Pipelined, Stream
 from headrace.targets.hls.reductions import LATENCY, finish_row
 from headrace.targets.hls.stages import Stage
 from headrace.transforms.core.base import Context
+from headrace.transforms.primitives.splitting import ceiling
 
 _WORDS = LATENCY  # In a row of a tile.
 

@@ -22,7 +22,6 @@ from headrace.ir import (
     Schedule,
     Tasklet,
     Trait,
-    clone,
     computed,
     effects,
     holds,
@@ -31,6 +30,7 @@ from headrace.ir import (
     walk,
 )
 from headrace.transforms.core.base import Cursor, Transformation
+from headrace.transforms.primitives.splitting import version
 
 
 class ForwardIndices(Transformation):
@@ -54,8 +54,7 @@ class ForwardIndices(Transformation):
         if tests:
             forward = rewrite_block((loop,), replacing(dict.fromkeys(tests, TRUE)))
             at_start = all_of(substitute(x, {loop.symbol: loop.start}) for x in tests)
-            forward = clone(forward, cursor.context.names, {})
-            cursor.replace([Branch(at_start, forward, (loop,), source=loop.source)])
+            cursor.replace([version(cursor.context, at_start, forward, loop)])
 
 
 def _stays_true(test: Expr, index: Expr, loop: Map) -> bool:
