@@ -1,5 +1,7 @@
 """Where the iterations of a map meet, and whether they can be the lanes of a vector."""
 
+from collections.abc import Callable
+
 from headrace.analysis.dependence import Dependences
 from headrace.expr import Expr, Load, Op, OrderedSum, linear_in, value_of
 from headrace.ir import (
@@ -45,7 +47,9 @@ def updates(loop: For, container: str) -> list[Tasklet]:
     return [node for node in tasklets if node.target.container == container]
 
 
-def fixed_targets(loop: Map, container: str) -> dict[Load, Op] | None:
+def fixed_targets(
+    loop: Map, container: str, is_inside: Callable[[Load], bool] | None = None
+) -> dict[Load, Op] | None:
     """The elements that the map updates, if they are fixed and safe to touch after it."""
     outside = effects(loop).symbols
     accesses = [memlet for memlet in memlets(loop) if memlet.container == container]
@@ -54,8 +58,11 @@ def fixed_targets(loop: Map, container: str) -> dict[Load, Op] | None:
         return None
     if any(len(x.loads) > 1 or not x.symbols <= outside for x in targets):
         return None
-    is_conditional = effects(loop).errors or any(memlet.is_dynamic for memlet in accesses)
-    return None if is_conditional and any(x.operands for x in targets) else targets
+    if effects(loop).errors and any(x.operands for x in targets):
+        return None
+    is_conditional = any(memlet.is_dynamic for memlet in accesses)
+    are_safe = (not x.operands or (is_inside and is_inside(x)) for x in targets)
+    return None if is_conditional and not all(are_safe) else targets
 
 
 def is_straight(loop: For) -> bool:

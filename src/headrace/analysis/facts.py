@@ -1,12 +1,15 @@
-"""What is known of integers at a place in a program, and proofs from it.
+"""What is known of numbers at a place in a program, and proofs from it.
 
 To prove `x >= 0`, the newest atom of `x` is replaced by a bound in older ones, until none is left.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from headrace.analysis.intervals import Interval, operation_interval
+from headrace.analysis.reals import ANY_REAL, real_interval
 from headrace.expr import (
     BOOL,
     FALSE,
@@ -35,6 +38,7 @@ Proof = list[Expr] | None  # The conditions that it rests on; None if there is n
 
 _STEPS_PER_PROOF = 120
 _BOUNDS_PER_ATOM = 4
+_DEEPEST_REAL = 8
 
 
 def unchecked(x: Expr) -> Expr:
@@ -50,6 +54,7 @@ class Facts:
         self._declared: dict[Expr, Interval] = {}
         self._defined: dict[tuple[Expr, bool], Expr] = {}
         self._bounds: dict[tuple[Expr, bool], list[Expr]] = {}  # By atom, and True for upper.
+        self._reals: dict[Expr, Expr] = {}  # The value of each symbol that is a float.
         self._true: set[Expr] = set()
         self._undo: Undo = []
         self._intervals: dict[Expr, Interval] = {}
@@ -83,6 +88,7 @@ class Facts:
         """Introduces a symbol that is within these bounds wherever it is in scope."""
         self._age[symbol] = self.tick()
         self._declared.pop(symbol, None)
+        self._reals.pop(symbol, None)
         for bound, is_upper in ((low, False), (high, True)):
             self._defined.pop((symbol, is_upper), None)
             if bound is not None:
@@ -93,6 +99,8 @@ class Facts:
         self.declare(symbol)
         if symbol.type.is_integer:
             self.limit(symbol, self.interval(value))
+        elif symbol.type.kind == "f":
+            self._reals[symbol] = value
 
     def limit(self, atom: Expr, interval: Interval) -> None:
         self._declared[atom] = interval
@@ -208,6 +216,8 @@ class Facts:
             if inner.op.name in ("logical_and", "logical_or"):
                 parts = (self._prove(negate(part)) for part in inner.operands)
                 return _any(parts) if inner.op.name == "logical_and" else _all(parts)
+            if inner.operands[0].type.kind == "f" and self._never_holds(inner):
+                return []
         elif is_op(condition, "logical_and", "logical_or"):
             parts = (self._prove(part) for part in condition.operands)
             return _all(parts) if is_op(condition, "logical_and") else _any(parts)
@@ -216,6 +226,24 @@ class Facts:
             return _any(self._nonnegative(side - 1) for side in (gap, -gap))
         gaps = self.gaps(condition)
         return None if gaps is None else _all(map(self._nonnegative, gaps))
+
+    def _never_holds(self, test: Apply) -> bool:
+        """Of the tests of floats that a NaN fails too."""
+        if not is_op(test, "less", "less_equal", "isinf"):
+            return False
+
+        @cache
+        def interval(x: Expr, depth: int = 0) -> Interval:
+            if x.type.kind != "f":
+                return x.type.limits if x.type.is_integer else ANY_REAL
+            if depth > _DEEPEST_REAL:
+                return ANY_REAL
+            return real_interval(self._reals.get(x, x), lambda y: interval(y, depth + 1))
+
+        (low, high), (_, other_high) = map(interval, (test.operands * 2)[:2])
+        if is_op(test, "isinf"):
+            return math.isfinite(low) and math.isfinite(high)
+        return low >= other_high if is_op(test, "less") else low > other_high
 
     @staticmethod
     def gaps(condition: Expr) -> tuple[Expr, ...] | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, reduce
 
 from headrace.analysis.dependence import Dependences
-from headrace.analysis.facts import Facts, unchecked
+from headrace.analysis.facts import unchecked
 from headrace.analysis.transfer import Transfer, always_leaves, unknown
 from headrace.expr import (
     FALSE,
@@ -76,7 +76,8 @@ class Scan(Recurrence):
 class Extreme(Recurrence):
     """It keeps the greatest or least `term`, and `companions` keep values of that iteration.
 
-    A run of `block` offers one term, which is computed where the block ends.
+    A run of `block` offers one term, which is computed where the block ends. In `if a[i] > a[k]:
+    k = i`, nothing holds the term, and `k` is both the variable and its companion.
     """
 
     block: Block
@@ -126,6 +127,7 @@ class Counter:
     test: Branch
     gap: Expr  # In terms of the variable.
     fall: int
+    is_exact: bool  # It tests with `!=`, so that holds only if the gap starts at -1 or more.
 
 
 def as_index(x: Expr) -> Expr:
@@ -222,18 +224,23 @@ class Recurrences:
         for induction in self.inductions():
             goes_on = self._transfer(self.loop.body).conditions[test]
             goes_on = negate(goes_on) if always_leaves(test.then) else goes_on
-            if not is_op(goes_on, "less", "less_equal") or not goes_on.operands[0].type.is_integer:
+            if not is_op(goes_on, "less", "less_equal", "not_equal"):
                 return None
-            assert isinstance(goes_on, Apply)
-            if not all(INDEX.holds(x.type) for x in goes_on.operands):
+            if not all(x.type.is_integer and INDEX.holds(x.type) for x in goes_on.operands):
                 return None
-            sides = (cast(x, INDEX) for x in goes_on.operands)
-            (gap,) = Facts.gaps(apply(goes_on.op, *sides)) or (ZERO,)
-            line = linear_in(gap, cast(induction.variable, INDEX))
-            rest = line and self.closed(line[1])
-            if line and rest is not None and (value_of(line[0] * induction.step) or 0) < 0:
-                gap = rest + line[0] * cast(induction.variable, INDEX)
-                return Counter(induction, test, gap, -value_of(line[0] * induction.step))
+            (left, right), is_exact = goes_on.operands, is_op(goes_on, "not_equal")
+            variable, ahead = (
+                cast(induction.variable, INDEX),
+                cast(right, INDEX) - cast(left, INDEX),
+            )
+            for gap in (ahead, -ahead)[: 1 + is_exact]:
+                line = linear_in(gap - int(not is_op(goes_on, "less_equal")), variable)
+                rest, fall = (
+                    line and self.closed(line[1]),
+                    line and value_of(-line[0] * induction.step),
+                )
+                if line and rest is not None and fall and (fall == 1 if is_exact else fall > 0):
+                    return Counter(induction, test, rest + line[0] * variable, fall, is_exact)
         return None
 
     def scans(self) -> Iterator[Scan]:
@@ -250,6 +257,15 @@ class Recurrences:
             value = self.closed(new)
             if value is not None and self._is_read(variable, self.loop.body, {variable}):
                 yield Delayed(variable, value)
+
+    def choices(self) -> Iterator[tuple[Load, list[Expr]]]:
+        """The indices that keep their value or take one of some that follow from the variable."""
+        if any(x.type is INDEX for x in self.variables):
+            for variable, new in self._each_iteration():
+                values = [self.closed(x) for x in _assignments(new, variable)[1]]
+                known = [x for x in values if x is not None and not x.loads]
+                if variable.type is INDEX and len(known) == len(values):
+                    yield variable, sorted(known, key=str)
 
     def settling(self) -> Iterator[Settling]:
         """Such as the tag of a variable that starts as a Python int, and later holds floats."""
@@ -286,9 +302,20 @@ class Recurrences:
         if len(comparisons) != 1 or not is_op(wins := comparisons[0], "less", "less_equal"):
             return None
         sides = [_without_widening(x) for x in wins.operands]
-        if {*sides} != {variable, _without_widening(term)} or not self._is_free(term):
+        is_maximum = variable in sides[0].loads
+        held, rival = sides if is_maximum else sides[::-1]
+        changed = self._dependences.changed_by(self.loop) - {variable.container}
+        if not self._is_free(term) or any(x.container in changed for x in held.loads):
+            return None
+        if _without_widening(replacing({variable: term})(held)) is not rival:
             return None
         companions, blocks = [], [block, *(x for node in walk(block) for x in node.blocks)]
+        if held is not variable:
+            is_ordered = rival.type.kind in "iuf" and rival.type is not FLOAT16
+            is_steady = held.symbols <= self._seen.symbols and not held.may_overflow
+            if not (is_ordered and is_steady and rival is not term):
+                return None
+            companions, term = [(variable, term)], rival
         for other, new in values.items():
             own, value = _conditional(new, other)
             is_companion = other is not variable and {*own} == {*tests}
@@ -298,7 +325,7 @@ class Recurrences:
         group = {variable, *(x for x, _ in companions)}
         if any(self._is_read(x, block, group) for x in group):
             return None
-        op = OPS["maximum" if sides[0] is variable else "minimum"]
+        op = OPS["maximum" if is_maximum else "minimum"]
         guards = (x for x in tests if x is not wins)
         condition = reduce(lambda x, y: select(x, y, FALSE), guards, TRUE)  # One may guard a read.
         return Extreme(variable, block, op, term, condition, is_op(wins, "less"), (*companions,))

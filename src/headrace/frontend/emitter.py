@@ -172,7 +172,10 @@ class Emitter:
 
     @contextmanager
     def each(
-        self, shape: Sequence[Expr], order: Iterable[int] | None = None, kind: type[For] = Map
+        self,
+        shape: Sequence[Expr],
+        order: Iterable[int] | None = None,
+        kind: Callable[..., For] = Map,
     ) -> Iterator[list[Symbol]]:
         """Emits the enclosed code once, inside loops over `shape`. Variables may not change."""
         symbols = self.names.indices(len(shape))

@@ -15,7 +15,7 @@ from headrace.transforms.cleanup.inlining import Inlining
 from headrace.transforms.cleanup.let_inlining import inline_lets
 from headrace.transforms.cleanup.state_fusion import StateFusion
 from headrace.transforms.core.base import Settings
-from headrace.transforms.loops.index_sets import IndexSetSplitting
+from headrace.transforms.loops.index_sets import Delinearization, IndexSetSplitting
 from headrace.transforms.loops.interchange import LoopInterchange, MapInterchange
 from headrace.transforms.loops.loop_into_map import MoveLoopIntoMap
 from headrace.transforms.loops.loop_to_map import LoopToMapWithOrderedSums
@@ -29,7 +29,7 @@ from headrace.transforms.products.recognition import ProductRecognition
 from headrace.transforms.recurrences.extremes import Extremes
 from headrace.transforms.recurrences.inductions import CountedLoops, Inductions
 from headrace.transforms.recurrences.peeling import Peeling
-from headrace.transforms.recurrences.staging import Staging
+from headrace.transforms.recurrences.staging import LateStaging, Staging
 from headrace.transforms.reductions.guard_sums import GuardSums
 from headrace.transforms.storage.buffer_rotation import BufferRotation
 from headrace.transforms.storage.contraction import Contraction
@@ -37,6 +37,7 @@ from headrace.transforms.storage.layout import Layout
 from headrace.transforms.storage.operand_packing import OperandPacking
 from headrace.transforms.storage.privatization import Privatization
 from headrace.transforms.storage.producer_inlining import ProducerInlining
+from headrace.transforms.storage.redundant_copy import CopyElision
 from headrace.transforms.storage.scalar_replacement import ScalarPromotion, ScalarReplacement
 
 Pass = Callable[[Graph, Settings], Graph]
@@ -63,6 +64,7 @@ OPTIMIZE: list[Pass] = [
     *SIMPLIFY,
     tidied(CountedLoops()),
     tidied(Inductions()),
+    tidied(Delinearization()),
     BufferRotation(),
     # Library nodes become loops.
     ProductFolding(),
@@ -70,6 +72,7 @@ OPTIMIZE: list[Pass] = [
     regroup_products,
     ExpandLibrary(),
     ProducerInlining(),
+    CopyElision(),
     *TIDY,
     # Loops become maps.
     tidied(RangeChecks()),
@@ -82,6 +85,7 @@ OPTIMIZE: list[Pass] = [
     LoopToMapWithOrderedSums(),
     LoopInterchange(),
     LoopFission(),
+    tidied(LateStaging()),
     GuardUpdates(),
     ProductRecognition(),
     # Maps move less data.

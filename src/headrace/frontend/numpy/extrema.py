@@ -1,6 +1,7 @@
 """Where the extremes are, and how far apart."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,7 @@ def _search(e: Emitter, ufunc: np.ufunc, array: Array) -> Value:
     if array.type.is_inexact:
         with e.inside([]) as again:
             e.emit(Tasklet(place, last))
-            with e.each(array.shape) as at:
+            with e.each(array.shape, kind=partial(Loop, is_cold=True)) as at:
                 is_nan = apply("isnan", e.read(array, *at))
                 e.emit(Tasklet(place, where(is_nan, flat(at), last), OPS["minimum"]))
         e.emit(Branch(cast(met_nan, BOOL), ()), again, [])

@@ -291,13 +291,19 @@ def power(base: Expr, exponent: Expr, strict: bool) -> Expr:
     return apply("power", base, exponent)
 
 
+def python_power(base: Expr, exponent: Expr, strict: bool) -> Expr:
+    """Python's `x ** 0.5`, unlike NumPy's, is no square root at -0.0 and -inf."""
+    is_root = value_of(exponent) == 0.5 and base.type.kind == "f"
+    return _half_power(base, 0.5) if is_root else power(base, exponent, strict)
+
+
 def _half_power(base: Expr, n: float) -> Expr:
     """Unlike a root, a power takes -0.0 as 0.0 and -inf as inf."""
     is_lowest = apply("equal", base, Const(-np.inf, base.type))
     x = where(is_lowest, Const(np.inf, base.type), apply("add", base, Const(0, base.type)))
     one, root = Const(1, base.type), apply("sqrt", x)
     if n > 0:
-        return apply("multiply", x, root)
+        return root if n == 0.5 else apply("multiply", x, root)
     return apply("divide", one if n == -0.5 else apply("divide", one, x), root)
 
 

@@ -26,7 +26,7 @@ from headrace.expr import (
 )
 from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import as_one_integer, compare_integers, convert, is_nonzero
-from headrace.frontend.numpy.ufuncs import power
+from headrace.frontend.numpy.ufuncs import python_power
 from headrace.frontend.signals import Raises
 from headrace.frontend.values import PYTHON_TYPES, Value, as_scalar, kind_of, number
 
@@ -85,12 +85,12 @@ def _power(e: Emitter, base: Expr, exponent: Expr) -> Expr:
     if base.type is FLOAT64:
         is_whole = negate(apply("less", apply("floor", exponent), exponent))
         e.check(
-            any_of([is_whole, negate(apply("less", base, zero))]),
+            any_of([is_whole, negate(apply("less", base, zero)), apply("isinf", base)]),
             ValueError,
             "a negative float to a fractional power is complex, which compiled code cannot "
             "foresee; make the base complex(x)",
         )
-    result = power(base, exponent, e.strict)
+    result = python_power(base, exponent, e.strict)
     were_finite = all_of(apply("isfinite", x) for x in (base, exponent))
     is_fine = any_of([apply("isfinite", result), negate(were_finite)])
     e.check(is_fine, OverflowError, "Numerical result out of range")

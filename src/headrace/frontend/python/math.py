@@ -11,6 +11,7 @@ from headrace.expr import COMPLEX128, FLOAT64, Const, Expr, Type, all_of, any_of
 from headrace.frontend import registry
 from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import convert, scalar_of
+from headrace.frontend.numpy.ufuncs import python_power
 from headrace.frontend.values import Value, is_number, number
 
 _INVERSES = {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
@@ -21,36 +22,60 @@ _REAL = ("exp2", "expm1", "log2", "log1p", "cbrt", "erf", "erfc", "gamma", "lgam
 _TESTS = ("isnan", "isinf", "isfinite")
 _NEVER_FAIL = ("arctan", "arctan2", "arcsinh", "tanh", "erf", "erfc", "cbrt", "fabs", "copysign")
 _NEVER_FAIL += ("degrees", "radians", "hypot", "nextafter", *_TESTS)  # type: ignore[assignment]
-_DEFINED_EVERYWHERE = ("exp", "exp2", "expm1", "sinh", "cosh")
-_HAVE_POLES = ("log", "log2", "log10", "log1p", "arctanh")
+_HAVE_POLES = ("log", "log10", "arctanh")
+# Where a function of a float raises ValueError: below or above these, or with `True` also at them.
+_DOMAINS: dict[str, tuple[float, float | None, bool]] = {
+    **dict.fromkeys(("log", "log2", "log10"), (0, None, True)),
+    **dict.fromkeys(("arcsin", "arccos"), (-1, 1, False)),
+    "sqrt": (0, None, False),
+    "log1p": (-1, None, True),
+    "arccosh": (1, None, False),
+    "arctanh": (-1, 1, True),
+}
+# The greatest finite float for which it does not overflow.
+_LARGEST_OPERANDS = {
+    **dict.fromkeys(("exp", "expm1"), 709.782712893384),
+    **dict.fromkeys(("sinh", "cosh"), 710.4758600739439),
+    "exp2": math.nextafter(1024, 0),
+}
 
 registry.pure(*(x for module in (math, cmath) for x in vars(module).values() if callable(x)))
 
 
 def _function(e: Emitter, op: str, type: Type, *args: Value) -> Value:
     operands = [convert(e, x if is_number(x) else scalar_of(e, e.definite(x)), type) for x in args]
-    result = apply(op, *operands)
+    x, y = operands[0], operands[-1]
+    result = python_power(x, y, e.strict) if op == "power" else apply(op, *operands)
     if op in _TESTS:
         return number(result, bool)
-    if op == "sqrt" and type is FLOAT64:
-        e.check(negate(apply("less", operands[0], Const(0, type))), ValueError, "math domain error")
-    elif op in ("log", "log2", "log10") and type is FLOAT64:
-        is_outside = apply("less_equal", operands[0], Const(0, type))
-        e.check(negate(is_outside), ValueError, "math domain error")
-    elif op not in _NEVER_FAIL:
+    if op not in _NEVER_FAIL and not (type is FLOAT64 and _checks_operand(e, op, x)):
         result = e.let(result)
         _check_result(e, op, operands, result)
     return number(result, float if type is FLOAT64 else complex)
 
 
+def _checks_operand(e: Emitter, op: str, x: Expr) -> bool:
+    """Such a test need not wait for the result, and can often be proved or made ahead."""
+    if op in _DOMAINS:
+        low, high, is_open = _DOMAINS[op]
+        pairs = [(x, Const(low, FLOAT64))] + ([(Const(high, FLOAT64), x)] if high else [])
+        tests = (apply("less_equal" if is_open else "less", *pair) for pair in pairs)
+        e.check(all_of(map(negate, tests)), ValueError, "math domain error")
+    elif op in _LARGEST_OPERANDS:
+        size = apply("absolute", x) if op in ("sinh", "cosh") else x
+        is_small = negate(apply("less", Const(_LARGEST_OPERANDS[op], FLOAT64), size))
+        e.check(any_of([is_small, apply("isinf", x)]), OverflowError, "math range error")
+    elif op in ("sin", "cos", "tan"):
+        e.check(negate(apply("isinf", x)), ValueError, "math domain error")
+    else:
+        return False
+    return True
+
+
 def _check_result(e: Emitter, op: str, operands: list[Expr], result: Expr) -> None:
     had_nan = any_of(apply("isnan", x) for x in operands)
-    if op not in _DEFINED_EVERYWHERE or result.type is not FLOAT64:
-        e.check(any_of([negate(apply("isnan", result)), had_nan]), ValueError, "math domain error")
-    if (
-        op in ("sin", "cos", "tan", "arcsin", "arccos", "arccosh", "fmod")
-        and result.type is FLOAT64
-    ):
+    e.check(any_of([negate(apply("isnan", result)), had_nan]), ValueError, "math domain error")
+    if op == "fmod":
         return
     were_finite = all_of(apply("isfinite", x) for x in operands)
     is_fine = any_of([negate(apply("isinf", result)), negate(were_finite)])

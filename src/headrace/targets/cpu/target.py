@@ -11,9 +11,19 @@ from headrace.transforms.core.base import Settings
 from headrace.transforms.loops.jamming import UnrollAndJam
 from headrace.transforms.loops.tile_and_fuse import TileAndFuse
 from headrace.transforms.loops.transposes import TransposeTiling
-from headrace.transforms.parallel.straightening import DeferredChecks, Speculation, UnitStrides
+from headrace.transforms.parallel.straightening import (
+    DeferredChecks,
+    IfConversion,
+    Speculation,
+    UnitStrides,
+)
 from headrace.transforms.parallel.threads import Threading
-from headrace.transforms.parallel.vectors import BlockedSums, LocalAccumulators, VectorLoops
+from headrace.transforms.parallel.vectors import (
+    BlockedSums,
+    ConditionalAccumulators,
+    LocalAccumulators,
+    VectorLoops,
+)
 from headrace.transforms.pipelines import Pass
 from headrace.transforms.stencils.blocking import StencilBlocking
 from headrace.transforms.storage.dense_windows import DenseWindows
@@ -27,7 +37,9 @@ LOWER: list[Pass] = [
     StencilBlocking(),
     Wavefront(),
     DeferredChecks(),
+    IfConversion(),
     Speculation(),
+    ConditionalAccumulators(),
     Threading(),
     UnitStrides(),
     UnrollAndJam(),

@@ -60,9 +60,8 @@ class AlternatingBuffers(Transformation):
     candidates = Loop
     inner_first = True
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Loop]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Loop)
         if any(isinstance(x, Map) for x in cursor.ancestors) or effects(loop).exits:
             return
         is_large = effects(loop).size > context.thresholds.largest_alternating_loop

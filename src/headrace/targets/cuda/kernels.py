@@ -45,9 +45,8 @@ from headrace.transforms.primitives.unrolling import side_by_side
 class ThreadMapping(Transformation):
     candidates = Offloaded
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Offloaded]) -> None:
         node, context = cursor.node, cursor.context
-        assert isinstance(node, Offloaded)
         first, seen = node.body[0], effects(node)
         if len(node.body) == 1 and is_wide(first, context.thresholds):
             kernel = _of_map(first, context)

@@ -55,9 +55,8 @@ class ParallelScan(Transformation):
     candidates = Loop
     inner_first = True  # The loop that it keeps is no candidate again.
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Loop]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Loop)
         if any(isinstance(x, Map) for x in cursor.ancestors) or value_of(loop.extent) is not None:
             return
         dependences = context.dependences

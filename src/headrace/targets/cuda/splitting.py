@@ -103,9 +103,8 @@ class Splitting(Transformation):
         is_wanted = any(isinstance(x, Map) and x.devices != 1 for x in walk(graph.body))
         return super().__call__(graph, settings) if is_wanted else graph
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Map)
         if loop.devices == 1 or any(isinstance(x, Divided) for x in cursor.ancestors):
             return
         if reason := next(obstacles(loop, cursor.ancestors, context), None) or obstacle(

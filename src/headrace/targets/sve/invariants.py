@@ -42,9 +42,8 @@ class ForwardIndices(Transformation):
     candidates = Map
     inner_first = True
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop = cursor.node
-        assert isinstance(loop, Map)
         is_large = effects(loop).size > cursor.context.thresholds.largest_unswitched_copy
         if is_large or holds(loop, Trait.MAP):
             return
@@ -70,9 +69,8 @@ class InvariantLoads(Transformation):
 
     candidates = Map
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop, names = cursor.node, cursor.context.names
-        assert isinstance(loop, Map)
         if loop.schedule is not Schedule.VECTOR or effects(loop).errors:
             return
         roots = (x for node in loop.body if isinstance(node, Let | Tasklet) for x in computed(node))

@@ -15,9 +15,8 @@ from headrace.transforms.core.base import Context, Cursor, Refusal, Transformati
 class CommonSubexpressions(Transformation):
     candidates = For
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[For]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, For)
         if sum(isinstance(node, Tasklet | Let) for node in loop.body) < 2:
             return
         body, position = list(loop.body), 0

@@ -42,9 +42,8 @@ _SAME_WEIGHT_DIGITS = 14
 class Factorization(Transformation):
     candidates = For
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[For]) -> None:
         loop = cursor.node
-        assert isinstance(loop, For)
         if holds(loop, Trait.FOR):
             return
         if cursor.context.settings.strict:

@@ -34,9 +34,8 @@ class InvariantHoisting(Policy):
     _needs = Trait.COSTLY
     _is_optional = True
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[For]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, For)
         if not holds(loop, Trait.FOR):
             return
         if effects(loop).calls_back:

@@ -19,9 +19,8 @@ class CheckHoisting(Policy):
     inner_first = True
     _needs = Trait.CHECK
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[For]) -> None:
         loop = cursor.node
-        assert isinstance(loop, For)
         if (block := with_hoisted_checks(loop, cursor.context)) != (loop,):
             cursor.replace(block)
 

@@ -57,9 +57,8 @@ class GuardUpdates(Transformation):
     candidates = Map
     _needs = Trait.CHECK
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Map)
         if not (effects(loop).errors and context.exposes(loop) and _updates(loop, context)):
             return
         try:

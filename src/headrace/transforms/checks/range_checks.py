@@ -5,11 +5,13 @@ loop i in 0:n:                          if n <= m: loop i in 0:n: b[i] = a[i]
   b[i] = a[i]
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from headrace.analysis import Facts
 from headrace.analysis.footprints import index_range
+from headrace.analysis.recurrences import Recurrences
 from headrace.expr import (
     FALSE,
     INDEX,
@@ -21,15 +23,18 @@ from headrace.expr import (
     bottom_up,
     is_op,
     less,
+    maximum,
+    minimum,
     replacing,
     subexpressions,
     substitution,
 )
-from headrace.ir import Axis, Check, For, Node, Trait, effects, holds, rewrite_block, walk
+from headrace.ir import Axis, Check, For, Let, Node, Trait, effects, holds, rewrite_block, walk
 from headrace.ir.edit import definitions
 from headrace.transforms.core.base import Context, Cursor, Policy
 from headrace.transforms.primitives.parallel import serialize
 from headrace.transforms.primitives.splitting import version
+from headrace.transforms.recurrences.inductions import known_value
 
 _MODEST = 2**31
 
@@ -38,16 +43,15 @@ class RangeChecks(Policy):
     candidates = For
     _needs = Trait.CHECK
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[For]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, For)
         seen = effects(loop)
         if seen.size > context.thresholds.largest_versioned_nest or context.machine.is_spatial:
             return
         if seen.exits and holds(loop, Trait.FOR):  # Its ranges may be far from what it reaches.
             return
         ranges = _Ranges(loop, context)
-        special = ranges.without_checks(loop, ())
+        special = ranges.without_checks(loop, tuple(_chosen_indices(cursor)))
         if not ranges.has_freed_a_loop:
             return
         condition = context.facts.simplify(all_of(ranges.conditions))
@@ -56,6 +60,20 @@ class RangeChecks(Policy):
         cursor.replace(
             [special if is_certain else version(context, condition, (special,), general)]
         )
+
+
+def _chosen_indices(cursor: Cursor[For]) -> Iterator[Axis]:
+    """The ranges of those that the loop carries, such as the position of the best so far."""
+    loop = cursor.node
+    for variable, values in Recurrences(loop, cursor.context.dependences).choices():
+        own = [Axis(loop.symbol, loop.start, loop.stop)]
+        ends = [known_value(cursor, variable), *(y for x in values for y in index_range(x, own))]
+        known = [x for x in ends if x is not None]
+        for x in loop.body if known == ends else ():
+            if variable.container in effects(x).writes:
+                break
+            if isinstance(x, Let) and x.value is variable:
+                yield Axis(x.symbol, reduce(minimum, known), reduce(maximum, known) + 1)
 
 
 class _Ranges:

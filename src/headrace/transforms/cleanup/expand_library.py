@@ -35,9 +35,8 @@ class ExpandLibrary(Transformation):
             _check_choice(graph, key, names)
         return super().__call__(graph, settings)
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Library]) -> None:
         node, context = cursor.node, cursor.context
-        assert isinstance(node, Library)
         settings, kind = context.settings, node.title.partition("@")[0]
         known = _expansions(type(node)) | getattr(node, "expansions", {})
         offered = [name for name in settings.machine.implementations if name in known]

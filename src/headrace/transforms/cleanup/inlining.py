@@ -39,9 +39,8 @@ class Inlining(Policy):
                 kept = node, *kept
         return replace(graph, body=kept)
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Invoke]) -> None:
         node, context, body = cursor.node, cursor.context, cursor.context.graph.body
-        assert isinstance(node, Invoke)
         function = next(x for x in body if isinstance(x, Function) and x.name == node.function)
         uses = sum(isinstance(x, Invoke) and x.function == node.function for x in walk(body))
         counters = {x.symbol for x in cursor.ancestors if isinstance(x, Loop)}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -43,6 +43,12 @@ class Refusal(Exception):
 
 
 T = TypeVar("T")
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Candidate = typing_extensions.TypeVar("Candidate", bound=Node, default=Any)
+else:
+    Candidate = TypeVar("Candidate")
 
 
 @dataclass
@@ -142,7 +148,7 @@ _REMOVED = Node()
 _TRAITS: dict[type, Trait] = {For: Trait.FOR, Loop: Trait.LOOP, Map: Trait.MAP, While: Trait.WHILE}
 
 
-class Cursor:
+class Cursor(Generic[Candidate]):
     """A place in a block that is being edited."""
 
     def __init__(self, context: Context, block: Block, ancestors: tuple[Node, ...]) -> None:
@@ -152,8 +158,8 @@ class Cursor:
         self._last_uses: dict[str, int] = {}
 
     @property
-    def node(self) -> Node:
-        return self.nodes[self.index]
+    def node(self) -> Candidate:
+        return self.nodes[self.index]  # type: ignore[return-value]
 
     @property
     def block(self) -> Block:
@@ -165,7 +171,7 @@ class Cursor:
 
     def ancestors_with(self, new: Block) -> Block:
         """The ancestors as they would be with `new` in place of the node."""
-        old, chain = self.node, Block()
+        old, chain = self.nodes[self.index], Block()
         for outer in reversed(self.ancestors):
             blocks = ([y for x in b for y in (new if x is old else (x,))] for b in outer.blocks)
             old, new = outer, (with_blocks(outer, blocks),)
@@ -261,7 +267,7 @@ class Transformation:
     def _visit(self, cursor: Cursor) -> Block:
         context, name = cursor.context, self._noted_as or type(self).__name__
         while cursor.index < len(cursor.nodes):
-            node, index, refusal = cursor.node, cursor.index, None
+            node, index, refusal = cursor.nodes[cursor.index], cursor.index, None
             if isinstance(node, self.candidates) and self._may_hold_candidate(node):
                 context.place, context.steps, context.choices = f"{name}@{node.source.line}", [], []
                 try:

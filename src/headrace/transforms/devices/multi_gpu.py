@@ -42,9 +42,8 @@ class MultiGPU(Transformation):
         if count is not None and (type(count) is not int or not 2 <= count <= most):
             raise ValueError(f"devices must be None, or an int from 2 to {most}, not {count!r}")
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Map)
         if not (isinstance(context.graph.device, GPU) or context.settings.machine.is_gpu):
             raise Refusal("the graph is for the CPU; apply GPUOffload first")
         if loop.devices == (self.devices or 0):

@@ -19,12 +19,14 @@ from headrace.analysis.footprints import constant_bound
 from headrace.expr import (
     BOOL,
     INDEX,
+    ZERO,
     Apply,
     Const,
     Expr,
     all_of,
     at_most,
     bottom_up,
+    floor_divide,
     is_op,
     less,
     linear_in,
@@ -50,15 +52,14 @@ from headrace.ir import (
 )
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
 from headrace.transforms.primitives.parallel import parallelize
-from headrace.transforms.primitives.splitting import cut
+from headrace.transforms.primitives.splitting import cut, delinearize
 
 
 class IndexSetSplitting(Policy):
     candidates = For
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[For]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, For)
         if not holds_only(loop, Trait.BRANCH | Trait.CHECK):
             return
         if isinstance(loop, Loop):
@@ -67,6 +68,26 @@ class IndexSetSplitting(Policy):
             parts = _between_tests(loop, context.thresholds.most_range_cuts, context)
         if parts != (loop,):
             cursor.replace(node for x in parts for node in context.clone((x,)))
+
+
+class Delinearization(Policy):
+    """loop k in 0:n * m: a[k // m, k % m] = 0    ->    loop i in 0:n, j in 0:m: a[i, j] = 0"""
+
+    candidates = Loop
+
+    def apply(self, cursor: Cursor[Loop]) -> None:
+        loop, facts = cursor.node, cursor.context.facts
+        is_product = any(len(x) > 1 or c > 1 for x, c in loop.stop.terms.items())
+        nodes = walk(loop.body) if is_product and loop.start is ZERO else ()
+        for x in subexpressions(*(y for node in nodes for y in computed(node))):
+            if is_op(x, "floor_divide") and x.operands[0] is loop.symbol:
+                line = None if value_of(columns := x.operands[1]) else linear_in(loop.stop, columns)
+                rows = line[0] if line else floor_divide(loop.stop, columns)
+                if rows * columns is loop.stop and all(
+                    map(facts.proves_nonnegative, (rows, columns))
+                ):
+                    return cursor.replace([delinearize(cursor.context, loop, rows, columns)])
+        return None
 
 
 def _around_pivot(loop: Loop, context: Context) -> Block:

@@ -33,9 +33,8 @@ class UnrollAndJam(Policy):
     _needs = Trait.MAP
     _is_optional = True
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[For]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, For)
         if not holds(loop, Trait.MAP) or Trait.SCHEDULED in effects(loop).traits:
             return
         count = _rows(loop, context) or _planes(loop, context.thresholds)

@@ -18,9 +18,8 @@ class MoveLoopIntoMap(Policy):
     _suits_streams = False
     inner_first = True
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Loop]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Loop)
         *lets, inner = [node for node in loop.body if not isinstance(node, State)] or [loop]
         if not isinstance(inner, Map) or not all(isinstance(node, Let) for node in lets):
             if context.is_requested:

@@ -25,9 +25,8 @@ class LoopPeeling(Transformation):
         require_count("count", self.count)
         require_flag("begin", self.begin)
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[For]) -> None:
         loop, context, count = cursor.node, cursor.context, self.count
-        assert isinstance(loop, For)
         if context.facts.proves(less(loop.extent, count)):
             raise Refusal(f"it has fewer iterations than the {count} to peel")
 

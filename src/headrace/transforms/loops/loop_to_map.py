@@ -18,8 +18,7 @@ class LoopToMap(Policy):
     inner_first = True
     _marks_sums: ClassVar[bool] = False
 
-    def apply(self, cursor: Cursor) -> None:
-        assert isinstance(cursor.node, Loop)
+    def apply(self, cursor: Cursor[Loop]) -> None:
         cursor.replace(parallelize(cursor.context, cursor.node, self._marks_sums))
 
 

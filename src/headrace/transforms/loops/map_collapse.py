@@ -47,9 +47,8 @@ class MapCollapse(Transformation):
 class MapExpansion(Transformation):
     candidates = Map
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Map)
         parts = subexpressions(*(x for node in walk(loop.body) for x in computed(node)))
         divisors = [
             x.operands[1]

@@ -33,9 +33,8 @@ from headrace.transforms.primitives.parallel import parallelize
 class MapFission(Transformation):
     candidates = Map
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Map)
         parts = list(_parts(loop.body))
         if len(parts) < 2:
             raise Refusal("its body is one statement")
@@ -60,9 +59,8 @@ class LoopFission(Policy):
     _suits_streams = False
     _is_optional = True
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Loop]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Loop)
         is_large = effects(loop).size > context.thresholds.largest_peeled_loop
         if is_large or not is_straight(loop) or effects(loop).resolves_conflicts:
             return None

@@ -50,9 +50,8 @@ class MapFusion(Policy):
     def _check_options(self) -> None:
         require_name("into", self.into, "a map")
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         second, context = cursor.node, cursor.context
-        assert isinstance(second, Map)
         if self.into is not None:
             fuse_nests(cursor, lambda first: first.symbol.name == self.into)
         elif not context.is_requested:

@@ -11,7 +11,6 @@ from headrace.transforms.primitives.parallel import serialize
 class MapToForLoop(Transformation):
     candidates = Map
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         old = cursor.node
-        assert isinstance(old, Map)
         cursor.replace([serialize(old)])

@@ -156,9 +156,9 @@ class _Run:
         wanted = maximum(
             floor_divide(room, maximum(column_bytes, 1)), thresholds.narrowest_column_block
         )
-        share = maximum(ceiling(row.extent, THREAD_COUNT), 1)
-        wanted = minimum(minimum(wanted, thresholds.widest_column_block), share)
-        size = Let(width, ceiling(wanted, grain) * grain, source=row.source)
+        rounds = ceiling(row.extent, minimum(wanted, thresholds.widest_column_block) * THREAD_COUNT)
+        share = maximum(ceiling(row.extent, maximum(rounds, 1) * THREAD_COUNT), 1)
+        size = Let(width, ceiling(share, grain) * grain, source=row.source)
         return *outside, size, strips.around(*body)
 
 

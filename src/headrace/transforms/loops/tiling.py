@@ -36,9 +36,8 @@ class StripMining(Transformation):
             if value is not None:
                 require_count(name, value)
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Map)
         size = ceiling(loop.extent, self.count) if self.count else index(self.size or 64)
         if context.facts.proves(at_most(loop.extent, size)):
             raise Refusal("one strip would hold all of its iterations")

@@ -34,9 +34,8 @@ class LoopUnroll(Policy):
         if self.factor is not None:
             require_count("factor", self.factor, 2)
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[For]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, For)
         if self.factor is not None:
             cursor.replace(unroll(context, loop, self.factor))
         elif (count := value_of(loop.extent)) is not None:

@@ -41,9 +41,8 @@ class OuterVectors(Policy):
     _suits_streams = False
     _is_optional = True
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Map)
         if context.machine.is_gpu:  # Its threads are side by side as they are.
             return
         inner = [node for node in walk(loop.body) if isinstance(node, For)]

@@ -7,11 +7,10 @@ from functools import partial
 from headrace.analysis.conflicts import is_straight
 from headrace.analysis.model import calls_under_condition
 from headrace.expr import (
-    BOOL,
     INDEX,
     ONE,
     OPS,
-    TRUE,
+    Apply,
     Expr,
     Symbol,
     all_of,
@@ -19,16 +18,19 @@ from headrace.expr import (
     equal,
     index,
     is_op,
+    minimum,
     negate,
     remainder,
+    select,
+    substitution,
     where,
 )
 from headrace.expr.ops import LIBRARY_CALL
 from headrace.ir import (
     Alloc,
     Block,
+    Branch,
     Check,
-    Container,
     Let,
     Map,
     Node,
@@ -46,6 +48,7 @@ from headrace.ir import (
 from headrace.transforms.checks.range_checks import is_of_floats
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
 from headrace.transforms.primitives.splitting import version
+from headrace.transforms.primitives.storage import scalar
 
 
 class DeferredChecks(Policy):
@@ -57,46 +60,59 @@ class DeferredChecks(Policy):
     candidates = Map
     _needs = Trait.CHECK
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Map)
         if holds(loop, Trait.FOR):
             return
         checks = [node for node in walk(loop.body) if isinstance(node, Check)]
         are_plain = all(not x.values and is_of_floats(x.condition) for x in checks)
         if holds(loop, Trait.OVERFLOW) or not are_plain:
             raise Refusal("its checks must run in their place")
-        failure, none = Container(context.names.fresh("failure"), INDEX), index(2**63 - 1)
-        passed = Container(context.names.fresh("passed"), BOOL)
+        none, source = index(2**63 - 1), loop.source
+        failure, declaration = scalar(context, "failure", none, source)
+        own, start = scalar(context, "failure", none, source)  # Of one iteration.
         stores = [x for x in walk(loop.body) if isinstance(x, Tasklet) and context.exposes(x)]
         if any(x.wcr for x in stores):
             raise Refusal("its updates must stop at a failed check")
 
         def noted(node: Node) -> Block:
             if isinstance(node, Tasklet) and node in stores:  # A failed iteration writes no more.
-                return (replace(node, value=where(passed.at(), node.value, node.target)),)
+                new = context.names.symbol(node.target.container, node.value.type)
+                store = replace(node, value=where(equal(own, none), new, node.target))
+                return Let(new, node.value, source=node.source), store
             if not isinstance(node, Check):
                 return (node,)
             moment = (loop.symbol - loop.start) * len(checks) + checks.index(node)
-            first = where(node.condition, none, moment)
-            so_far = Tasklet(passed.at(), all_of([passed.at(), node.condition]), source=node.source)
-            note = Tasklet(failure.at(), first, OPS["minimum"], source=node.source)
-            return (note, so_far) if stores else (note,)
+            # As arithmetic: along a `where`, GCC would copy the rest and leave the loop scalar.
+            code = Apply(OPS["blend"], (none, moment, node.condition), INDEX)
+            return (Tasklet(own, minimum(own, code), source=node.source),)
 
-        start = Alloc(passed, source=loop.source), Tasklet(passed.at(), TRUE, source=loop.source)
-        body = (*(start if stores else ()), *splice(loop.body, noted))
+        note = Tasklet(failure, own, OPS["minimum"], source=source)
+        body = *start, *splice(loop.body, noted), note
         if not is_straight(unchecked := replace(loop, body=body)):
             raise Refusal("it would not run in vectors without its checks either")
-        context.containers |= {failure.name: failure, passed.name: passed}
-        culprit = where(equal(failure.at(), none), -1, remainder(failure.at(), len(checks)))
-        cursor.replace(
-            [
-                Alloc(failure, source=loop.source),
-                Tasklet(failure.at(), none, source=loop.source),
-                unchecked,
-                *(replace(x, condition=negate(equal(culprit, k))) for k, x in enumerate(checks)),
-            ]
-        )
+        culprit = where(equal(failure, none), -1, remainder(failure, len(checks)))
+        late = (replace(x, condition=negate(equal(culprit, k))) for k, x in enumerate(checks))
+        cursor.replace([*declaration, unchecked, *late])
+
+
+class IfConversion(Policy):
+    """map i: if c[i]: b[i] = x;  else: b[i] = y   ->   map i: b[i] = select(c[i], x, y)"""
+
+    candidates = Branch
+    inner_first = True
+
+    def apply(self, cursor: Cursor[Branch]) -> None:
+        node, stores = cursor.node, list[Tasklet]()
+        for *lets, last in filter(None, node.blocks) if cursor.is_in_map else ():
+            if isinstance(last, Tasklet) and not last.wcr and all(isinstance(x, Let) for x in lets):
+                for let in (x for x in reversed(lets) if isinstance(x, Let)):
+                    last = map_expressions(last, substitution({let.symbol: let.value}))
+                stores.append(last)
+        is_choice = len(stores) == 2 and stores[0].target is stores[1].target
+        if is_choice and not holds(node, Trait.OVERFLOW):
+            value = select(node.condition, *(x.value for x in stores))
+            cursor.replace([replace(stores[0], value=value)])
 
 
 class Speculation(Policy):
@@ -106,9 +122,8 @@ class Speculation(Policy):
     _needs = Trait.COSTLY
     _is_optional = True
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Map)
         if context.settings.strict or not (is_straight(loop) and calls_under_condition(loop)):
             return
         if not holds(loop, Trait.OVERFLOW):
@@ -164,9 +179,8 @@ class UnitStrides(Policy):
     candidates = Map
     inner_first = True
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop, context, seen = cursor.node, cursor.context, effects(cursor.node)
-        assert isinstance(loop, Map)
         if seen.size > context.thresholds.largest_unit_stride_copy or not is_straight(loop):
             return
         loads = (load for node in walk(loop.body) for x in computed(node) for load in x.loads)

@@ -37,9 +37,8 @@ def is_inside_threads(cursor: Cursor) -> bool:
 class Threading(Policy):
     candidates = Map
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Map)
         if is_inside_threads(cursor) or loop.schedule is not Schedule.DEFAULT:
             return
         least = 2 * context.thresholds.work_per_part

@@ -24,9 +24,8 @@ class Vectorization(Transformation):
         if type(self.width) is not int or self.width not in _WIDTHS:
             raise ValueError(f"width must be a power of two from 2 to 64, not {self.width!r}")
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop = cursor.node
-        assert isinstance(loop, Map)
         if loop.width == self.width:
             raise Refusal("it has that width already")
         cursor.replace([vectorize(cursor.context, loop, self.width)])

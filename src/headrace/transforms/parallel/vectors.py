@@ -48,10 +48,10 @@ from headrace.transforms.primitives.storage import scalar
 _LARGEST_COUNTING_STEP = 256
 
 
-def _fixed(loop: Map, context: Context) -> dict[Load, Op]:
+def _fixed(loop: Map, context: Context, proves: bool = False) -> dict[Load, Op]:
     found: dict[Load, Op] = {}
     for name in conflicted(loop, context.dependences):
-        found |= fixed_targets(loop, name) or {}
+        found |= fixed_targets(loop, name, context.is_inside if proves else None) or {}
     return found
 
 
@@ -62,9 +62,8 @@ class BlockedSums(Transformation):
     inner_first = True
     _needs = Trait.UPDATE
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop = cursor.node
-        assert isinstance(loop, Map)
         length = cursor.context.thresholds.sum_block
         if not is_straight(loop) or (value_of(loop.extent) or length + 1) <= length:
             return
@@ -80,13 +79,12 @@ class LocalAccumulators(Transformation):
     candidates = Map
     _needs = Trait.UPDATE
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Map)
         before: list[Node] = []
         after: list[Node] = []
         private: dict[Load, Load] = {}
-        for target, op in _fixed(loop, context).items():
+        for target, op in self._targets(loop, context).items():
             type = accumulators.widened(op, target.type)
             if is_straight(loop):  # The terms' own type gives the most lanes.
                 terms = [x.value for x in updates(loop, target.container)]
@@ -106,6 +104,19 @@ class LocalAccumulators(Transformation):
             for own in private.values() if is_straight(loop) else ():
                 block = _with_cheaper_updates(block, own, context)
             cursor.replace([*before, *block, *after])
+
+    def _targets(self, loop: Map, context: Context) -> dict[Load, Op]:
+        return _fixed(loop, context)
+
+
+class ConditionalAccumulators(LocalAccumulators):
+    """For an element that is updated under a condition. Threads would hide that it exists."""
+
+    _needs = Trait.UPDATE | Trait.BRANCH
+
+    def _targets(self, loop: Map, context: Context) -> dict[Load, Op]:
+        plain = _fixed(loop, context)
+        return {x: op for x, op in _fixed(loop, context, proves=True).items() if x not in plain}
 
 
 def _with_cheaper_updates(block: Block, own: Load, context: Context) -> Block:
@@ -135,9 +146,8 @@ def _with_cheaper_updates(block: Block, own: Load, context: Context) -> Block:
 class VectorLoops(Policy):
     candidates = Map
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Map)
         if loop.schedule not in (Schedule.DEFAULT, Schedule.ONE_THREAD) or holds(loop, Trait.MAP):
             return
         vector = vectorize(context, loop)

@@ -63,15 +63,16 @@ def parallelize(context: Context, loop: For, marks_sums: bool = False) -> Block:
     return *before, Map(loop.symbol, loop.start, loop.stop, body, source=loop.source), *after
 
 
-def require_parallel(context: Context, loop: For, besides: Iterable[Load] = ()) -> None:
-    """Refuses a loop that `parallelize` would refuse, unless for extremes and `besides`."""
+def may_be_parallel(context: Context, loop: For, besides: Iterable[Load] = ()) -> bool:
+    """Whether `parallelize` would take it, were it not for extremes and `besides`."""
+    if isinstance(loop, Map):
+        return True
     recurrences = Recurrences(loop, context.dependences)
     scalars = [*besides, *(x.variable for x in recurrences.last_values())]
     scalars += (y for x in recurrences.extremes() for y in x.variables)
     free = {*(x.container for x in scalars), *_reductions(context, loop)}
     carried = (x for x in context.dependences.carried(loop) if x.first.container not in free)
-    if effects(loop).exits or effects(loop).calls_back or any(carried):
-        raise Refusal("it would still run in order")
+    return not (effects(loop).exits or effects(loop).calls_back or any(carried))
 
 
 def _without_last_values(context: Context, loop: For) -> tuple[Block, For, Block]:

@@ -12,9 +12,10 @@ from headrace.expr import (
     maximum,
     minimum,
     remainder,
+    replacing,
     value_of,
 )
-from headrace.ir import Block, Branch, For, Let, Loop, Map, Node, effects
+from headrace.ir import Block, Branch, For, Let, Loop, Map, Node, effects, rewrite_block
 from headrace.transforms.core.base import Context, Refusal
 
 _LARGEST_RESULT = 10_000  # In nodes. Beyond it, the C compiler takes minutes.
@@ -89,3 +90,14 @@ def version(context: Context, condition: Expr, special: Block, general: For) -> 
     """`special` may have the names of `general`, and must do the same where `condition` holds."""
     context.record("version", general, condition)
     return Branch(condition, context.clone(special), (general,), source=general.source)
+
+
+def delinearize(context: Context, loop: Loop, rows: Expr, columns: Expr) -> Loop:
+    """A nest for a loop over `0:rows * columns`. Neither may be negative."""
+    context.record("delinearize", loop, rows, columns)
+    i, j = context.names.indices(2)
+    parts = {floor_divide(loop.symbol, columns): i, remainder(loop.symbol, columns): j}
+    body = rewrite_block(loop.body, replacing({**parts, loop.symbol: i * columns + j}))
+    return replace(
+        loop, symbol=i, stop=rows, body=(replace(loop, symbol=j, stop=columns, body=body),)
+    )

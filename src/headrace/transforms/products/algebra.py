@@ -26,7 +26,7 @@ from headrace.library.ranges import RangeTest
 from headrace.transforms.core.base import Context, Cursor, Settings
 from headrace.transforms.core.plan import Note
 from headrace.transforms.products.chains import Chain, Matrix, chains_in, is_large_product
-from headrace.transforms.products.diagonal import ProductDiagonal
+from headrace.transforms.products.demand import ProductDemand
 from headrace.transforms.products.ordering import cheaper_orders, from_thin_end
 from headrace.transforms.products.sharing import Sharing, shared_among
 
@@ -35,7 +35,8 @@ def regroup_products(graph: Graph, settings: Settings) -> Graph:
     thresholds = settings.machine.thresholds
     if settings.strict or not any(is_large_product(x, thresholds) for x in walk(graph.body)):
         return graph
-    graph = ProductDiagonal()(graph, settings)
+    while (smaller := ProductDemand()(graph, settings)).body != graph.body:
+        graph = smaller  # Its factors may be products, of which less is read now.
     return replace(graph, body=_regrouped(graph.body, Context(graph, settings)))
 
 

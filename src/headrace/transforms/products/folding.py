@@ -36,9 +36,8 @@ class ProductFolding(Transformation):
     candidates = Product
     _needs = Trait.WINDOWS
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Product]) -> None:
         node = cursor.node
-        assert isinstance(node, Product)
         if not node.scale.type.is_inexact or node.scale.type is FLOAT16:
             return
         if cursor.context.settings.strict:

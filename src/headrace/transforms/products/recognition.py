@@ -85,9 +85,8 @@ class ProductRecognition(Policy):
             return graph
         return ExpandLibrary()(remove_dead_code(new, settings), settings)
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[For]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, For)
         if not (sums := list(_sums(loop))):
             return
         block = Axis(loop.symbol, context.names.symbol("first"), context.names.symbol("last"))

@@ -41,7 +41,7 @@ from headrace.ir import (
     holds,
 )
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
-from headrace.transforms.primitives.parallel import require_parallel, serialize
+from headrace.transforms.primitives.parallel import may_be_parallel, serialize
 from headrace.transforms.primitives.slices import instead, repeatable
 from headrace.transforms.primitives.splitting import ceiling, split
 from headrace.transforms.primitives.storage import scalar
@@ -52,9 +52,8 @@ _FEWEST_PARTS = 4
 class Extremes(Policy):
     candidates = Loop
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Loop]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Loop)
         seen, recurrences = effects(loop), Recurrences(loop, context.dependences)
         for found in () if seen.exits else recurrences.extremes():
             if found.variable.container in recurrences.reductions():
@@ -63,6 +62,7 @@ class Extremes(Policy):
                 continue
             is_plain = all(isinstance(x, Const) or x is found.term for _, x in found.companions)
             is_plain &= found.keeps_first or not found.companions
+            is_plain &= found.variables.count(found.variable) == 1
             with context.attempt():
                 new = (_plain if is_plain else _with_position)(loop, found, context)
                 return cursor.replace(new, revisit=is_plain)
@@ -71,7 +71,7 @@ class Extremes(Policy):
 
 def _reducing(loop: For, found: Extreme, context: Context) -> tuple[Load, Block, For]:
     """A new scalar, its declaration, and the loop with a reduction into that."""
-    type, source = found.variable.type, found.block[-1].source
+    type, source = found.term.type, found.block[-1].source
     op = OPS[f"python_{found.op.name[:3]}"] if type.is_inexact else found.op  # A NaN never wins.
     top, declaration = scalar(context, found.variable.container, neutral(op, type), source)
     update = Tasklet(top, select(found.condition, found.term, neutral(op, type)), op, source=source)
@@ -103,7 +103,8 @@ def _with_position(loop: Loop, found: Extreme, context: Context) -> Block:
         raise Refusal("it is too short to divide")
     again = repeatable(context, loop, {x.container for x in found.variables})
     top, declaration, reducing = _reducing(loop, found, context)
-    require_parallel(context, reducing)
+    if not may_be_parallel(context, reducing):
+        raise Refusal("it would still run in order")
     parts = split(context, reducing, size, "part")
     tops = context.allocate("tops", top.type, (index(thresholds.extreme_parts),))
     keep = Tasklet(tops.at(parts.outer.symbol), top, source=source)

@@ -34,9 +34,8 @@ class CountedLoops(Policy):
     candidates = While
     inner_first = True
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[While]) -> None:
         old, context, facts = cursor.node, cursor.context, cursor.context.facts
-        assert isinstance(old, While)
         if (counter := Recurrences(old, context.dependences).counter()) is None:
             return
         variable, step, test = counter.induction.variable, counter.induction.step, counter.test
@@ -53,6 +52,8 @@ class CountedLoops(Policy):
         last = maximum(first, first + count) if step is ONE else first + step * maximum(count, 0)
         if not (facts.fits(start + count) and facts.fits(first + step * count, variable.type)):
             raise Refusal("its counter may overflow")
+        if counter.is_exact and not facts.proves_nonnegative(count):
+            raise Refusal("its counter may start beyond its bound")
         goes_on, leaves = sorted(test.blocks, key=always_leaves)
         opening, rest = old.body[: (k := old.body.index(test))], old.body[k + 1 :]
         loop = Loop(symbol, start, start + count, (*opening, *goes_on, *rest), source=old.source)
@@ -63,9 +64,8 @@ class CountedLoops(Policy):
 class Inductions(Policy):
     candidates = Loop
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Loop]) -> None:
         loop, context, facts = cursor.node, cursor.context, cursor.context.facts
-        assert isinstance(loop, Loop)
         for induction in Recurrences(loop, context.dependences).inductions():
             variable, step = induction.variable, facts.simplify(induction.step)
             if not induction.is_read:

@@ -19,7 +19,7 @@ from headrace.analysis.recurrences import Recurrences, Settling
 from headrace.expr import Const, Expr, Load, equal, less, replacing, select, substitute
 from headrace.ir import Block, Branch, For, Leave, Let, Loop, Region, Tasklet, Trait, effects, holds
 from headrace.transforms.core.base import Context, Cursor, Policy
-from headrace.transforms.primitives.parallel import require_parallel
+from headrace.transforms.primitives.parallel import may_be_parallel
 from headrace.transforms.primitives.slices import in_closed_form
 from headrace.transforms.primitives.splitting import cut, peel
 from headrace.transforms.primitives.storage import scalar
@@ -31,9 +31,8 @@ class Peeling(Policy):
     candidates = Loop
     inner_first = True
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Loop]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Loop)
         if holds(loop, Trait.FOR) or effects(loop).size > context.thresholds.largest_peeled_loop:
             return
         recurrences = Recurrences(loop, context.dependences)
@@ -56,11 +55,7 @@ def _delayed(loop: Loop, recurrences: Recurrences, context: Context) -> dict[Loa
     constants: dict[Load, Expr] = {
         x: value for x, value in found.items() if isinstance(value, Const)
     }
-    if found != constants:
-        with context.attempt():
-            require_parallel(context, loop, found)
-            return found
-    return constants
+    return found if found != constants and may_be_parallel(context, loop, found) else constants
 
 
 def _given(loop: For, known: Mapping[Load, Expr], context: Context) -> Block:

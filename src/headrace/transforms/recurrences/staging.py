@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+from headrace.analysis.recurrences import Recurrences
 from headrace.expr import (
     Expr,
     Load,
@@ -25,21 +26,38 @@ from headrace.expr.ops import LIBRARY_CALL
 from headrace.ir import (
     Block,
     Branch,
+    Check,
     Let,
     Loop,
     Memlet,
     Node,
     Tasklet,
     Trait,
+    block_effects,
     block_memlets,
     computed,
     effects,
     holds,
     map_expressions,
 )
+from headrace.transforms.checks.range_checks import is_of_floats
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
+from headrace.transforms.primitives.fission import fission
+from headrace.transforms.primitives.parallel import parallelize
 from headrace.transforms.primitives.splitting import split
 from headrace.transforms.primitives.storage import stage
+
+
+def _block(cursor: Cursor[Loop]) -> int | None:
+    """The usual number of iterations in a block; None if the loop does not suit staging."""
+    loop, context, thresholds = cursor.node, cursor.context, cursor.context.thresholds
+    if context.settings.strict or context.settings.ranks or context.machine.is_gpu:
+        return None
+    if holds(loop, Trait.FOR | Trait.WHILE) or effects(loop).exits or effects(loop).calls_back:
+        return None
+    if (value_of(loop.extent) or math.inf) <= thresholds.short_strided_loop:
+        return None
+    return thresholds.small_staged_block if cursor.is_in_map else thresholds.staged_block
 
 
 class Staging(Policy):
@@ -48,17 +66,10 @@ class Staging(Policy):
     _suits_streams = False
     _is_optional = True
 
-    def apply(self, cursor: Cursor) -> None:
-        loop, context, thresholds = cursor.node, cursor.context, cursor.context.thresholds
-        assert isinstance(loop, Loop)
-        seen, settings = effects(loop), context.settings
-        if settings.strict or settings.ranks or context.machine.is_gpu:
+    def apply(self, cursor: Cursor[Loop]) -> None:
+        loop, context = cursor.node, cursor.context
+        if (usual := _block(cursor)) is None:
             return
-        if holds(loop, Trait.FOR | Trait.WHILE) or seen.exits or seen.calls_back:
-            return
-        if (value_of(loop.extent) or math.inf) <= thresholds.short_strided_loop:
-            return
-        usual = thresholds.small_staged_block if cursor.is_in_map else thresholds.staged_block
         if not any(terms := _terms(loop, context)):
             raise Refusal("its costly terms need what earlier iterations compute")
         size = context.choose_size("block", usual)
@@ -72,6 +83,40 @@ class Staging(Policy):
             body.append(map_expressions(node, replacing({x: staged[y] for x, y in own.items()})))
         new = strips.around(*ahead, replace(strips.inner, body=tuple(body)))
         cursor.replace(context.require_gain((loop,), (new,)))
+
+
+class LateStaging(Staging):
+    """For costly statements that use the recurrence, and do not feed it. They follow each block."""
+
+    def apply(self, cursor: Cursor[Loop]) -> None:
+        loop, context = cursor.node, cursor.context
+        head, tail = _head_and_tail(loop, context)
+        if (usual := _block(cursor)) is None or Trait.COSTLY not in block_effects(tail).traits:
+            return
+        size = context.choose_size("block", usual)
+        strips = split(context, loop, size)
+        passing, (first, last) = fission(context, strips.inner, [head, tail], size)
+        new = strips.around(*passing, first, *parallelize(context, last, marks_sums=True))
+        cursor.replace(context.require_gain((loop,), (new,)))
+
+
+def _head_and_tail(loop: Loop, context: Context) -> tuple[Block, Block]:
+    """The tail can run after the head, and carries nothing but reductions."""
+    head, tail, changed = Block(), Block(), context.dependences.changed_by
+    sums = Recurrences(loop, context.dependences).reductions()
+    carried = changed(loop) & effects(loop).reads - sums.keys()
+    for node in reversed(loop.body):
+        used, rest = effects(node).reads | changed(node), block_effects(head)
+        is_free = used.isdisjoint(carried | rest.writes) and changed(node).isdisjoint(rest.reads)
+        if isinstance(node, Let):
+            is_free &= node.symbol not in rest.symbols
+        elif isinstance(node, Check):
+            is_free &= is_of_floats(node.condition)
+        if is_free and isinstance(node, Let | Check | Tasklet | Branch):
+            tail = node, *tail
+        else:
+            head = node, *head
+    return head, tail
 
 
 def _terms(loop: Loop, context: Context) -> list[dict[Expr, Expr]]:

@@ -12,9 +12,8 @@ from headrace.transforms.primitives.parallel import order_matters
 class AugAssignToWCR(Transformation):
     candidates = Tasklet
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Tasklet]) -> None:
         node = cursor.node
-        assert isinstance(node, Tasklet)
         if node.wcr or all(x.container != node.target.container for x in node.value.loads):
             return
         if (update := as_update(node)) is None:

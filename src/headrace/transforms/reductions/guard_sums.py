@@ -83,9 +83,8 @@ class GuardSums(Transformation):
         body = splice(guarded, lambda x: (_as_assignment(x) if _mark(x) else x,), _may_be_marked)
         return replace(graph, body=body)
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Map)
         marked = {x.container for x in memlets(loop) if isinstance(x.wcr, OrderedSum)}
         names = [x for x in conflicted(loop, context.dependences) if x in marked] if marked else []
         if not names:
@@ -186,7 +185,7 @@ class _Guard:
             self._add_totals(context.containers[name])
 
     def _add_totals(self, container: Container) -> None:
-        targets = [*(fixed_targets(self.loop, container.name) or ())]
+        targets = [*(fixed_targets(self.loop, container.name, self.context.is_inside) or ())]
         if not (targets and all(are_apart(*pair) for pair in combinations(targets, 2))):
             self.totals[container.name] = _Total(container, container.at, self.context)
             return

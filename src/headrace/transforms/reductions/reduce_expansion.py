@@ -13,9 +13,8 @@ from headrace.transforms.core.base import Cursor, Refusal, Transformation
 class ReduceExpansion(Transformation):
     candidates = Reduce
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Reduce]) -> None:
         node, context = cursor.node, cursor.context
-        assert isinstance(node, Reduce)
         (data, start), (result,), source = node.inputs, node.outputs, node.source
         assert isinstance(data, Window) and isinstance(start, Expr)
         if data.type is FLOAT16:

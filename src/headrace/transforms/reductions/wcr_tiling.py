@@ -31,9 +31,8 @@ class WCRTiling(Transformation):
     def _check_options(self) -> None:
         require_count("tile_size", self.tile_size)
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         nest, context = cursor.node, cursor.context
-        assert isinstance(nest, Map)
         if not (shared := conflicted(nest, context.dependences)):
             raise Refusal("its iterations never meet in a conflict-resolving write")
         loops, body = unnest(nest)

@@ -30,9 +30,8 @@ from headrace.transforms.core.base import Cursor, Refusal, Transformation
 class StencilAbsorbMap(Transformation):
     candidates = Map
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop = cursor.node
-        assert isinstance(loop, Map)
         if not any(isinstance(node, Stencil) for node in walk(loop.body)):
             return
         node, draft = _only_stencil(loop), StencilDraft()

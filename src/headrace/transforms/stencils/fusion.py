@@ -19,8 +19,7 @@ from headrace.transforms.core.base import Cursor, Refusal, Transformation
 class StencilFusion(Transformation):
     candidates = Alloc
 
-    def apply(self, cursor: Cursor) -> None:
-        assert isinstance(cursor.node, Alloc)
+    def apply(self, cursor: Cursor[Alloc]) -> None:
         name, nodes, dependences = (
             cursor.node.container.name,
             cursor.nodes,

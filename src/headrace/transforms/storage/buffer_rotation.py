@@ -43,9 +43,8 @@ class BufferRotation(Policy):
     candidates = Loop
     _needs = Trait.REFERENCE
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Loop]) -> None:
         loop = cursor.node
-        assert isinstance(loop, Loop)
         binds = {x.reference.container: x for x in loop.body if isinstance(x, Bind)}
         views = {x.first.container: x for x in loop.body if isinstance(x, View)}
         if pairs := [(views[x], bind) for x, bind in binds.items() if x in views]:

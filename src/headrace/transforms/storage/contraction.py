@@ -19,9 +19,8 @@ class Contraction(Policy):
     candidates = Alloc
     _needs = Trait.ARRAY
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Alloc]) -> None:
         alloc = cursor.node
-        assert isinstance(alloc, Alloc)
         if not alloc.container.shape:
             return
         if cursor.context.dependences.is_shared(name := alloc.container.name):

@@ -10,7 +10,6 @@ from headrace.transforms.core.base import Cursor, Transformation
 class CopyToMap(Transformation):
     candidates = Copy
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Copy]) -> None:
         node, context = cursor.node, cursor.context
-        assert isinstance(node, Copy)
         cursor.replace(as_maps(node, context.names, context.containers))

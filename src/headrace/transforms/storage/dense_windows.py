@@ -28,9 +28,8 @@ class DenseWindows(Transformation):
     candidates = Native
     _needs = Trait.WINDOWS
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Native]) -> None:
         node, context = cursor.node, cursor.context
-        assert isinstance(node, Native)
         before: list[Node] = []
         after: list[Node] = []
         copies: dict[Window, Window] = {}

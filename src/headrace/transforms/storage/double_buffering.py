@@ -42,9 +42,8 @@ class DoubleBuffering(Transformation):
     def _check_options(self) -> None:
         require_name("array", self.array)
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[For]) -> None:
         loop = cursor.node
-        assert isinstance(loop, For)
         if isinstance(loop, Map):
             raise Refusal("a map has no next iteration; apply MapToForLoop first")
         if not effects(loop).is_pure:

@@ -19,9 +19,8 @@ class Layout(Policy):
     _suits_streams = False
     _is_optional = True
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Alloc]) -> None:
         alloc, context = cursor.node, cursor.context
-        assert isinstance(alloc, Alloc)
         old = alloc.container
         places = cursor.users(old.name) if len(old.shape) > 1 else []
         uses = [x for k in places for x in accesses(cursor.nodes[k], old.name)]

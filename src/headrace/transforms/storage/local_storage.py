@@ -78,9 +78,8 @@ class LocalStorage(Transformation):
         """The nodes that go before and after the loop."""
         raise NotImplementedError
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[For]) -> None:
         loop = cursor.node
-        assert isinstance(loop, For)
         used = (memlet.container for memlet in memlets(loop))
         localized = partial(self._localized, loop, cursor)
         cursor.replace(first_possible(localized, used, self.array, "outside arrays that it uses"))

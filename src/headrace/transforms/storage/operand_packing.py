@@ -39,9 +39,8 @@ class OperandPacking(Policy):
     _suits_streams = False
     _is_optional = True
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Map)
         if not (holds(loop, Trait.MAP) and _is_long(loop, context)):
             return
         copies: list[Node] = []

@@ -24,9 +24,8 @@ class Privatization(Policy):
     candidates = Alloc
     _needs = Trait.ARRAY
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Alloc]) -> None:
         alloc, context = cursor.node, cursor.context
-        assert isinstance(alloc, Alloc)
         name = alloc.container.name
         *earlier, last = cursor.users(name) or [cursor.index]
         if not isinstance(outermost := cursor.nodes[last], Loop):

@@ -14,7 +14,8 @@ from headrace.ir import (
     Alloc,
     Block,
     Container,
-    Map,
+    For,
+    Loop,
     Memlet,
     Node,
     Tasklet,
@@ -22,10 +23,11 @@ from headrace.ir import (
     effects,
     memlets,
     replace_elements,
+    splice,
     unnest,
 )
-from headrace.ir.thresholds import Thresholds
-from headrace.transforms.core.base import Cursor, Policy, Refusal
+from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
+from headrace.transforms.primitives.parallel import may_be_parallel
 from headrace.transforms.primitives.storage import require_elementwise
 
 
@@ -34,8 +36,7 @@ class ProducerInlining(Policy):
     inner_first = True
     _needs = Trait.ARRAY
 
-    def apply(self, cursor: Cursor) -> None:
-        assert isinstance(cursor.node, Alloc)
+    def apply(self, cursor: Cursor[Alloc]) -> None:
         container, dependences = cursor.node.container, cursor.context.dependences
         name, nodes = container.name, cursor.nodes
         if not container.shape:
@@ -53,7 +54,7 @@ class ProducerInlining(Policy):
             raise Refusal(f"what {name} is computed from changes before it is read")
         readers = tuple(nodes[position] for position in consumers)
         require_elementwise(cursor.context, readers, name)
-        if loss := _loss(name, formula, readers, cursor.context.thresholds):
+        if loss := _loss(name, formula, splice(readers, _unless_cold), cursor.context):
             cursor.context.advise_against(loss)
 
         def value(element: Load) -> Expr:
@@ -79,9 +80,13 @@ def _formula(node: Node, container: Container) -> Tasklet:
     raise Refusal(f"{container.name} is built in several steps")
 
 
-def _loss(name: str, formula: Expr, consumers: Block, thresholds: Thresholds) -> str | None:
+def _unless_cold(node: Node) -> Block:
+    return () if isinstance(node, Loop) and node.is_cold else (node,)
+
+
+def _loss(name: str, formula: Expr, consumers: Block, context: Context) -> str | None:
     """Why inlining would not pay, if so."""
-    cost, loads = operation_cost(formula), len(formula.loads)
+    cost, loads, thresholds = operation_cost(formula), len(formula.loads), context.thresholds
     if not loads and cost < DIVISION:
         return None
     counts = Counter[tuple[int | None, ...]]()  # By the indices that are constants.
@@ -93,10 +98,9 @@ def _loss(name: str, formula: Expr, consumers: Block, thresholds: Thresholds) ->
     repeats = (max if are_apart else sum)(counts.values()) - 1
     if repeats * (cost + loads) > thresholds.cost_of_storing:
         return f"computing {name} for each of its reads costs more than storing it"
-    if cost >= LIBRARY_CALL and not all(
-        isinstance(x, Map) and effects(x).is_pure for x in consumers
-    ):
-        return f"{name} would no longer be computed in vectors"
+    for x in (x for x in consumers if cost >= LIBRARY_CALL and name in effects(x).reads):
+        if not (isinstance(x, For) and effects(x).is_pure and may_be_parallel(context, x)):
+            return f"{name} would no longer be computed in vectors"
     if len(subexpressions(formula)) > thresholds.largest_inlined_formula:
         return f"the formula of {name} is too long"
     return None

@@ -6,9 +6,9 @@ alloc t;  t[i] = f(a[i]);  b = Copy(t)     ->     b[i] = f(a[i])
 
 from collections.abc import Sequence
 
-from headrace.ir import Alloc, For, Node, Window, declared_name, effects
+from headrace.ir import Alloc, For, Loop, Node, Trait, Window, declared_name, effects
 from headrace.ir.edit import redirect
-from headrace.transforms.core.base import Context, Cursor, Refusal, Transformation
+from headrace.transforms.core.base import Context, Cursor, Policy, Refusal, Transformation
 from headrace.transforms.primitives.storage import require_relocatable
 from headrace.transforms.storage.copies import as_move, counterpart, disturbs
 
@@ -16,9 +16,8 @@ from headrace.transforms.storage.copies import as_move, counterpart, disturbs
 class RedundantCopyRemoval(Transformation):
     candidates = Alloc
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Alloc]) -> None:
         alloc, context = cursor.node, cursor.context
-        assert isinstance(alloc, Alloc)
         array, name = alloc.container, alloc.container.name
         if not (used := cursor.users(name)):
             return
@@ -40,6 +39,25 @@ class RedundantCopyRemoval(Transformation):
             cursor.replace([])
             return
         raise Refusal("; ".join(reasons) or f"no copy of all of {name} is its first or last use")
+
+
+class CopyElision(Policy):
+    """The same for the result of a scan, which no fusion joins with its copy."""
+
+    candidates = Alloc
+    _needs = Trait.ARRAY
+    _suits_streams = False
+
+    def apply(self, cursor: Cursor[Alloc]) -> None:
+        array, context = cursor.node.container, cursor.context
+        used = cursor.users(array.name) if array.shape else []
+        *rest, last = cursor.nodes[used[0] : used[-1] + 1] if used else [cursor.node]
+        is_scan = any(isinstance(x, Loop) and array.name in effects(x).writes for x in rest)
+        if is_scan and all(effects(x).is_pure for x in rest) and (move := as_move(last)):
+            home = context.containers[move.target.container]
+            is_alike = home.order == array.order and move.target.steps == home.whole.steps
+            if is_alike and move.origin == array.whole and not as_move(rest[0]):
+                RedundantCopyRemoval().apply(cursor)
 
 
 def _require_readable_there(

@@ -75,9 +75,8 @@ class _Track:
 class RollingBuffer(Transformation):
     candidates = Alloc
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Alloc]) -> None:
         alloc = cursor.node
-        assert isinstance(alloc, Alloc)
         array = alloc.container
         if not array.shape or not (used := cursor.users(array.name)):
             return

@@ -38,9 +38,8 @@ class ScalarPromotion(Policy):
 
     candidates = Loop
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Loop]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Loop)
         if cursor.is_in_map or not effects(loop).is_pure or not holds_only(loop, Trait.BRANCH):
             return None  # In a map, another iteration may be the one that sets the element.
         stores = [x for x in walk(loop.body) if isinstance(x, Tasklet) and x.target.operands]
@@ -61,9 +60,8 @@ class ScalarReplacement(Policy):
 
     candidates = For
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[For]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, For)
         if isinstance(loop, Map):
             if is_straight(loop) and not context.machine.is_spatial:
                 _read_early(loop, cursor)

@@ -27,9 +27,8 @@ class StreamTransient(Transformation):
     def _check_options(self) -> None:
         require_name("stream", self.stream)
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[For]) -> None:
         loop = cursor.node
-        assert isinstance(loop, For)
         pushes = (node for node in walk(loop.body) if isinstance(node, Push))
         streams = [x for push in pushes if (x := push.outputs[0].container) in effects(loop).writes]
         gathered = partial(_gathered, loop, cursor.context)

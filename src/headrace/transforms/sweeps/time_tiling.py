@@ -72,9 +72,8 @@ class TimeTiling(Policy):
     _needs = Trait.MAP
     _is_optional = True
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Loop]) -> None:
         loop, context = cursor.node, cursor.context
-        assert isinstance(loop, Loop)
         if cursor.is_in_map or not (fields := fields_of(loop, context)):
             return
         _require_plain(loop, context)

@@ -38,11 +38,10 @@ class Wavefront(Policy):
     candidates = Map
     _is_optional = True
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Map]) -> None:
         context, first = cursor.context, cursor.node
         if is_inside_threads(cursor) or not _can_be_stage(first, context):
             return
-        assert isinstance(first, Map)
         loops, shifts, hoisted, passed = [first], [Shift()], list[Node](), list[int]()
         pending: list[int] = []
         most_stages = context.thresholds.most_wavefront_stages
