@@ -51,6 +51,7 @@ TINY = Thresholds(
     sum_block=3,
     staged_block=4,
     small_staged_block=3,
+    checked_block=3,
     extreme_parts=3,
     shortest_extreme_part=1,
     transpose_tile=2,

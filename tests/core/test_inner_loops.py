@@ -162,7 +162,7 @@ def formula(a):
 
 def test_checks_of_floats_wait_for_the_loop_and_the_earliest_wins():
     a, compiled = abs(sample(90_000)), hr.jit(formula)
-    assert "DeferredChecks" in applied(formula, a) and "omp simd" in compiled.source(a)
+    assert "BlockedChecks" in applied(formula, a) and "omp simd" in compiled.source(a)
     agree(formula, a, using=compiled)
     for first, second, error in ((-1, 1e4, ValueError), (1e4, -1, OverflowError)):
         for later in (8, 89_999):

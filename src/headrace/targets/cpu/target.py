@@ -12,7 +12,7 @@ from headrace.transforms.loops.jamming import UnrollAndJam
 from headrace.transforms.loops.tile_and_fuse import TileAndFuse
 from headrace.transforms.loops.transposes import TransposeTiling
 from headrace.transforms.parallel.straightening import (
-    DeferredChecks,
+    BlockedChecks,
     IfConversion,
     Speculation,
     UnitStrides,
@@ -36,7 +36,7 @@ LOWER: list[Pass] = [
     TileAndFuse(),
     StencilBlocking(),
     Wavefront(),
-    DeferredChecks(),
+    BlockedChecks(),
     IfConversion(),
     Speculation(),
     ConditionalAccumulators(),

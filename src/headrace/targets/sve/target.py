@@ -14,15 +14,16 @@ from headrace.targets.sve.invariants import ForwardIndices, InvariantLoads
 from headrace.targets.sve.predication import Predication
 from headrace.targets.sve.printer import SveUnit
 from headrace.transforms.core.base import Settings
-from headrace.transforms.parallel.straightening import DeferredChecks
+from headrace.transforms.parallel.straightening import BlockedChecks
 from headrace.transforms.parallel.vectors import VectorLoops
 from headrace.transforms.pipelines import Pass
 
 _VECTORS: list[Pass] = [ForwardIndices(), Predication(), InvariantLoads()]
+
 LOWER: list[Pass] = [
     own
     for step in cpu.LOWER
-    if not isinstance(step, DeferredChecks)  # Predicates let checks stay where they are.
+    if not isinstance(step, BlockedChecks)  # Predicates let checks stay where they are.
     for own in (_VECTORS if isinstance(step, VectorLoops) else [step])
 ]
 

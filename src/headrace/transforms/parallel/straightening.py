@@ -7,20 +7,13 @@ from functools import partial
 from headrace.analysis.conflicts import is_straight
 from headrace.analysis.model import calls_under_condition
 from headrace.expr import (
-    INDEX,
     ONE,
-    OPS,
-    Apply,
     Expr,
     Symbol,
     all_of,
     bottom_up,
     equal,
-    index,
     is_op,
-    minimum,
-    negate,
-    remainder,
     select,
     substitution,
     where,
@@ -39,61 +32,50 @@ from headrace.ir import (
     computed,
     effects,
     holds,
+    holds_only,
     map_expressions,
     replace_symbols,
     splice,
     walk,
     with_blocks,
 )
+from headrace.transforms.checks.failure_flags import FailureFlag, without_checks
 from headrace.transforms.checks.range_checks import is_of_floats
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
-from headrace.transforms.primitives.splitting import version
-from headrace.transforms.primitives.storage import scalar
+from headrace.transforms.primitives.parallel import serialize
+from headrace.transforms.primitives.splitting import split, version
+from headrace.transforms.recurrences.staging import early_terms, stage_terms
 
 
-class DeferredChecks(Policy):
-    """map i: check 0.0 <= a[i]   ->   map i: if a[i] < 0.0: failure <minimum>= i;  check none
+class BlockedChecks(Policy):
+    """Tests a block of iterations ahead, so that the block itself runs with no check.
 
-    Only tests of floats can wait: what follows a test of integers may rely on it to stay in range.
+    map i:                        map block:
+      check 0.0 <= a[i]    ->       map i in this block: failed[] <or>= a[i] < 0.0
+      b[i] = sqrt(a[i])             if failed[]: the block as it was;  else: b[i] = sqrt(a[i])
     """
 
     candidates = Map
     _needs = Trait.CHECK
 
     def apply(self, cursor: Cursor[Map]) -> None:
-        loop, context = cursor.node, cursor.context
+        loop, context, size = cursor.node, cursor.context, cursor.context.thresholds.checked_block
         if holds(loop, Trait.FOR):
             return
-        checks = [node for node in walk(loop.body) if isinstance(node, Check)]
-        are_plain = all(not x.values and is_of_floats(x.condition) for x in checks)
-        if holds(loop, Trait.OVERFLOW) or not are_plain:
-            raise Refusal("its checks must run in their place")
-        none, source = index(2**63 - 1), loop.source
-        failure, declaration = scalar(context, "failure", none, source)
-        own, start = scalar(context, "failure", none, source)  # Of one iteration.
-        stores = [x for x in walk(loop.body) if isinstance(x, Tasklet) and context.exposes(x)]
-        if any(x.wcr for x in stores):
-            raise Refusal("its updates must stop at a failed check")
-
-        def noted(node: Node) -> Block:
-            if isinstance(node, Tasklet) and node in stores:  # A failed iteration writes no more.
-                new = context.names.symbol(node.target.container, node.value.type)
-                store = replace(node, value=where(equal(own, none), new, node.target))
-                return Let(new, node.value, source=node.source), store
-            if not isinstance(node, Check):
-                return (node,)
-            moment = (loop.symbol - loop.start) * len(checks) + checks.index(node)
-            # As arithmetic: along a `where`, GCC would copy the rest and leave the loop scalar.
-            code = Apply(OPS["blend"], (none, moment, node.condition), INDEX)
-            return (Tasklet(own, minimum(own, code), source=node.source),)
-
-        note = Tasklet(failure, own, OPS["minimum"], source=source)
-        body = *start, *splice(loop.body, noted), note
-        if not is_straight(unchecked := replace(loop, body=body)):
+        if not all(is_of_floats(x.condition) for x in walk(loop.body) if isinstance(x, Check)):
+            raise Refusal("its checks of integers run in their place")
+        if not holds_only(loop, Trait.BRANCH | Trait.CHECK) or holds(loop, Trait.OVERFLOW):
             raise Refusal("it would not run in vectors without its checks either")
-        culprit = where(equal(failure, none), -1, remainder(failure, len(checks)))
-        late = (replace(x, condition=negate(equal(culprit, k))) for k, x in enumerate(checks))
-        cursor.replace([*declaration, unchecked, *late])
+        tested = max(k for k, x in enumerate(loop.body) if effects(x).errors) + 1
+        strips = split(context, loop, size)
+        ahead, strip = stage_terms(context, strips.inner, early_terms(loop, context)[:tested], size)
+        flag = FailureFlag(strip, context)
+        if (test := flag.test()) is None:
+            raise Refusal("its checks need what it writes")
+        as_written = context.clone((serialize(strip, is_cold=True),))
+        choice = Branch(flag.is_set, as_written, without_checks(strip), source=loop.source)
+        context.declare(test)
+        cursor.replace([strips.around(*ahead, *flag.declaration, *test, choice)])
 
 
 class IfConversion(Policy):

@@ -6,7 +6,7 @@ loop i:                                   loop block:
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from headrace.analysis.recurrences import Recurrences
@@ -27,10 +27,10 @@ from headrace.ir import (
     Block,
     Branch,
     Check,
+    For,
     Let,
     Loop,
     Memlet,
-    Node,
     Tasklet,
     Trait,
     block_effects,
@@ -70,18 +70,13 @@ class Staging(Policy):
         loop, context = cursor.node, cursor.context
         if (usual := _block(cursor)) is None:
             return
-        if not any(terms := _terms(loop, context)):
+        if not any(terms := early_terms(loop, context)):
             raise Refusal("its costly terms need what earlier iterations compute")
         size = context.choose_size("block", usual)
-        strips, ahead, body = split(context, loop, size), Block(), list[Node]()
-        shape = (index(size) if cursor.is_in_map else minimum(maximum(loop.extent, 0), size),)
-        staged: dict[Expr, Expr] = {}
-        for node, own in zip(loop.body, terms, strict=True):
-            for term in (x for x in own.values() if x not in staged):
-                array, nodes = stage(context, "ahead", [strips.inner], term, shape=shape)
-                staged[term], ahead = array.at(loop.symbol - strips.inner.start), ahead + nodes
-            body.append(map_expressions(node, replacing({x: staged[y] for x, y in own.items()})))
-        new = strips.around(*ahead, replace(strips.inner, body=tuple(body)))
+        strips = split(context, loop, size)
+        room = size if cursor.is_in_map else minimum(maximum(loop.extent, 0), size)
+        ahead, strip = stage_terms(context, strips.inner, terms, room)
+        new = strips.around(*ahead, strip)
         cursor.replace(context.require_gain((loop,), (new,)))
 
 
@@ -119,14 +114,27 @@ def _head_and_tail(loop: Loop, context: Context) -> tuple[Block, Block]:
     return head, tail
 
 
-def _terms(loop: Loop, context: Context) -> list[dict[Expr, Expr]]:
+def stage_terms(
+    context: Context, strip: For, terms: Sequence[Mapping[Expr, Expr]], room: Expr | int
+) -> tuple[Block, For]:
+    """The nodes that compute `early_terms` of its first statements, and the loop after those."""
+    ahead, body, staged = Block(), list(strip.body), dict[Expr, Expr]()
+    for k, own in enumerate(terms):
+        for term in (x for x in own.values() if x not in staged):
+            array, nodes = stage(context, "ahead", [strip], term, shape=(index(room),))
+            staged[term], ahead = array.at(strip.symbol - strip.start), ahead + nodes
+        body[k] = map_expressions(body[k], replacing({x: staged[y] for x, y in own.items()}))
+    return ahead, replace(strip, body=tuple(body))
+
+
+def early_terms(loop: For, context: Context) -> list[dict[Expr, Expr]]:
     """For each statement, its largest costly terms that can come early, with `Let`s written out."""
     context.facts.enter(loop)
     known: dict[Symbol, Expr] = {x: x for x in (loop.symbol, *effects(loop).symbols)}
     found: list[dict[Expr, Expr]] = []
     for position, node in enumerate(loop.body):
         found.append({})
-        pending = list(computed(node)) if isinstance(node, Tasklet | Let | Branch) else []
+        pending = list(computed(node)) if isinstance(node, Tasklet | Let | Branch | Check) else []
         while pending:
             if (x := pending.pop()).costliest < LIBRARY_CALL:
                 continue
@@ -141,7 +149,7 @@ def _terms(loop: Loop, context: Context) -> list[dict[Expr, Expr]]:
 
 
 def _early(
-    x: Expr, known: Mapping[Symbol, Expr], position: int, loop: Loop, context: Context
+    x: Expr, known: Mapping[Symbol, Expr], position: int, loop: For, context: Context
 ) -> Expr | None:
     """`x`, of the statement at `position`, in a form that gives the same before the loop."""
     if x.may_overflow or not x.symbols <= known.keys():
