@@ -8,8 +8,7 @@ import pytest
 import headrace as hr
 from headrace.ir import Alloc, Callback, Check, Library, Loop, Map
 from headrace.library.nested import Nested
-from headrace.transforms.cleanup.expand_library import ExpandLibrary
-from headrace.transforms.cleanup.inline_sdfg import InlineSDFG
+from headrace.transforms.cleanup.expand_library import ExpandLibrary, InlineSDFG
 from headrace.transforms.loops.loop_to_map import LoopToMap
 from tests.support import agree, interpreted, sample
 from tests.transforms.support import behaves, nodes, refuses, sdfg_of

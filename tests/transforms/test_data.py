@@ -5,15 +5,16 @@ import headrace as hr
 from headrace.expr import index
 from headrace.ir import Alloc, Branch, Loop, Map, Push, Tasklet, containers, effects, memlets
 from headrace.library import Copy, MatMul
-from headrace.transforms.loops.loop_to_map import LoopToMap
-from headrace.transforms.loops.map_to_loop import MapToForLoop
+from headrace.transforms.loops.loop_to_map import LoopToMap, MapToForLoop
 from headrace.transforms.loops.tiling import MapTiling, StripMining
-from headrace.transforms.storage.accumulate_transient import AccumulateTransient
-from headrace.transforms.storage.copy_to_map import CopyToMap
+from headrace.transforms.storage.copies import CopyToMap
 from headrace.transforms.storage.double_buffering import DoubleBuffering
 from headrace.transforms.storage.duplicate_reads import DuplicateReadRemoval
-from headrace.transforms.storage.in_local_storage import InLocalStorage
-from headrace.transforms.storage.out_local_storage import OutLocalStorage
+from headrace.transforms.storage.local_storage import (
+    AccumulateTransient,
+    InLocalStorage,
+    OutLocalStorage,
+)
 from headrace.transforms.storage.redundant_copy import RedundantCopyRemoval
 from headrace.transforms.storage.rolling_buffer import RollingBuffer
 from headrace.transforms.storage.stream_transient import StreamTransient

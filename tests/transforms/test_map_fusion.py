@@ -11,7 +11,7 @@ from headrace.transforms.cleanup.expand_library import ExpandLibrary
 from headrace.transforms.loops.map_collapse import MapCollapse, MapExpansion
 from headrace.transforms.loops.map_fission import MapFission
 from headrace.transforms.loops.map_fusion import MapFusion
-from headrace.transforms.reductions.map_reduce_fusion import MapReduceFusion
+from headrace.transforms.reductions.reduce_expansion import MapReduceFusion
 from tests.support import agree
 from tests.transforms.support import behaves, interpreted, nodes, refuses, sdfg_of
 from tests.transforms.test_tiling import grid, interior, names, triangle, with_maps

@@ -16,9 +16,9 @@ import headrace as hr
 from headrace.api.sdfg import from_translation
 from headrace.ir import Call, Graph, Map, Node, containers
 from headrace.ir.interpreter import InterpreterError
+from headrace.ir.labels import labelled
 from headrace.transforms import catalogue
 from headrace.transforms.core.base import Transformation
-from headrace.transforms.core.matching import labelled
 from tests.support import assert_same, duplicate
 from tests.transforms import sequence_programs as programs
 from tests.transforms.support import interpreted, nodes

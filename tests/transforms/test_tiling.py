@@ -6,8 +6,7 @@ import pytest
 from headrace.expr import value_of
 from headrace.ir import Branch, Loop, Map
 from headrace.transforms.loops.interchange import MapInterchange
-from headrace.transforms.loops.loop_to_map import LoopToMap
-from headrace.transforms.loops.map_to_loop import MapToForLoop
+from headrace.transforms.loops.loop_to_map import LoopToMap, MapToForLoop
 from headrace.transforms.loops.tiling import MapTiling, StripMining
 from tests.transforms.support import behaves, nodes, refuses, sdfg_of
 

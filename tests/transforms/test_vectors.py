@@ -6,8 +6,8 @@ import pytest
 import headrace as hr
 from headrace.ir import Map
 from headrace.transforms.arithmetic.fused_multiply_add import FusedMultiplyAdd
-from headrace.transforms.loops.map_to_loop import MapToForLoop
-from headrace.transforms.parallel.vectorization import Vectorization
+from headrace.transforms.loops.loop_to_map import MapToForLoop
+from headrace.transforms.parallel.vectors import Vectorization
 from tests.transforms.support import behaves, nodes, refuses, sdfg_of
 from tests.transforms.test_tiling import grid, interior, with_maps
 

@@ -14,6 +14,7 @@ from headrace.expr import (
 )
 from headrace.ir import (
     Block,
+    Branch,
     For,
     Function,
     Invoke,
@@ -21,10 +22,14 @@ from headrace.ir import (
     Operation,
     Region,
     Tasklet,
+    Trait,
     While,
     Window,
     computed,
+    effects,
+    holds,
     per_node,
+    walk,
 )
 
 UNKNOWN_TRIPS = 32
@@ -96,3 +101,12 @@ def _times(x: Expr, y: Expr) -> Expr:
 
 def _number(value: float) -> Expr:
     return Const(value, FLOAT64)
+
+
+def has_uneven_work(loop: For) -> bool:
+    """Whether some iterations may take far longer than others."""
+    return holds(loop, Trait.WHILE | Trait.JUMP) or any(
+        (isinstance(node, For) and not node.extent.symbols <= effects(loop).symbols)
+        or (isinstance(node, Branch) and holds(node, Trait.FOR))
+        for node in walk(loop.body)
+    )

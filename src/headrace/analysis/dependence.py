@@ -55,7 +55,7 @@ class Dependences:
     """Answers questions at the place that `facts` describes."""
 
     def __init__(self, facts: Facts, containers: Mapping[str, Container]) -> None:
-        self._facts = facts
+        self.facts, self.containers = facts, containers
         self._sharers: dict[str, set[str]] = {}
         views: dict[str, set[str]] = {}
         for container in containers.values():
@@ -177,7 +177,7 @@ class Dependences:
         if linear_in(x, symbol) is None:
             return False
         slope = substitute(x, {symbol: symbol + 1}) - x
-        return any(self._facts.proves_nonnegative(side - 1) for side in (slope, -slope))
+        return any(self.facts.proves_nonnegative(side - 1) for side in (slope, -slope))
 
     def _stays_in_row(self, x: Expr, first: Memlet, y: Expr, second: Memlet, loop: For) -> bool:
         """Whether both are `i * width + column`, with columns less than `width` apart."""
@@ -190,14 +190,14 @@ class Dependences:
         if len(known) < len(ends) or not inner.isdisjoint(one[0].symbols):
             return False
         gaps = known[1] - known[2], known[3] - known[0]
-        return all(self._facts.proves_nonnegative(one[0] - 1 - gap) for gap in gaps)
+        return all(self.facts.proves_nonnegative(one[0] - 1 - gap) for gap in gaps)
 
     def _are_apart(
         self, x: Expr, x_axes: tuple[Axis, ...], y: Expr, y_axes: tuple[Axis, ...]
     ) -> bool:
         (x_low, x_high), (y_low, y_high) = index_range(x, x_axes), index_range(y, y_axes)
         return any(
-            high is not None and low is not None and self._facts.proves_nonnegative(low - high - 1)
+            high is not None and low is not None and self.facts.proves_nonnegative(low - high - 1)
             for high, low in ((x_high, y_low), (y_high, x_low))
         )
 

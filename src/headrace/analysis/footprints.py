@@ -142,3 +142,18 @@ def fills_box(memlet: Memlet) -> bool:
                 return False
             inner.remove(symbol)
     return not inner
+
+
+def repeats_of(read: Memlet) -> int | None:
+    """How often the memlet reads each element; None if that has no small bound."""
+    if read.indices is None or None in read.indices or read.is_dynamic:
+        return None
+    count, free = 1, [index.symbols for index in read.indices if index is not None]
+    for axis in reversed(read.axes):
+        if mine := next((symbols for symbols in free if axis.symbol in symbols), None):
+            free.remove(mine)
+        elif axis.start is None or axis.stop is None or not value_of(axis.stop - axis.start):
+            return None
+        else:
+            count *= value_of(axis.stop - axis.start)
+    return count

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from headrace.analysis.intervals import Interval
-from headrace.expr import FLOAT32, FLOAT64, Apply, Const, Expr, is_op
+from headrace.expr import FLOAT32, FLOAT64, Apply, Const, Expr, is_op, subexpressions
 
 ANY_REAL: Interval = -math.inf, math.inf
 _NOT_NEGATIVE: Interval = 0, math.inf
@@ -77,3 +77,8 @@ def _of_product(x: Expr, interval: Callable[[Expr], Interval]) -> Interval:
     for low, high in (interval(y) for y, count in factors.items() if count % 2):
         sign *= 1 if low >= 0 else -1 if high <= 0 else 0
     return _NOT_NEGATIVE if sign > 0 else (-math.inf, 0) if sign < 0 else ANY_REAL
+
+
+def is_of_floats(condition: Expr) -> bool:
+    tests = (x for x in subexpressions(condition) if isinstance(x, Apply) and x.type.kind == "b")
+    return all(x.operands[0].type.kind in "bf" for x in tests) and isinstance(condition, Apply)

@@ -1,12 +1,13 @@
 """Recognizes what a loop carries between iterations: inductions, reductions and scans."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property, reduce
 
 from headrace.analysis.dependence import Dependences
 from headrace.analysis.facts import unchecked
 from headrace.analysis.transfer import Transfer, always_leaves, unknown
+from headrace.analysis.updates import as_update
 from headrace.expr import (
     FALSE,
     FLOAT16,
@@ -346,27 +347,6 @@ class Recurrences:
             if name not in excluded and not self._dependences.is_shared(name)
             if len({update.wcr for update in found.values()}) == 1
         }
-
-
-def as_update(node: Tasklet) -> Tasklet | None:
-    """The tasklet as a write with conflict resolution, if it is one associative operation."""
-    if node.wcr:
-        return replace(node, wcr=OPS[node.wcr.name]) if isinstance(node.wcr, Op) else None
-    found = split_update(node.value, node.target) if node.target in node.value.loads else None
-    return found and replace(node, wcr=found[0], value=regrouped(*found))
-
-
-def varies(x: Expr, loop: For) -> bool:
-    """Whether it may differ from one iteration to the next."""
-    moving, fixed = {loop.symbol}, effects(loop).reads - effects(loop).writes
-
-    def moves(y: Expr) -> bool:
-        return not (moving.isdisjoint(y.symbols) and all(z.container in fixed for z in y.loads))
-
-    for node in walk(loop.body):
-        if isinstance(node, Let) and moves(node.value):
-            moving.add(node.symbol)
-    return moves(x)
 
 
 def _touched(node: Node) -> frozenset[str]:

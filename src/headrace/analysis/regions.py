@@ -1,10 +1,18 @@
 """The regions of a container that code must write, and those that it may read."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from headrace.analysis.facts import Facts
-from headrace.analysis.footprints import Subset, fills_box, hull, propagate
+from headrace.analysis.footprints import (
+    Subset,
+    constant_bound,
+    fills_box,
+    hull,
+    index_range,
+    propagate,
+)
 from headrace.expr import (
     ONE,
     ZERO,
@@ -164,13 +172,38 @@ def offsets(memlet: Memlet, symbols: Sequence[Symbol]) -> tuple[Expr, ...] | Non
     return found if all(x.symbols.isdisjoint(symbols) for x in found) else None
 
 
-def span(moves: Iterable[Memlet], container: Container, axis: int, at: Expr) -> list[int] | None:
-    """How far from `at` the ends of each memlet lie along an axis; None unless all are constant."""
-    ends = (propagate(x, container).subset[axis] for x in moves)
-    found = [value_of(end - at) for start, stop in ends for end in (start, stop - 1)]
-    return None if None in found else found
+def ends_along(node: Node, name: str, axis: int) -> Iterator[Expr | None]:
+    """The least and the greatest index of each access along an axis, where those are known."""
+    for memlet in accesses(node, name):
+        at = None if memlet.indices is None else memlet.indices[axis]
+        yield from [None] if at is None else index_range(at, memlet.axes)
 
 
 def are_apart(x: Load, y: Load) -> bool:
     """Whether two elements of one container differ by a constant."""
     return any(value_of(i - j) for i, j in zip(x.operands, y.operands, strict=True))
+
+
+def stays_in_own_rows(
+    writes: Sequence[Memlet], loop: For, container: Container, facts: Facts
+) -> bool:
+    """Whether the slowest index that varies at all moves on with each iteration."""
+    for d in container.order:
+        indices = [x.indices[d] if x.indices else None for x in writes]
+        ranges = [
+            (None, None) if index is None else index_range(index, x.axes)
+            for index, x in zip(indices, writes, strict=True)
+        ]
+        known = [(low, high) for low, high in ranges if low is not None and high is not None]
+        if len(known) < len(ranges):
+            return False
+        ends = {end for pair in known for end in pair}
+        if len(ends) == 1 and loop.symbol not in known[0][0].symbols:
+            continue
+        if (line := linear_in(known[0][0], loop.symbol)) is None:
+            return False
+        widths = [high - low for (low, _), (_, high) in itertools.product(known, known)]
+        return any(
+            all(constant_bound(x - step, facts) < 0 for x in widths) for step in (line[0], -line[0])
+        )
+    return False

@@ -5,16 +5,7 @@ Branches become selects here, so that `if x > m: m = x` and `m = max(m, x)` look
 
 from collections.abc import Callable, Iterable, Mapping
 
-from headrace.expr import (
-    INDEX,
-    Expr,
-    Load,
-    Symbol,
-    bottom_up,
-    resolved,
-    select,
-    substitute,
-)
+from headrace.expr import INDEX, Expr, Load, Symbol, bottom_up, resolved, select, substitute
 from headrace.ir import (
     Block,
     Branch,

@@ -14,8 +14,8 @@ from headrace.analysis.strides import stride_along
 from headrace.expr import Expr, Symbol, evaluate, substitute, substitution, value_of
 from headrace.ir import states as ir_states
 from headrace.ir.edit import definitions
+from headrace.ir.labels import labelled
 from headrace.ir.text import describe
-from headrace.transforms.core.matching import labelled
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -11,16 +11,7 @@ from headrace.analysis.footprints import hull
 from headrace.distribute.boxes import accesses
 from headrace.distribute.nodes import GatherOverRanks, SumOverRanks
 from headrace.expr import ZERO, Expr, Load, Op, Symbol, index, maximum, neutral
-from headrace.ir import (
-    Alloc,
-    Block,
-    Loop,
-    Node,
-    Tasklet,
-    elementwise,
-    nest,
-    replace_elements,
-)
+from headrace.ir import Alloc, Block, Loop, Node, Tasklet, elementwise, nest, replace_elements
 from headrace.runtime.ranks.native import SUMMED
 from headrace.transforms.core.base import Context
 

@@ -14,17 +14,7 @@ from headrace.distribute.boxes import Range, accesses, subset_of
 from headrace.distribute.division import Division, outer_maps
 from headrace.distribute.nodes import KEEPS_RESULTS, PEER, Exchange
 from headrace.expr import Expr, Symbol, maximum, minimum, substitute
-from headrace.ir import (
-    Alloc,
-    Bind,
-    Block,
-    Let,
-    Node,
-    View,
-    Window,
-    effects,
-    walk,
-)
+from headrace.ir import Alloc, Bind, Block, Let, Node, View, Window, effects, walk
 from headrace.transforms.core.base import Context
 
 

@@ -1,11 +1,13 @@
 """Traversals of expressions. Each visits a shared subexpression once."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from headrace.expr.build import apply, cast, compute, narrow, product
 from headrace.expr.tree import (
+    ZERO,
     Apply,
     Const,
     Expr,
@@ -137,3 +139,20 @@ def evaluate(
         return load(x)
 
     return value(x)
+
+
+def exact_quotient(x: Expr, divisor: Expr) -> Expr | None:
+    """`x / divisor` as polynomials, if it leaves nothing over."""
+
+    def leading(y: Expr) -> tuple[Counter[Expr], int]:
+        monomial = max(y.terms, key=lambda atoms: (len(atoms), sorted(a.text for a in atoms)))
+        return Counter(monomial), y.terms[monomial]
+
+    result = ZERO
+    while x is not ZERO and divisor is not ZERO:
+        (atoms, c), (divisor_atoms, d) = leading(x), leading(divisor)
+        if c % d or divisor_atoms - atoms:
+            return None
+        term = product((atoms - divisor_atoms).elements()) * (c // d)
+        result, x = result + term, x - term * divisor
+    return None if result is ZERO else result

@@ -12,13 +12,7 @@ from headrace.fd.dimensions import (
     TimeDimension,
 )
 from headrace.fd.equations import Eq, Inc, solve
-from headrace.fd.expressions import (
-    Derivative,
-    first_derivative,
-    fixed,
-    second_derivative,
-    wrapped,
-)
+from headrace.fd.expressions import Derivative, first_derivative, fixed, second_derivative, wrapped
 from headrace.fd.fields import Buffer, Constant, Function, Staggering, TimeFunction
 from headrace.fd.grid import Grid, SubDomain
 from headrace.fd.operator import Operator

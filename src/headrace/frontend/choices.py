@@ -2,15 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
-from headrace.expr import (
-    Const,
-    Expr,
-    cast,
-    equal,
-    index,
-    narrow,
-    select,
-)
+from headrace.expr import Const, Expr, cast, equal, index, narrow, select
 from headrace.frontend.emitter import Emitter
 from headrace.frontend.layouts import category, common_carrier, in_order, same
 from headrace.frontend.values import (

@@ -2,16 +2,7 @@
 
 from collections.abc import Callable
 
-from headrace.expr import (
-    FALSE,
-    TRUE,
-    Expr,
-    all_of,
-    any_of,
-    bottom_up,
-    negate,
-    select,
-)
+from headrace.expr import FALSE, TRUE, Expr, all_of, any_of, bottom_up, negate, select
 from headrace.frontend.emitter import Emitter
 from headrace.frontend.signals import PathEnds, Unsupported
 from headrace.ir import Alloc, Block, Branch, Check, Leave, Let, Region, State, Tasklet, effects

@@ -8,15 +8,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from headrace.expr import (
-    Const,
-    Expr,
-    Type,
-    cast,
-    index,
-    is_op,
-    value_of,
-)
+from headrace.expr import Const, Expr, Type, cast, index, is_op, value_of
 from headrace.frontend.emitter import Emitter, State
 from headrace.frontend.signals import Unsupported
 from headrace.frontend.values import (

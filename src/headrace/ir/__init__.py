@@ -25,6 +25,8 @@ from headrace.ir.edit import (
 )
 from headrace.ir.effects import (
     Effects,
+    all_computed,
+    all_loads,
     block_effects,
     block_memlets,
     computed,
@@ -127,6 +129,8 @@ __all__ = [
     "View",
     "While",
     "Window",
+    "all_computed",
+    "all_loads",
     "block_effects",
     "block_memlets",
     "clone",

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import wraps
 from typing import TypeVar
 
-from headrace.expr import Expr, Resolver, Symbol, substitution
+from headrace.expr import Expr, Load, Resolver, Symbol, substitution
 from headrace.expr.ops import LIBRARY_CALL
+from headrace.ir import walk
 from headrace.ir.data import Axis, Container, Memlet, Window
 from headrace.ir.nodes import (
     Alloc,
@@ -264,3 +265,12 @@ def block_memlets(block: Block) -> Iterator[Memlet]:
                 unknown.add(node.symbol)  # Chains of definitions could grow without bound.
             else:
                 known[node.symbol] = value
+
+
+def all_computed(block: Block) -> list[Expr]:
+    """The expressions that the nodes of a block evaluate, at any depth."""
+    return [x for node in walk(block) for x in computed(node)]
+
+
+def all_loads(block: Block) -> list[Load]:
+    return list(dict.fromkeys(load for x in all_computed(block) for load in x.loads))

@@ -6,16 +6,7 @@ from dataclasses import replace
 
 from headrace.analysis import Dependences
 from headrace.analysis.footprints import index_range
-from headrace.expr import (
-    Expr,
-    Symbol,
-    all_of,
-    any_of,
-    at_most,
-    cast,
-    equal,
-    less,
-)
+from headrace.expr import Expr, Symbol, all_of, any_of, at_most, cast, equal, less
 from headrace.ir import (
     Alloc,
     Bind,

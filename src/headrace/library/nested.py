@@ -5,16 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from headrace.expr import ONE, ZERO, Expr, Symbol, equal, select, substitute
-from headrace.ir import (
-    Block,
-    Container,
-    Graph,
-    Library,
-    Source,
-    Window,
-    block_effects,
-    fitting,
-)
+from headrace.ir import Block, Container, Graph, Library, Source, Window, block_effects, fitting
 from headrace.ir.inference import infer, measures
 from headrace.library.expansions import Expansion, Surroundings, expansion
 from headrace.library.inlining import inline

@@ -3,10 +3,10 @@
 import importlib
 from typing import cast
 
+from headrace.distribute.message_places import require_places_for_messages
 from headrace.ir import Graph, Machine
 from headrace.targets.base import Program, Target
 from headrace.transforms.core.base import Settings
-from headrace.transforms.devices.message_places import require_places_for_messages
 from headrace.transforms.pipelines import Pass
 
 

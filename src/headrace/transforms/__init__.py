@@ -10,8 +10,9 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name[0].isupper() or name == "__all__":
         catalogue = importlib.import_module("headrace.transforms.catalogue")
-        if name in (*catalogue.__all__, "__all__"):
-            return getattr(catalogue, name)
+        exported = {x: value for x, value in vars(catalogue).items() if x[0].isupper()}
+        if name in (*exported, "__all__"):
+            return exported.get(name, list(exported))
     raise AttributeError(f"module 'headrace.transforms' has no attribute {name!r}")
 
 

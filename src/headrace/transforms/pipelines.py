@@ -15,10 +15,11 @@ from headrace.transforms.cleanup.inlining import Inlining
 from headrace.transforms.cleanup.let_inlining import inline_lets
 from headrace.transforms.cleanup.state_fusion import StateFusion
 from headrace.transforms.core.base import Settings
-from headrace.transforms.loops.index_sets import Delinearization, IndexSetSplitting
+from headrace.transforms.loops.index_sets import IndexSetSplitting
 from headrace.transforms.loops.interchange import LoopInterchange, MapInterchange
 from headrace.transforms.loops.loop_into_map import MoveLoopIntoMap
 from headrace.transforms.loops.loop_to_map import LoopToMapWithOrderedSums
+from headrace.transforms.loops.map_collapse import Delinearization
 from headrace.transforms.loops.map_fission import LoopFission
 from headrace.transforms.loops.map_fusion import MapFusion
 from headrace.transforms.loops.unroll import LoopUnroll

@@ -23,17 +23,7 @@ from headrace.frontend.values import (
     is_number,
     kind_of,
 )
-from headrace.ir import (
-    Block,
-    Callback,
-    Check,
-    Graph,
-    Node,
-    Place,
-    Return,
-    block_effects,
-    fitting,
-)
+from headrace.ir import Block, Callback, Check, Graph, Node, Place, Return, block_effects, fitting
 from headrace.ir.edit import splice
 from headrace.library.inlining import misfit
 from headrace.library.nested import PORTABLE, Nested, with_symbols

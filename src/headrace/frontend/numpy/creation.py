@@ -23,13 +23,7 @@ from headrace.frontend import registry
 from headrace.frontend.emitter import Emitter
 from headrace.frontend.iteration import range_count
 from headrace.frontend.layouts import is_dense
-from headrace.frontend.numbers import (
-    check_fits,
-    constant_index,
-    convert,
-    is_nonzero,
-    scalar_of,
-)
+from headrace.frontend.numbers import check_fits, constant_index, convert, is_nonzero, scalar_of
 from headrace.frontend.numpy import arrays
 from headrace.frontend.numpy.arrays import as_array, as_order, as_shape, broadcast_to, copy
 from headrace.frontend.signals import Raises, Unsupported

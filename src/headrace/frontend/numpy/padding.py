@@ -4,17 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from headrace.expr import (
-    ZERO,
-    Expr,
-    any_of,
-    equal,
-    less,
-    maximum,
-    minimum,
-    remainder,
-    select,
-)
+from headrace.expr import ZERO, Expr, any_of, equal, less, maximum, minimum, remainder, select
 from headrace.frontend import lists, registry
 from headrace.frontend.emitter import Emitter
 from headrace.frontend.numbers import convert, scalar_of

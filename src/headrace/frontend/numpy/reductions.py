@@ -5,19 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.expr import (
-    ONE,
-    OPS,
-    ZERO,
-    Const,
-    Expr,
-    Type,
-    cast,
-    equal,
-    identity,
-    less,
-    where,
-)
+from headrace.expr import ONE, OPS, ZERO, Const, Expr, Type, cast, equal, identity, less, where
 from headrace.frontend import registry
 from headrace.frontend.emitter import Emitter
 from headrace.frontend.exports import call_python

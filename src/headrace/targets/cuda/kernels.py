@@ -5,16 +5,7 @@ from dataclasses import replace
 from headrace.analysis.conflicts import fixed_targets
 from headrace.analysis.regions import overwrites
 from headrace.analysis.strides import stride_cost
-from headrace.expr import (
-    ONE,
-    ZERO,
-    floor_divide,
-    less,
-    maximum,
-    minimum,
-    substitute,
-    value_of,
-)
+from headrace.expr import ONE, ZERO, floor_divide, less, maximum, minimum, substitute, value_of
 from headrace.ir import (
     AtomicUpdate,
     Block,

@@ -2,17 +2,7 @@
 
 from dataclasses import replace
 
-from headrace.expr import (
-    ONE,
-    Const,
-    Expr,
-    all_of,
-    any_of,
-    apply,
-    at_most,
-    equal,
-    less,
-)
+from headrace.expr import ONE, Const, Expr, all_of, any_of, apply, at_most, equal, less
 from headrace.ir import (
     Block,
     Branch,

@@ -12,19 +12,7 @@ from dataclasses import dataclass, field, fields, replace
 from headrace.analysis.conflicts import conflicted, updates
 from headrace.analysis.footprints import Subset, hull
 from headrace.analysis.regions import accesses, overwrites
-from headrace.expr import (
-    BOOL,
-    FALSE,
-    TRUE,
-    ZERO,
-    Expr,
-    Load,
-    Op,
-    Symbol,
-    Type,
-    index,
-    maximum,
-)
+from headrace.expr import BOOL, FALSE, TRUE, ZERO, Expr, Load, Op, Symbol, Type, index, maximum
 from headrace.ir import (
     Alloc,
     Block,

@@ -3,17 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from headrace.expr import (
-    FALSE,
-    Apply,
-    Const,
-    Expr,
-    Op,
-    Symbol,
-    Type,
-    identity,
-    resolved,
-)
+from headrace.expr import FALSE, Apply, Const, Expr, Op, Symbol, Type, identity, resolved
 from headrace.ir import (
     Graph,
     Schedule,

@@ -3,17 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from headrace.expr import (
-    ONE,
-    ZERO,
-    Apply,
-    Expr,
-    Load,
-    is_op,
-    linear_in,
-    polynomial,
-    value_of,
-)
+from headrace.expr import ONE, ZERO, Apply, Expr, Load, is_op, linear_in, polynomial, value_of
 from headrace.ir import (
     Alloc,
     Block,

@@ -4,16 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from headrace.analysis.shifts import Anchor, offsets
-from headrace.expr import (
-    Expr,
-    Load,
-    Symbol,
-    index,
-    maximum,
-    replacing,
-    substitute,
-    value_of,
-)
+from headrace.expr import Expr, Load, Symbol, index, maximum, replacing, substitute, value_of
 from headrace.ir import Block, Container, For, Let, Map, Node, Tasklet
 from headrace.transforms.core.base import Context
 from headrace.transforms.primitives.storage import stage

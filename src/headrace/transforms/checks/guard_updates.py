@@ -17,15 +17,7 @@ from dataclasses import replace
 from headrace.analysis import block_work, work
 from headrace.analysis.footprints import hull
 from headrace.analysis.model import Model
-from headrace.expr import (
-    FLOAT64,
-    TRUE,
-    ZERO,
-    Const,
-    apply,
-    maximum,
-    value_of,
-)
+from headrace.expr import FLOAT64, TRUE, ZERO, Const, apply, maximum, value_of
 from headrace.ir import (
     Alloc,
     Block,

@@ -11,12 +11,12 @@ from functools import reduce
 
 from headrace.analysis import Facts
 from headrace.analysis.footprints import index_range
+from headrace.analysis.reals import is_of_floats
 from headrace.analysis.recurrences import Recurrences
 from headrace.expr import (
     FALSE,
     INDEX,
     TRUE,
-    Apply,
     Expr,
     all_of,
     at_most,
@@ -134,8 +134,3 @@ class _Ranges:
 def _is_wrap(x: Expr) -> bool:
     """Whether it is an index that counts from the end if it is negative."""
     return is_op(x, "where") and x.type is INDEX and x.operands[0] is at_most(0, x.operands[1])
-
-
-def is_of_floats(condition: Expr) -> bool:
-    tests = (x for x in subexpressions(condition) if isinstance(x, Apply) and x.type.kind == "b")
-    return all(x.operands[0].type.kind in "bf" for x in tests) and isinstance(condition, Apply)

@@ -9,10 +9,11 @@ title or class, else the target's.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from headrace.ir import Graph, Library, Trait, walk
 from headrace.library import EXPANSIONS, Expansion, Surroundings, Unsuitable
+from headrace.library.nested import Nested
 from headrace.runtime.declared import DECLARED
 from headrace.runtime.errors import CompileError
 from headrace.transforms.core.base import Cursor, Refusal, Settings, Transformation
@@ -108,3 +109,14 @@ def _check_choice(graph: Graph, key: str, names: Sequence[str]) -> None:
                 f"the option `libraries` asks for {name!r}, which is no implementation of {kind}.\n"
                 f"Choose from {', '.join(sorted(known))}."
             )
+
+
+class InlineSDFG(ExpandLibrary):
+    """Replaces a nested graph by its body.
+
+        scale@7(a[i, 0:n], 2.0)     ->     map j in 0:n: a[i, j] = a[i, j] * 2.0
+
+    Other library nodes stay as they are, those of the nested graph included.
+    """
+
+    candidates: ClassVar[Any] = Nested

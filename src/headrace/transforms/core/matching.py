@@ -1,10 +1,10 @@
 """Finds where a transformation applies, and applies it at one place."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from headrace.ir import Block, Graph, Node, Source, declared_name, stem, with_blocks
+from headrace.ir.labels import Path, labelled
 from headrace.ir.text import describe
 from headrace.transforms.core.base import (
     Context,
@@ -14,8 +14,6 @@ from headrace.transforms.core.base import (
     Transformation,
     entered,
 )
-
-Path = tuple[int, ...]  # A position in a block, then which block of that node, and so on.
 
 
 @dataclass(frozen=True)
@@ -32,20 +30,6 @@ class Match:
     def __repr__(self) -> str:
         verdict = "" if self.refusal is None else f" is refused: {self.refusal}"
         return f"<{self.label} `{self.text}`{verdict}>"
-
-
-def labelled(graph: Graph) -> Iterator[tuple[str, Path, Node]]:
-    """Every node, parents first, with a label that no other has."""
-    counts: Counter[str] = Counter()
-
-    def visit(block: Block, path: Path) -> Iterator[tuple[str, Path, Node]]:
-        for position, node in enumerate(block):
-            counts[name := declared_name(node) or node.title] += 1
-            yield name if counts[name] == 1 else f"{name}.{counts[name]}", (*path, position), node
-            for side, inner in enumerate(node.blocks):
-                yield from visit(inner, (*path, position, side))
-
-    return visit(graph.body, ())
 
 
 def label_now(match: Match, graph: Graph) -> str:

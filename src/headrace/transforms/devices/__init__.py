@@ -1,1 +1,1 @@
-"""Rewrites that send work to GPUs, FPGAs and MPI ranks."""
+"""Rewrites that send work to GPUs and FPGAs."""

@@ -7,17 +7,15 @@ The map stays whole. `targets/cuda/splitting.py` gives each device its part.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 
 from headrace.analysis.conflicts import conflicted
-from headrace.analysis.footprints import constant_bound, index_range
-from headrace.expr import Op, linear_in
+from headrace.analysis.regions import stays_in_own_rows
+from headrace.expr import Op
 from headrace.ir import (
     Call,
     Container,
     For,
     Map,
-    Memlet,
     Native,
     Node,
     Push,
@@ -72,7 +70,8 @@ def obstacles(loop: Map, ancestors: Sequence[Node], context: Context) -> Iterato
         if others := aliases(frozenset([name])) & (seen.reads | seen.writes) - {name}:
             yield f"{name} may share memory with {min(others)}"
         if name not in meeting:
-            if not _stays_in_own_rows([x for x in own if x.is_write], loop, container, context):
+            writes = [x for x in own if x.is_write]
+            if not stays_in_own_rows(writes, loop, container, context.facts):
                 yield f"the parts of {name} that the devices would write are not separate rows"
         elif len({x.wcr for x in own}) > 1:
             yield f"iterations meet in {name}, and use it in more than one way"
@@ -93,29 +92,3 @@ def _is_irregular(node: Node, outer: Map) -> bool:
     ends = (node.start, node.stop) if isinstance(node, For) else ()
     is_varying = any(x.loads or not x.symbols <= effects(outer).symbols for x in ends)
     return is_varying or isinstance(node, While)
-
-
-def _stays_in_own_rows(
-    writes: Sequence[Memlet], loop: Map, container: Container, context: Context
-) -> bool:
-    """Whether the slowest index that varies at all moves on with each iteration."""
-    for d in container.order:
-        indices = [x.indices[d] if x.indices else None for x in writes]
-        ranges = [
-            (None, None) if index is None else index_range(index, x.axes)
-            for index, x in zip(indices, writes, strict=True)
-        ]
-        known = [(low, high) for low, high in ranges if low is not None and high is not None]
-        if len(known) < len(ranges):
-            return False
-        ends = {end for pair in known for end in pair}
-        if len(ends) == 1 and loop.symbol not in known[0][0].symbols:
-            continue
-        if (line := linear_in(known[0][0], loop.symbol)) is None:
-            return False
-        widths = [high - low for (low, _), (_, high) in product(known, known)]
-        return any(
-            all(constant_bound(x - step, context.facts) < 0 for x in widths)
-            for step in (line[0], -line[0])
-        )
-    return False

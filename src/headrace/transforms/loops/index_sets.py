@@ -19,14 +19,12 @@ from headrace.analysis.footprints import constant_bound
 from headrace.expr import (
     BOOL,
     INDEX,
-    ZERO,
     Apply,
     Const,
     Expr,
     all_of,
     at_most,
     bottom_up,
-    floor_divide,
     is_op,
     less,
     linear_in,
@@ -43,16 +41,15 @@ from headrace.ir import (
     For,
     Loop,
     Trait,
-    computed,
+    all_computed,
     effects,
     holds_only,
     replace_symbols,
     rewrite_block,
-    walk,
 )
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
 from headrace.transforms.primitives.parallel import parallelize
-from headrace.transforms.primitives.splitting import cut, delinearize
+from headrace.transforms.primitives.splitting import cut
 
 
 class IndexSetSplitting(Policy):
@@ -68,26 +65,6 @@ class IndexSetSplitting(Policy):
             parts = _between_tests(loop, context.thresholds.most_range_cuts, context)
         if parts != (loop,):
             cursor.replace(node for x in parts for node in context.clone((x,)))
-
-
-class Delinearization(Policy):
-    """loop k in 0:n * m: a[k // m, k % m] = 0    ->    loop i in 0:n, j in 0:m: a[i, j] = 0"""
-
-    candidates = Loop
-
-    def apply(self, cursor: Cursor[Loop]) -> None:
-        loop, facts = cursor.node, cursor.context.facts
-        is_product = any(len(x) > 1 or c > 1 for x, c in loop.stop.terms.items())
-        nodes = walk(loop.body) if is_product and loop.start is ZERO else ()
-        for x in subexpressions(*(y for node in nodes for y in computed(node))):
-            if is_op(x, "floor_divide") and x.operands[0] is loop.symbol:
-                line = None if value_of(columns := x.operands[1]) else linear_in(loop.stop, columns)
-                rows = line[0] if line else floor_divide(loop.stop, columns)
-                if rows * columns is loop.stop and all(
-                    map(facts.proves_nonnegative, (rows, columns))
-                ):
-                    return cursor.replace([delinearize(cursor.context, loop, rows, columns)])
-        return None
 
 
 def _around_pivot(loop: Loop, context: Context) -> Block:
@@ -119,8 +96,7 @@ def _between_tests(loop: For, most: int, context: Context) -> Block:
         partial(_as_test, loop=loop, facts=context.facts), lambda x: loop.symbol in x.symbols
     )
     body = rewrite_block(loop.body, as_tests)
-    parts = subexpressions(*(x for node in walk(body) for x in computed(node)))
-    cuts = {x: found for x in parts if (found := _cut(x, loop))}
+    cuts = {x: found for x in subexpressions(*all_computed(body)) if (found := _cut(x, loop))}
     places = list(dict.fromkeys(place for place, _ in cuts.values()))
     if not places:
         return (loop if body == loop.body else replace(loop, body=body),)

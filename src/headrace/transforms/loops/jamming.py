@@ -15,8 +15,9 @@ from headrace.ir import (
     For,
     Map,
     Trait,
+    all_computed,
+    all_loads,
     block_memlets,
-    computed,
     effects,
     holds,
     holds_only,
@@ -55,11 +56,9 @@ def _rows(loop: For, context: Context) -> int:
     are_long = all((value_of(x.extent) or least) >= least for x in (loop, *inner))
     if not (are_long and all(map(holds_only, inner))):
         raise Refusal("it is more than long rows of arithmetic")
-    cost = operation_cost(*(x for row in inner for node in row.body for x in computed(node)))
-    if (
-        effects(loop).size > thresholds.largest_jammed_map
-        or cost > thresholds.costliest_jammed_rows
-    ):
+    cost = operation_cost(*(x for row in inner for x in all_computed(row.body)))
+    is_large = effects(loop).size > thresholds.largest_jammed_map
+    if is_large or cost > thresholds.costliest_jammed_rows:
         raise Refusal("its arithmetic takes longer than its loads")
     return thresholds.jammed_rows
 
@@ -68,14 +67,14 @@ def _planes(loop: For, thresholds: Thresholds) -> int:
     maps, body = unnest(loop)
     if len(maps) != 3 or not is_light(body, thresholds):
         return 0
-    loads = {x for node in body for y in computed(node) for x in y.loads}
+    loads = set(all_loads(body))
     later = {substitute(x, {loop.symbol: loop.symbol + 1}) for x in loads}
     shared = [x for x in loads & later if loop.symbol in x.symbols]
     return thresholds.tiled_planes * (len(shared) >= thresholds.fewest_shared_loads)
 
 
 def is_light(body: Block, thresholds: Thresholds) -> bool:
-    cost = operation_cost(*(x for node in body for x in computed(node)))
+    cost = operation_cost(*all_computed(body))
     return is_stores(body) and cost <= thresholds.costliest_register_tile
 
 

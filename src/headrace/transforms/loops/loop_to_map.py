@@ -1,4 +1,4 @@
-"""Turns a loop into a map when its iterations meet only in reductions.
+"""Turns a loop into a map when its iterations meet only in reductions, and back.
 
 loop i in 0:n:                     map i in 0:n:
   b[i] = a[i] * 2                    b[i] = a[i] * 2
@@ -8,9 +8,9 @@ loop i in 0:n:                     map i in 0:n:
 
 from typing import ClassVar
 
-from headrace.ir import Loop
-from headrace.transforms.core.base import Cursor, Policy
-from headrace.transforms.primitives.parallel import parallelize
+from headrace.ir import Loop, Map
+from headrace.transforms.core.base import Cursor, Policy, Transformation
+from headrace.transforms.primitives.parallel import parallelize, serialize
 
 
 class LoopToMap(Policy):
@@ -27,3 +27,15 @@ class LoopToMapWithOrderedSums(LoopToMap):
 
     _marks_sums = True
     _noted_as = "LoopToMap"
+
+
+class MapToForLoop(Transformation):
+    """Runs a map's iterations one after another, in rising order. That is always legal.
+
+    map k in 0:n: s[] <add>= a[k]     ->     loop k in 0:n: s[] <add>= a[k]
+    """
+
+    candidates = Map
+
+    def apply(self, cursor: Cursor[Map]) -> None:
+        cursor.replace([serialize(cursor.node)])

@@ -4,22 +4,12 @@ map i in 0:n:                      map i_j in 0:n * m:
   map j in 0:m: a[i, j] = 0   ->     a[i_j // m, i_j % m] = 0
 """
 
-from collections import Counter
 from dataclasses import replace
 
-from headrace.expr import (
-    ZERO,
-    Expr,
-    bottom_up,
-    floor_divide,
-    is_op,
-    maximum,
-    product,
-    remainder,
-    subexpressions,
-)
-from headrace.ir import Map, computed, replace_symbols, rewrite_block, stem, unnest, walk
-from headrace.transforms.core.base import Cursor, Refusal, Transformation
+from headrace.expr import ZERO, floor_divide, maximum, remainder
+from headrace.ir import Loop, Map, replace_symbols, stem, unnest
+from headrace.transforms.core.base import Cursor, Policy, Refusal, Transformation
+from headrace.transforms.primitives.splitting import delinearize, divisors
 
 
 class MapCollapse(Transformation):
@@ -48,47 +38,17 @@ class MapExpansion(Transformation):
     candidates = Map
 
     def apply(self, cursor: Cursor[Map]) -> None:
-        loop, context = cursor.node, cursor.context
-        parts = subexpressions(*(x for node in walk(loop.body) for x in computed(node)))
-        divisors = [
-            x.operands[1]
-            for op in ("remainder", "floor_divide")
-            for x in parts
-            if is_op(x, op) and x.operands[0] is loop.symbol
-        ]
-        if not divisors:
-            raise Refusal(f"it is not collapsed: nothing in it divides {loop.symbol}")
-        for columns in divisors:
-            rows = _quotient(loop.stop, columns)
-            if (
-                loop.start is ZERO
-                and rows is not None
-                and context.facts.proves_nonnegative(columns)
-            ):
-                break
-        else:
-            raise Refusal(f"its range is not known to be whole rows of {divisors[0]}")
-        first, _, second = stem(loop.symbol.name).rpartition("_")
-        row, column = (context.names.symbol(x) for x in (first or second or "i", second or "j"))
-        known = {floor_divide(loop.symbol, columns): row, remainder(loop.symbol, columns): column}
-        body = rewrite_block(loop.body, bottom_up(lambda x: known.get(x, x)))
-        body = replace_symbols(body, {loop.symbol: row * columns + column})
-        inner = replace(loop, symbol=column, stop=columns, body=body)
-        cursor.replace([Map(row, ZERO, rows, (inner,), loop.schedule, source=loop.source)])
+        if not divisors(cursor.node):
+            raise Refusal(f"it is not collapsed: nothing in it divides {cursor.node.symbol}")
+        cursor.replace([delinearize(cursor.context, cursor.node)])
 
 
-def _quotient(x: Expr, divisor: Expr) -> Expr | None:
-    """`x / divisor` as polynomials, if it leaves nothing over."""
+class Delinearization(Policy):
+    """The same for a loop that a user has flattened, which could otherwise not be analysed."""
 
-    def leading(y: Expr) -> tuple[Counter[Expr], int]:
-        monomial = max(y.terms, key=lambda atoms: (len(atoms), sorted(a.text for a in atoms)))
-        return Counter(monomial), y.terms[monomial]
+    candidates = Loop
 
-    result = ZERO
-    while x is not ZERO and divisor is not ZERO:
-        (atoms, c), (divisor_atoms, d) = leading(x), leading(divisor)
-        if c % d or divisor_atoms - atoms:
-            return None
-        term = product((atoms - divisor_atoms).elements()) * (c // d)
-        result, x = result + term, x - term * divisor
-    return None if result is ZERO else result
+    def apply(self, cursor: Cursor[Loop]) -> None:
+        terms = cursor.node.stop.terms.items()
+        if any(len(x) > 1 or (c > 1 and not x) for x, c in terms) and divisors(cursor.node):
+            cursor.replace([delinearize(cursor.context, cursor.node)])

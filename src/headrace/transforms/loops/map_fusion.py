@@ -24,7 +24,7 @@ from headrace.ir import (
     Node,
     Trait,
     View,
-    computed,
+    all_computed,
     effects,
     holds,
     holds_only,
@@ -187,7 +187,7 @@ def _fused(first: Map, second: Map, context: Context) -> Map:
 def _loses_vectors(costly: Map, other: Map, context: Context) -> bool:
     if not holds_only(costly) or holds_only(other) or holds(other, Trait.FOR):
         return False
-    parts = subexpressions(*(x for node in costly.body for x in computed(node)))
+    parts = subexpressions(*all_computed(costly.body))
     cost = sum(x.op.cost for x in parts if isinstance(x, Apply) and x.operands[0].type.is_inexact)
     passed = effects(costly).writes & effects(other).reads
     return cost - context.thresholds.cost_of_storing * max(len(passed) - 2, 0) >= LIBRARY_CALL

@@ -9,10 +9,7 @@ The maps inside a tile keep their names, and count from the tile's corner.
 
 from dataclasses import dataclass
 
-from headrace.expr import (
-    at_most,
-    index,
-)
+from headrace.expr import at_most, index
 from headrace.ir import Map, unnest
 from headrace.transforms.core.base import Cursor, Refusal, Transformation
 from headrace.transforms.core.options import require_count, require_flag

@@ -10,13 +10,7 @@ from dataclasses import dataclass
 
 from headrace.analysis.strides import stride_cost
 from headrace.expr import value_of
-from headrace.ir import (
-    For,
-    Trait,
-    block_memlets,
-    effects,
-    holds,
-)
+from headrace.ir import For, Trait, block_memlets, effects, holds
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
 from headrace.transforms.core.options import require_count
 from headrace.transforms.loops.interchange import is_short

@@ -5,7 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from headrace.analysis.conflicts import is_straight
+from headrace.analysis.early import early_terms
 from headrace.analysis.model import calls_under_condition
+from headrace.analysis.reals import is_of_floats
 from headrace.expr import (
     ONE,
     Expr,
@@ -29,6 +31,7 @@ from headrace.ir import (
     Node,
     Tasklet,
     Trait,
+    all_loads,
     computed,
     effects,
     holds,
@@ -40,11 +43,10 @@ from headrace.ir import (
     with_blocks,
 )
 from headrace.transforms.checks.failure_flags import FailureFlag, without_checks
-from headrace.transforms.checks.range_checks import is_of_floats
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
 from headrace.transforms.primitives.parallel import serialize
 from headrace.transforms.primitives.splitting import split, version
-from headrace.transforms.recurrences.staging import early_terms, stage_terms
+from headrace.transforms.recurrences.staging import stage_terms
 
 
 class BlockedChecks(Policy):
@@ -68,7 +70,8 @@ class BlockedChecks(Policy):
             raise Refusal("it would not run in vectors without its checks either")
         tested = max(k for k, x in enumerate(loop.body) if effects(x).errors) + 1
         strips = split(context, loop, size)
-        ahead, strip = stage_terms(context, strips.inner, early_terms(loop, context)[:tested], size)
+        terms = early_terms(loop, context.dependences)[:tested]
+        ahead, strip = stage_terms(context, strips.inner, terms, size)
         flag = FailureFlag(strip, context)
         if (test := flag.test()) is None:
             raise Refusal("its checks need what it writes")
@@ -165,7 +168,7 @@ class UnitStrides(Policy):
         loop, context, seen = cursor.node, cursor.context, effects(cursor.node)
         if seen.size > context.thresholds.largest_unit_stride_copy or not is_straight(loop):
             return
-        loads = (load for node in walk(loop.body) for x in computed(node) for load in x.loads)
+        loads = all_loads(loop.body)
         products = (m for x in loads for i in x.operands for m in i.terms if loop.symbol in m)
         strides: dict[Symbol, Expr] = {
             x: ONE

@@ -9,23 +9,8 @@ map i in 0:n:              let parts = ...
 from dataclasses import replace
 
 from headrace.analysis import work
-from headrace.expr import (
-    FLOAT64,
-    Const,
-    apply,
-    value_of,
-)
-from headrace.ir import (
-    Branch,
-    For,
-    Map,
-    Node,
-    Region,
-    Schedule,
-    Trait,
-    While,
-    clone,
-)
+from headrace.expr import FLOAT64, Const, apply, value_of
+from headrace.ir import Branch, For, Map, Node, Region, Schedule, Trait, While, clone
 from headrace.transforms.core.base import Cursor, Policy, Refusal
 from headrace.transforms.primitives.threads import divide
 

@@ -1,16 +1,11 @@
 """Marks innermost maps as vector loops, and keeps each level's reductions in registers."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from headrace.analysis.conflicts import (
-    conflicted,
-    fixed_targets,
-    is_straight,
-    updates,
-)
+from headrace.analysis.conflicts import conflicted, fixed_targets, is_straight, updates
 from headrace.expr import (
     BOOL,
     FLOAT32,
@@ -27,18 +22,7 @@ from headrace.expr import (
     value_of,
     where,
 )
-from headrace.ir import (
-    Block,
-    Let,
-    Map,
-    Node,
-    Schedule,
-    Tasklet,
-    Trait,
-    holds,
-    splice,
-    walk,
-)
+from headrace.ir import Block, Let, Map, Node, Schedule, Tasklet, Trait, holds, splice, walk
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal, Transformation
 from headrace.transforms.primitives import accumulators
 from headrace.transforms.primitives.parallel import vectorize
@@ -154,3 +138,30 @@ class VectorLoops(Policy):
         if any(target.operands for target in _fixed(loop, context)):
             raise Refusal("its reductions are not in registers")
         cursor.replace([vector])
+
+
+_WIDTHS = (2, 4, 8, 16, 32, 64)
+
+
+@dataclass(frozen=True)
+class Vectorization(Transformation):
+    """Asks that an innermost map run in vectors of `width` lanes.
+
+    map i: b[i] = a[i] * 2     ->     map i (width 4): b[i] = a[i] * 2
+
+    The map stays whole, so threads still divide it. The target deals with the last few iterations.
+    """
+
+    width: int = 4
+
+    candidates = Map
+
+    def _check_options(self) -> None:
+        if type(self.width) is not int or self.width not in _WIDTHS:
+            raise ValueError(f"width must be a power of two from 2 to 64, not {self.width!r}")
+
+    def apply(self, cursor: Cursor[Map]) -> None:
+        loop = cursor.node
+        if loop.width == self.width:
+            raise Refusal("it has that width already")
+        cursor.replace([vectorize(cursor.context, loop, self.width)])

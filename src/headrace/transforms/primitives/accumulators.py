@@ -7,26 +7,8 @@ grow no faster than in pairwise summation.
 from collections.abc import Callable
 from dataclasses import replace
 
-from headrace.expr import (
-    COMPLEX128,
-    FLOAT64,
-    OPS,
-    Apply,
-    Expr,
-    Load,
-    Op,
-    Type,
-    cast,
-    less,
-)
-from headrace.ir import (
-    Block,
-    Branch,
-    Map,
-    Node,
-    Tasklet,
-    splice,
-)
+from headrace.expr import COMPLEX128, FLOAT64, OPS, Apply, Expr, Load, Op, Type, cast, less
+from headrace.ir import Block, Branch, Map, Node, Tasklet, splice
 
 
 def is_inexact_sum(op: Op, type: Type) -> bool:

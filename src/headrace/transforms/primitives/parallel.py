@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from headrace.analysis.conflicts import obstacle_to_vectors
-from headrace.analysis.recurrences import Recurrences, varies
+from headrace.analysis.recurrences import Recurrences
 from headrace.analysis.signs import is_never_negative
+from headrace.analysis.updates import order_matters
 from headrace.expr import (
-    FLOAT16,
     FLOAT64,
     ONE,
     OPS,
@@ -19,7 +19,6 @@ from headrace.expr import (
     less,
     split_update,
     substitute,
-    value_of,
     where,
 )
 from headrace.ir import Block, Branch, For, Loop, Map, Node, Schedule, Tasklet, effects, splice
@@ -109,28 +108,6 @@ def _reductions(context: Context, loop: For) -> dict[str, dict[Tasklet, Tasklet]
         for name, updates in found.items()
         if not any(order_matters(new, loop, strict) for old, new in updates.items() if not old.wcr)
     }
-
-
-def order_matters(
-    update: Tasklet, loop: For | None, strict: bool, keeps_clocks: bool = True
-) -> str | None:
-    """Why an update that the program has ordered must stay so, if it must."""
-    type, term, op = update.target.type, update.value, update.wcr and update.wcr.name
-
-    def moves(x: Expr) -> bool:
-        return varies(x, loop) if loop else bool(x.loads)
-
-    if type is FLOAT16:
-        return "half precision rounds too much to be reordered"
-    if type.is_inexact and op == "multiply":
-        return "a product could overflow in another order"
-    if type.is_inexact and op == "add":
-        if strict:
-            return "strict=True keeps the order of a sum"
-        is_count = value_of(term) in (1, -1) and any(map(moves, update.target.operands))
-        if keeps_clocks and not (is_count or moves(term)):
-            return "a sum of equal steps is a clock, whose exact value may be compared"
-    return None
 
 
 def _resolved(context: Context, updates: dict[Tasklet, Tasklet], marks: bool) -> dict[Node, Block]:

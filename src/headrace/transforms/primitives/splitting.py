@@ -6,16 +6,31 @@ from typing import NamedTuple
 from headrace.expr import (
     ZERO,
     Expr,
+    exact_quotient,
     floor_divide,
     index,
+    is_op,
     less,
     maximum,
     minimum,
     remainder,
     replacing,
+    subexpressions,
     value_of,
 )
-from headrace.ir import Block, Branch, For, Let, Loop, Map, Node, effects, rewrite_block
+from headrace.ir import (
+    Block,
+    Branch,
+    For,
+    Let,
+    Loop,
+    Map,
+    Node,
+    all_computed,
+    effects,
+    rewrite_block,
+    stem,
+)
 from headrace.transforms.core.base import Context, Refusal
 
 _LARGEST_RESULT = 10_000  # In nodes. Beyond it, the C compiler takes minutes.
@@ -92,12 +107,28 @@ def version(context: Context, condition: Expr, special: Block, general: For) -> 
     return Branch(condition, context.clone(special), (general,), source=general.source)
 
 
-def delinearize(context: Context, loop: Loop, rows: Expr, columns: Expr) -> Loop:
-    """A nest for a loop over `0:rows * columns`. Neither may be negative."""
+def divisors(loop: For) -> list[Expr]:
+    """By which its variable is divided in it."""
+    parts = [
+        x for x in subexpressions(*all_computed(loop.body)) if x.operands[:1] == (loop.symbol,)
+    ]
+    return [x.operands[1] for op in ("remainder", "floor_divide") for x in parts if is_op(x, op)]
+
+
+def delinearize(context: Context, loop: For) -> For:
+    """A nest for a loop over `0:rows * columns` whose body divides its variable by `columns`."""
+    for columns in (found := divisors(loop)):
+        rows = exact_quotient(loop.stop, columns)
+        if loop.start is ZERO and rows is not None and context.facts.proves_nonnegative(columns):
+            break
+    else:
+        raise Refusal(f"its range is not known to be whole rows of {found[0]}")
     context.record("delinearize", loop, rows, columns)
-    i, j = context.names.indices(2)
+    first, _, second = stem(loop.symbol.name).rpartition("_")
+    i, j = (context.names.symbol(x) for x in (first or second or "i", second or "j"))
     parts = {floor_divide(loop.symbol, columns): i, remainder(loop.symbol, columns): j}
     body = rewrite_block(loop.body, replacing({**parts, loop.symbol: i * columns + j}))
-    return replace(
-        loop, symbol=i, stop=rows, body=(replace(loop, symbol=j, stop=columns, body=body),)
-    )
+    nest = (replace(loop, symbol=j, stop=columns, body=body),)
+    if isinstance(loop, Map):  # Its width is that of the innermost.
+        return Map(i, ZERO, rows, nest, loop.schedule, source=loop.source)
+    return replace(loop, symbol=i, stop=rows, body=nest)

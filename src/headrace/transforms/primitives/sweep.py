@@ -12,6 +12,7 @@ band, which narrows from stage to stage, and then the wedge that is left at its 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from headrace.analysis.skew import Shift
 from headrace.expr import (
     ONE,
     TRUE,
@@ -47,10 +48,16 @@ from headrace.ir import (
     replace_symbols,
 )
 from headrace.transforms.core.base import Context
-from headrace.transforms.primitives.skew import Shift, Stage
 from headrace.transforms.primitives.splitting import ceiling
 
 _FARTHEST_ROW = 16
+
+
+@dataclass(frozen=True)
+class Stage:
+    loops: tuple[Map, ...]  # One for each axis that is swept. All stages share their variables.
+    body: Block
+    condition: Expr = TRUE  # On the time step alone.
 
 
 @dataclass

@@ -5,6 +5,7 @@ from functools import partial
 
 from headrace.analysis import work
 from headrace.analysis.conflicts import conflicted, fixed_targets
+from headrace.analysis.cost import has_uneven_work
 from headrace.expr import (
     FLOAT64,
     INDEX,
@@ -38,14 +39,11 @@ from headrace.ir import (
     Schedule,
     Storage,
     Tasklet,
-    Trait,
     clone,
     effects,
     elementwise,
-    holds,
     memlets,
     rectangle,
-    walk,
 )
 from headrace.transforms.core.base import Context
 from headrace.transforms.primitives import accumulators, sharing
@@ -110,7 +108,7 @@ class _Division:
 
         opening, shared, closing = sharing.with_own_streams(loop, self.context)
         own = self._own_share(replace(loop, body=accumulators.retargeted(shared.body, target)))
-        is_uneven = _is_uneven(loop)
+        is_uneven = has_uneven_work(loop)
         schedule = Schedule.BALANCED_THREADS if is_uneven else Schedule.THREADS
         body = (*self.opening, *opening, own, *closing, *self.closing)
         threaded = (
@@ -188,12 +186,3 @@ class _Division:
         merge = elementwise(names, shape, array.at, each, source, array.order, op)
         self.after.append(Loop(part, ZERO, self.parts, merge, source=source))
         return copies
-
-
-def _is_uneven(loop: Map) -> bool:
-    """Whether some iterations may take far longer than others."""
-    return holds(loop, Trait.WHILE | Trait.JUMP) or any(
-        (isinstance(node, For) and not node.extent.symbols <= effects(loop).symbols)
-        or (isinstance(node, Branch) and holds(node, Trait.FOR))
-        for node in walk(loop.body)
-    )

@@ -9,20 +9,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from headrace.analysis.early import early_terms
+from headrace.analysis.reals import is_of_floats
 from headrace.analysis.recurrences import Recurrences
-from headrace.expr import (
-    Expr,
-    Load,
-    Symbol,
-    index,
-    is_op,
-    maximum,
-    minimum,
-    replacing,
-    substitute,
-    value_of,
-)
-from headrace.expr.ops import LIBRARY_CALL
+from headrace.expr import Expr, index, maximum, minimum, replacing, value_of
 from headrace.ir import (
     Block,
     Branch,
@@ -30,17 +20,13 @@ from headrace.ir import (
     For,
     Let,
     Loop,
-    Memlet,
     Tasklet,
     Trait,
     block_effects,
-    block_memlets,
-    computed,
     effects,
     holds,
     map_expressions,
 )
-from headrace.transforms.checks.range_checks import is_of_floats
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
 from headrace.transforms.primitives.fission import fission
 from headrace.transforms.primitives.parallel import parallelize
@@ -70,7 +56,7 @@ class Staging(Policy):
         loop, context = cursor.node, cursor.context
         if (usual := _block(cursor)) is None:
             return
-        if not any(terms := early_terms(loop, context)):
+        if not any(terms := early_terms(loop, context.dependences)):
             raise Refusal("its costly terms need what earlier iterations compute")
         size = context.choose_size("block", usual)
         strips = split(context, loop, size)
@@ -125,42 +111,3 @@ def stage_terms(
             staged[term], ahead = array.at(strip.symbol - strip.start), ahead + nodes
         body[k] = map_expressions(body[k], replacing({x: staged[y] for x, y in own.items()}))
     return ahead, replace(strip, body=tuple(body))
-
-
-def early_terms(loop: For, context: Context) -> list[dict[Expr, Expr]]:
-    """For each statement, its largest costly terms that can come early, with `Let`s written out."""
-    context.facts.enter(loop)
-    known: dict[Symbol, Expr] = {x: x for x in (loop.symbol, *effects(loop).symbols)}
-    found: list[dict[Expr, Expr]] = []
-    for position, node in enumerate(loop.body):
-        found.append({})
-        pending = list(computed(node)) if isinstance(node, Tasklet | Let | Branch | Check) else []
-        while pending:
-            if (x := pending.pop()).costliest < LIBRARY_CALL:
-                continue
-            if (early := _early(x, known, position, loop, context)) is None:
-                pending += x.operands[:1] if is_op(x, "select") else x.operands
-            elif loop.symbol in early.symbols:
-                found[-1][x] = early
-        if isinstance(node, Let):
-            early = _early(node.value, known, position, loop, context)
-            known |= {} if early is None else {node.symbol: early}
-    return found
-
-
-def _early(
-    x: Expr, known: Mapping[Symbol, Expr], position: int, loop: For, context: Context
-) -> Expr | None:
-    """`x`, of the statement at `position`, in a form that gives the same before the loop."""
-    if x.may_overflow or not x.symbols <= known.keys():
-        return None
-    for load in (substitute(y, known) for y in x.loads):
-        assert isinstance(load, Load)
-        if load.container not in effects(loop).reads or not context.is_inside(load):
-            return None
-        for block, distance in ((loop.body[:position], 0), (loop.body, 1)):
-            writes = (y for y in block_memlets(block) if y.is_write)
-            found = context.dependences.between(writes, [Memlet.of(load, False)], loop)
-            if any(y.distance[1] >= distance for y in found):
-                return None
-    return substitute(x, known)

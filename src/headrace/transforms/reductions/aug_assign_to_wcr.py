@@ -3,10 +3,9 @@
 s[k] = s[k] + a[i]     ->     s[k] <add>= a[i]
 """
 
-from headrace.analysis.recurrences import as_update
+from headrace.analysis.updates import as_update, order_matters
 from headrace.ir import For, Tasklet
 from headrace.transforms.core.base import Cursor, Refusal, Transformation
-from headrace.transforms.primitives.parallel import order_matters
 
 
 class AugAssignToWCR(Transformation):

@@ -51,9 +51,9 @@ from headrace.ir import (
     Node,
     Tasklet,
     Trait,
+    all_computed,
     block_effects,
     clone,
-    computed,
     effects,
     memlets,
     nest,
@@ -224,7 +224,7 @@ class _Guard:
         row, *others = self.loop.body
         if others or not (isinstance(row, Map) and is_straight(row)) or self._marks()[1:]:
             return False
-        cost = operation_cost(*(x for node in walk(row.body) for x in computed(node)))
+        cost = operation_cost(*all_computed(row.body))
         return cost < LIBRARY_CALL and not orders_a_sum(row, self.loop)
 
     def _either(self, pays: Expr, attempt: Callable[[], Block], rest: Block) -> Block:

@@ -19,7 +19,7 @@ from headrace.transforms.core.base import Context, Cursor, Refusal, Transformati
 from headrace.transforms.core.options import require_count
 from headrace.transforms.loops.tiling import StripMining
 from headrace.transforms.primitives.ordering import reorder
-from headrace.transforms.storage.accumulate_transient import AccumulateTransient
+from headrace.transforms.storage.local_storage import AccumulateTransient
 
 
 @dataclass(frozen=True)

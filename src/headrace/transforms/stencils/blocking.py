@@ -16,17 +16,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from headrace.analysis.regions import offsets
-from headrace.expr import (
-    Expr,
-    Symbol,
-    all_of,
-    at_most,
-    index,
-    less,
-    maximum,
-    minimum,
-    value_of,
-)
+from headrace.analysis.working_sets import Stream, spreads
+from headrace.expr import Expr, Symbol, all_of, at_most, index, less, maximum, minimum, value_of
 from headrace.ir import (
     Alloc,
     Block,
@@ -101,7 +92,7 @@ class StencilBlocking(Policy):
                     break
                 stages.insert(0, stage)
                 start = position
-        if len(stages) == 1 and (len(loops) == 2 or _spread(stages, 0) == 0):
+        if len(stages) == 1 and (len(loops) == 2 or not any(_spreads(stages, 0).values())):
             raise Refusal("its iterations share too little for blocks to help")
         sizes = self._block_sizes(stages, context)
         if len(stages) == 1 and sizes[1] >= _extent(loops[1], context):
@@ -122,8 +113,10 @@ class StencilBlocking(Policy):
         sizes, fewest = [], context.thresholds.fewest_block_rows
         if len(extents) == 3:
             room = context.choose_size("cache", machine.cache_bytes // 2)
-            row_bytes = extents[2] * _bytes_in_flight(stages, context)
-            rows = max(room // row_bytes - _spread(stages, 1), fewest)
+            planes = _spreads(stages, 0).items()
+            point = sum((n + 1) * context.containers[name].type.size for (name, _), n in planes)
+            halo = max(_spreads(stages, 1).values(), default=0)
+            rows = max(room // (extents[2] * max(point, 1)) - halo, fewest)
             sizes.append(self.rows or _evenly(extents[1], rows, machine.threads))
             wanted = math.ceil(wanted / math.ceil(extents[1] / sizes[0]))
         return [_evenly(extents[0], max(math.ceil(extents[0] / wanted), fewest)), *sizes]
@@ -194,30 +187,8 @@ def _nest_memlets(stage: Stage) -> list[Memlet]:
     return list(block_memlets(renest(stage.loops, stage.body)))
 
 
-def _planes(stages: Sequence[Stage], axis: int) -> dict[object, tuple[str, list[int]]]:
-    """For each array, or each of its time steps, the offsets at which it is used along `axis`."""
-    found: dict[object, tuple[str, list[int]]] = {}
-    for stage in stages:
-        symbols = stage.symbols
-        for memlet in block_memlets(stage.body):
-            indices = [i for i in memlet.indices or () if i is not None]
-            key = memlet.container, *(i for i in indices if i.symbols.isdisjoint(symbols))
-            for i in (i for i in indices if symbols[axis] in i.symbols):
-                offset = i.terms.get((), 0) + stage.reach[axis][1]
-                found.setdefault(key, (memlet.container, []))[1].append(offset)
-    return found
-
-
-def _spread(stages: Sequence[Stage], axis: int) -> int:
-    return max((max(x) - min(x) for _, x in _planes(stages, axis).values()), default=0)
-
-
-def _bytes_in_flight(stages: Sequence[Stage], context: Context) -> int:
-    """For one point of a tile: the bytes between the first and the last use of an element."""
-    planes = _planes(stages, 0).values()
-    return (
-        sum((max(x) - min(x) + 1) * context.containers[name].type.size for name, x in planes) or 1
-    )
+def _spreads(stages: Sequence[Stage], axis: int) -> dict[Stream, int]:
+    return spreads(((block_memlets(x.body), x.symbols, x.reach[axis][1]) for x in stages), axis)
 
 
 class _Blocks:

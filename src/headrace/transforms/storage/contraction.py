@@ -6,11 +6,7 @@ map i:                             alloc t[m]
   map j: ... = t[i, j]             map j: ... = t[j]
 """
 
-from headrace.ir import (
-    Alloc,
-    For,
-    Trait,
-)
+from headrace.ir import Alloc, For, Trait
 from headrace.transforms.core.base import Cursor, Policy, Refusal
 from headrace.transforms.primitives.storage import contract
 

@@ -1,4 +1,4 @@
-"""Recognizes a copy, whether it is a `Copy` node or a nest of maps, and what outdates one."""
+"""The two forms of a copy, a `Copy` node and a nest of maps, and what outdates one."""
 
 from typing import NamedTuple
 
@@ -16,8 +16,8 @@ from headrace.ir import (
     memlets,
     unnest,
 )
-from headrace.library import Copy
-from headrace.transforms.core.base import Context
+from headrace.library.copy import Copy, as_maps
+from headrace.transforms.core.base import Context, Cursor, Transformation
 
 
 class Move(NamedTuple):
@@ -61,3 +61,16 @@ def counterpart(container: Container, own: Window, other: Window) -> Window | No
 def disturbs(node: Node, memlet: Memlet, context: Context) -> bool:
     """Whether it matters that `memlet` moves before `node` or after it."""
     return effects(node).calls_back or any(context.dependences.between([memlet], memlets(node)))
+
+
+class CopyToMap(Transformation):
+    """Turns a copy into maps, which other transformations can then tile or fuse.
+
+    b[0:n, 0:m] = Copy(a[0:n, 0:m])     ->     map i in 0:n: map j in 0:m: b[i, j] = a[i, j]
+    """
+
+    candidates = Copy
+
+    def apply(self, cursor: Cursor[Copy]) -> None:
+        node, context = cursor.node, cursor.context
+        cursor.replace(as_maps(node, context.names, context.containers))

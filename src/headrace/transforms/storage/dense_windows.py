@@ -8,16 +8,7 @@ from dataclasses import replace
 from typing import NoReturn
 
 from headrace.expr import ONE
-from headrace.ir import (
-    Alloc,
-    Container,
-    Map,
-    Native,
-    Node,
-    Storage,
-    Trait,
-    Window,
-)
+from headrace.ir import Alloc, Container, Map, Native, Node, Storage, Trait, Window
 from headrace.ir.data import dense_strides
 from headrace.runtime.errors import CompileError
 from headrace.transforms.core.base import Cursor, Transformation

@@ -1,11 +1,12 @@
-"""What the transformations that give a loop a local stand-in for part of an array share."""
+"""Gives a loop a dense local stand-in for the part of an array that it uses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from headrace.analysis.footprints import Subset, constant_bound, hull
-from headrace.expr import Load, index, maximum
+from headrace.analysis.regions import overwrites
+from headrace.expr import Const, Load, Op, identity, index, maximum
 from headrace.ir import (
     Alloc,
     Block,
@@ -18,6 +19,7 @@ from headrace.ir import (
     Window,
     block_memlets,
     effects,
+    elementwise,
     memlets,
     replace_elements,
     stem,
@@ -137,3 +139,76 @@ def _require_no_race(cursor: Cursor, new: Block, name: str) -> None:
                         f"the box around its part of {name} may hold elements that other "
                         f"iterations of the map {outer.symbol} use"
                     )
+
+
+class InLocalStorage(LocalStorage):
+    """Copies what a loop reads of an array into a dense transient, and reads it there.
+
+                                                alloc a_local[32]
+    map i in 32*t:minimum(32*t + 32, n):  ->    a_local[...] = Copy(a[32*t:minimum(32*t + 32, n)])
+      ... = a[i]                                map i in ...: ... = a_local[i - 32*t]
+    """
+
+    def transfers(
+        self, local: Local, loop: For, accesses: Sequence[Memlet], context: Context
+    ) -> tuple[Block, Block]:
+        if any(memlet.is_write for memlet in accesses):
+            raise Refusal(f"the loop writes {local.array.name}, so it needs OutLocalStorage")
+        return (local.copy_in(),), ()
+
+
+class OutLocalStorage(LocalStorage):
+    """Lets a loop write to a dense transient, which is copied to the array afterwards.
+
+                                                alloc b_local[32]
+    map i in 32*t:minimum(32*t + 32, n):  ->    map i in ...: b_local[i - 32*t] = ...
+      b[i] = ...                                b[32*t:minimum(32*t + 32, n)] = Copy(b_local[...])
+
+    It starts as a copy of the array, unless the loop overwrites all of it without reading.
+    """
+
+    def transfers(
+        self, local: Local, loop: For, accesses: Sequence[Memlet], context: Context
+    ) -> tuple[Block, Block]:
+        if not (writes := [memlet for memlet in accesses if memlet.is_write]):
+            raise Refusal(f"the loop only reads {local.array.name}, so it needs InLocalStorage")
+        written = hull(writes, local.array, context.facts)
+        is_overwritten = overwrites(loop, local.array, context.facts, written)
+        outer, inner = local.windows(written)
+        back = Copy((inner,), (outer,), source=loop.source)
+        return () if is_overwritten else (local.copy_in(),), (back,)
+
+
+class AccumulateTransient(LocalStorage):
+    """Gathers a loop's conflicting writes in a transient, and resolves them into the array once.
+
+                                       alloc c_local[4];  map j in 0:4: c_local[j] = 0
+    map k:                             map k:
+      map j in 4*t:4*t + 4:     ->       map j in 4*t:4*t + 4: c_local[j - 4*t] <add>= ...
+        c[j] <add>= ...                map j in 0:4: c[4*t + j] <add>= c_local[j]
+    """
+
+    def transfers(
+        self, local: Local, loop: For, accesses: Sequence[Memlet], context: Context
+    ) -> tuple[Block, Block]:
+        total, name, source = local.container, local.array.name, loop.source
+        op, *others = dict.fromkeys(memlet.wcr for memlet in accesses)
+        if op is None or None in others:
+            raise Refusal(f"not every use of {name} in the loop is a conflict-resolving write")
+        if others:
+            raise Refusal(f"the loop resolves conflicts in {name} in more than one way")
+        if not isinstance(op, Op):
+            raise Refusal(
+                f"the custom resolution of {name} has no identity, and cannot be regrouped"
+            )
+        start = identity(op, total.type)
+        if op.name == "add" and total.type.is_inexact:
+            start = -total.type.dtype.type(0)  # Adding 0.0 would change an element that is -0.0.
+        (outer, inner), names, nothing = (
+            local.windows(local.box),
+            context.names,
+            Const(start, total.type),
+        )
+        reset = elementwise(names, total.shape, total.at, lambda *_: nothing, source, total.order)
+        order = local.array.order
+        return reset, elementwise(names, outer.shape, outer.at, inner.at, source, order, op)

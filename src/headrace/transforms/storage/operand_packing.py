@@ -20,7 +20,7 @@ from headrace.ir import (
     Memlet,
     Node,
     Trait,
-    computed,
+    all_loads,
     effects,
     holds,
     is_steady,
@@ -28,7 +28,6 @@ from headrace.ir import (
     position,
     rewrite_block,
     rewrite_nodes,
-    walk,
 )
 from headrace.transforms.core.base import Context, Cursor, Policy
 from headrace.transforms.primitives.storage import stage
@@ -76,9 +75,7 @@ def _strided(
     seen, nest = effects(outer), [x for x in (*around, row) if isinstance(x, For)]
     for loop in nest:
         context.facts.enter(loop)
-    for load in dict.fromkeys(
-        y for node in walk(row.body) for x in computed(node) for y in x.loads
-    ):
+    for load in all_loads(row.body):
         loops = [x for x in nest if x.symbol in load.symbols]
         is_closed = load.symbols <= seen.symbols | {x.symbol for x in loops}
         if load.container not in seen.reads or load.loads[1:] or not is_closed:

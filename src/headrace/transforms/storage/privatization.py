@@ -8,14 +8,7 @@ loop i:                            alloc t[m]
 
 from dataclasses import replace
 
-from headrace.ir import (
-    Alloc,
-    For,
-    Loop,
-    Trait,
-    effects,
-    own_reads,
-)
+from headrace.ir import Alloc, For, Loop, Trait, effects, own_reads
 from headrace.transforms.core.base import Cursor, Policy
 from headrace.transforms.primitives.storage import privatize
 

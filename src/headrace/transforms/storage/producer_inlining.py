@@ -7,6 +7,7 @@ map i, j: b[i, j] = t[j, i] + 1     ->     map i, j: b[i, j] = a[j, i] * 2 + 1
 from collections import Counter
 
 from headrace.analysis import Dependences, operation_cost
+from headrace.analysis.footprints import repeats_of
 from headrace.analysis.regions import visits_once
 from headrace.expr import Expr, Load, Symbol, subexpressions, substitute, value_of
 from headrace.expr.ops import DIVISION, LIBRARY_CALL
@@ -16,7 +17,6 @@ from headrace.ir import (
     Container,
     For,
     Loop,
-    Memlet,
     Node,
     Tasklet,
     Trait,
@@ -91,7 +91,7 @@ def _loss(name: str, formula: Expr, consumers: Block, context: Context) -> str |
         return None
     counts = Counter[tuple[int | None, ...]]()  # By the indices that are constants.
     for read in (x for node in consumers for x in set(memlets(node)) if x.container == name):
-        if (count := _repeats(read)) is None:
+        if (count := repeats_of(read)) is None:
             return f"elements of {name} would be computed over and over"
         counts[tuple(i if i is None else value_of(i) for i in read.indices or ())] += count
     are_apart = len({tuple(i is None for i in key) for key in counts}) == 1
@@ -104,21 +104,6 @@ def _loss(name: str, formula: Expr, consumers: Block, context: Context) -> str |
     if len(subexpressions(formula)) > thresholds.largest_inlined_formula:
         return f"the formula of {name} is too long"
     return None
-
-
-def _repeats(read: Memlet) -> int | None:
-    """How often the memlet reads each element; None if that has no small bound."""
-    if read.indices is None or None in read.indices or read.is_dynamic:
-        return None
-    count, free = 1, [index.symbols for index in read.indices if index is not None]
-    for axis in reversed(read.axes):
-        if mine := next((symbols for symbols in free if axis.symbol in symbols), None):
-            free.remove(mine)
-        elif axis.start is None or axis.stop is None or not value_of(axis.stop - axis.start):
-            return None
-        else:
-            count *= value_of(axis.stop - axis.start)
-    return count
 
 
 def _require_parallel(node: Node, dependences: Dependences) -> None:

@@ -14,17 +14,8 @@ A map that first fills the transient makes each slice as it enters that span.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from headrace.analysis.footprints import index_range
-from headrace.expr import (
-    TRUE,
-    Expr,
-    all_of,
-    at_most,
-    index,
-    less,
-    linear_in,
-    value_of,
-)
+from headrace.analysis.regions import ends_along
+from headrace.expr import TRUE, Expr, all_of, at_most, index, less, linear_in, value_of
 from headrace.ir import (
     Alloc,
     Block,
@@ -61,14 +52,14 @@ class _Track:
         """How many iterations ahead of `iteration` the block's accesses are, at their extremes."""
         found = []
         for node in block:
-            for end in _ends(node, self.name, self.axis):
-                offset = None if end is None else value_of(end - self.position(iteration))
-                if offset is None:
-                    raise Refusal(
-                        f"{node.title} uses {self.name} at no constant offset from where the "
-                        f"loop {self.loop.symbol} is"
-                    )
-                found.append(offset * self.direction)
+            ends = ends_along(node, self.name, self.axis)
+            offsets = [None if x is None else value_of(x - self.position(iteration)) for x in ends]
+            if None in offsets:
+                raise Refusal(
+                    f"{node.title} uses {self.name} at no constant offset from where the "
+                    f"loop {self.loop.symbol} is"
+                )
+            found += [x * self.direction for x in offsets if x is not None]
         return found
 
 
@@ -97,17 +88,10 @@ class RollingBuffer(Transformation):
         raise Refusal(reasons[0] if reasons else f"no loop steps through {array.name} one by one")
 
 
-def _ends(node: Node, name: str, axis: int) -> Iterator[Expr | None]:
-    for memlet in memlets(node):
-        if memlet.container == name:
-            at = None if memlet.indices is None else memlet.indices[axis]
-            yield from [None] if at is None else index_range(at, memlet.axes)
-
-
 def _tracks(span: Block, name: str, rank: int) -> Iterator[_Track]:
     for loop in (node for node in reversed(span) if isinstance(node, For)):
         for axis in range(rank):
-            end = next((end for node in loop.body for end in _ends(node, name, axis)), None)
+            end = next((end for node in loop.body for end in ends_along(node, name, axis)), None)
             line = None if end is None else linear_in(end, loop.symbol)
             if line and value_of(line[0]) in (1, -1) and line[1].symbols <= effects(loop).symbols:
                 yield _Track(loop, name, axis, line[1], value_of(line[0]))
@@ -142,7 +126,7 @@ def _shift(node: Node, track: _Track) -> Expr | None:
     """If `node` is a map that only fills slices of the array: the slice minus its iteration."""
     if not isinstance(node, Map) or effects(node).writes != {track.name} or effects(node).errors:
         return None
-    end, *others = {end for inner in node.body for end in _ends(inner, track.name, track.axis)}
+    end, *others = {end for inner in node.body for end in ends_along(inner, track.name, track.axis)}
     if others or end is None or not (end - node.symbol).symbols <= effects(node).symbols:
         return None
     return end - node.symbol

@@ -7,8 +7,8 @@ compiler dares not keep either in a register, and the analysis knows more of sca
 from dataclasses import replace
 
 from headrace.analysis.conflicts import is_straight
-from headrace.analysis.recurrences import as_update
 from headrace.analysis.regions import accesses, are_apart
+from headrace.analysis.updates import as_update
 from headrace.expr import Expr, Load, Symbol, less, replacing, substitute
 from headrace.ir import (
     Alloc,
@@ -21,8 +21,8 @@ from headrace.ir import (
     Memlet,
     Tasklet,
     Trait,
+    all_loads,
     block_memlets,
-    computed,
     effects,
     holds_only,
     rewrite_block,
@@ -80,11 +80,10 @@ def _is_fixed(element: Load, loop: For, context: Context) -> bool:
 def _read_early(loop: Map, cursor: Cursor) -> None:
     """The fixed elements that it reads only under a condition would keep it out of vectors."""
     context, branches = cursor.context, tuple(x for x in loop.body if isinstance(x, Branch))
-    loads = dict.fromkeys(y for node in walk(branches) for x in computed(node) for y in x.loads)
     writes = [memlet for memlet in block_memlets(loop.body) if memlet.is_write]
     names: dict[Expr, Symbol] = {
         x: context.names.symbol(x.container, x.type)
-        for x in loads
+        for x in all_loads(branches)
         if _is_fixed(x, loop, context)
         if not any(context.dependences.between(writes, [Memlet.of(x, False)], loop))
     }
@@ -98,7 +97,7 @@ def _earlier_elements(store: Tasklet, loop: For, context: Context) -> list[Expr]
     target, name = store.target, store.target.container
     distances = range(1, context.thresholds.farthest_carried_value + 1)
     earlier = [substitute(target, {loop.symbol: loop.symbol - k}) for k in distances]
-    read = {y for node in walk(loop.body) for x in computed(node) for y in x.loads}
+    read = all_loads(loop.body)
     while earlier and earlier[-1] not in read:
         earlier.pop()
     is_closed = len(target.loads) == 1 and target.symbols <= effects(loop).symbols | {loop.symbol}

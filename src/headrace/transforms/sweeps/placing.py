@@ -34,8 +34,8 @@ from headrace.ir import (
     Names,
     Node,
     Tasklet,
+    all_loads,
     clone,
-    computed,
     effects,
     renest,
     replace_symbols,
@@ -45,7 +45,7 @@ from headrace.ir import (
 )
 from headrace.transforms.arithmetic.tables import stays_inside
 from headrace.transforms.core.base import Context, Refusal
-from headrace.transforms.primitives.skew import Stage
+from headrace.transforms.primitives.sweep import Stage
 
 Grid = Mapping[str, tuple[int, ...]]  # For each field, its dimensions that are swept.
 
@@ -96,7 +96,7 @@ def placed(node: Node, grid: Grid, symbols: Sequence[Symbol], context: Context) 
 def _elements(node: Node) -> list[Load]:
     """Those that it writes, and then those that it reads."""
     written = [x.target for x in walk((node,)) if isinstance(x, Tasklet)]
-    return written + [load for x in walk((node,)) for y in computed(x) for load in y.loads]
+    return written + all_loads((node,))
 
 
 def _anchor(

@@ -16,6 +16,8 @@ from dataclasses import replace
 from functools import reduce
 
 from headrace.analysis import block_work
+from headrace.analysis.skew import Shift, shift_after
+from headrace.analysis.working_sets import bytes_per_place
 from headrace.expr import (
     FLOAT64,
     INDEX,
@@ -31,7 +33,6 @@ from headrace.expr import (
     less,
     maximum,
     minimum,
-    product,
     select,
     substitute,
 )
@@ -60,7 +61,6 @@ from headrace.transforms.checks.check_hoisting import with_hoisted_checks
 from headrace.transforms.checks.failure_flags import FailureFlag
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
 from headrace.transforms.primitives.parallel import serialize
-from headrace.transforms.primitives.skew import Shift, shift_after
 from headrace.transforms.primitives.sweep import Sweep, SweptAxis, row_offsets
 from headrace.transforms.primitives.threads import THREAD_COUNT, parts_worth, work_per_part
 from headrace.transforms.sweeps.placing import Grid, placed
@@ -214,25 +214,14 @@ class _Tiling:
         )
         return SweptAxis(whole, shifts, per_step)
 
-    def _bytes_per_place(self) -> Expr:
-        """Of all arrays, for one position along the axes that are cut."""
-        streams: dict[object, Expr] = {}
-        for memlet in (x for one in self.placed for x in block_memlets(one.stage.body)):
-            indices = [(d, i) for d, i in enumerate(memlet.indices or ()) if i is not None]
-            container = self.context.containers[memlet.container]
-            inner = {axis.symbol for axis in memlet.axes}
-            if memlet.symbols.issuperset(self.symbols) and (inner or self.is_flat):
-                fixed = (i for _, i in indices if i.symbols.isdisjoint({*inner, *self.symbols}))
-                row = product(container.shape[d] for d, i in indices if inner & i.symbols)
-                streams[memlet.container, *fixed] = row * container.type.size
-        return maximum(sum(streams.values(), ZERO), 1)
-
     def _sizes(self) -> tuple[Block, Expr]:
         """Sets the size of each axis's chunks, and gives the most steps to take at once."""
         machine, (first, *others) = self.context.machine, self.axes
         own = self.context.choose_size("cache", machine.cache_bytes)
-        size, rows = self._bytes_per_place(), self.context.names.symbol("rows")
-        thresholds = machine.thresholds
+        accesses = (x for one in self.placed for x in block_memlets(one.stage.body))
+        in_rows = (x for x in accesses if x.axes or self.is_flat)
+        size = bytes_per_place(in_rows, self.symbols, self.context.containers)
+        rows, thresholds = self.context.names.symbol("rows"), machine.thresholds
         if others:
             count = floor_divide(own, 3 * size)
             count = maximum(minimum(count, thresholds.most_tile_rows), thresholds.fewest_tile_rows)

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from headrace.analysis import block_work
 from headrace.analysis.conflicts import conflicted
+from headrace.analysis.skew import Shift, shift_after
 from headrace.expr import minimum, value_of
 from headrace.ir import (
     Alloc,
@@ -29,8 +30,7 @@ from headrace.ir import (
 )
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
 from headrace.transforms.parallel.threads import is_inside_threads
-from headrace.transforms.primitives.skew import Shift, Stage, shift_after
-from headrace.transforms.primitives.sweep import Sweep, SweptAxis, row_offsets
+from headrace.transforms.primitives.sweep import Stage, Sweep, SweptAxis, row_offsets
 from headrace.transforms.primitives.threads import THREAD_COUNT, parts_worth, work_per_part
 
 

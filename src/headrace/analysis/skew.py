@@ -2,19 +2,10 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from headrace.analysis import Dependences
-from headrace.expr import TRUE, Expr
-from headrace.ir import Block, For, Map, Memlet
-
-
-@dataclass(frozen=True)
-class Stage:
-    loops: tuple[Map, ...]  # One for each axis that is swept. All stages share their variables.
-    body: Block
-    condition: Expr = TRUE  # On the time step alone.
+from headrace.analysis.dependence import Dependences
+from headrace.ir import For, Memlet
 
 
 class Shift(NamedTuple):
