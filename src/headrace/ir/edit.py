@@ -98,6 +98,14 @@ def with_blocks(node: N, blocks: Iterable[Iterable[Node]]) -> N:
     return node if tuple(new.values()) == node.blocks else replace(node, **new)
 
 
+def map_reads(node: N, rewrite: Rewriter) -> N:
+    """As `map_expressions`, but of a tasklet's target only the indices."""
+    if not isinstance(node, Tasklet):
+        return map_expressions(node, rewrite)
+    target = Load(node.target.container, map(rewrite, node.target.operands), node.target.type)
+    return replace(node, target=target, value=rewrite(node.value))
+
+
 def map_expressions(node: N, rewrite: Rewriter) -> N:
     """Rewrites each expression in the node's own fields, the elements that it writes included."""
     changes = {}

@@ -75,6 +75,7 @@ class Thresholds:
     largest_inlined_value: int = 48
     fewest_hoisted_repeats: int = 3
     least_reuse_saving: int = 20  # Well above what it costs to store a term and load it again.
+    table_row_bytes: int = 32  # The rows of a table of such terms are multiples of it.
     fewest_packed_uses: int = 8
     farthest_carried_value: int = 4  # In iterations, for which a scalar keeps what a loop stores.
     largest_constant_local_extent: int = 1 << 16

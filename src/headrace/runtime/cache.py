@@ -203,7 +203,7 @@ def _evict(home: Path, pattern: str, limit: int) -> None:
 
 def environment_key() -> str:
     """Changes with anything outside the user's program that could change a binary for the host."""
-    hardware = toolchain.processor(), os.cpu_count(), *map(toolchain.cache_bytes, (2, 3))
+    hardware = toolchain.processor(), os.cpu_count(), *map(toolchain.cache_bytes, (1, 2, 3))
     return digest(_installation(), toolchain.identity(), hardware)
 
 

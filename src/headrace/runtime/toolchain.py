@@ -30,7 +30,10 @@ ARITHMETIC = (
     "-fopenmp-simd",
 )
 _MOST_ERRORS = 5
-_CACHES, _USUAL_CACHE_BYTES = "/sys/devices/system/cpu/cpu0/cache", {2: 1 << 19, 3: 1 << 21}
+_CACHES, _USUAL_CACHE_BYTES = (
+    "/sys/devices/system/cpu/cpu0/cache",
+    {1: 1 << 15, 2: 1 << 19, 3: 1 << 21},
+)
 _PROCESSOR_FIELDS = ("model name", "flags", "Features", "CPU implementer", "CPU part")
 
 _probing = threading.RLock()
@@ -102,8 +105,8 @@ def processor() -> str:
 
 @functools.cache
 def cache_bytes(level: int) -> int:
-    """One hardware thread's share of the cache at level 2 or 3, or else a usual one."""
-    folder = Path(_CACHES, f"index{level}")
+    """One hardware thread's share of the data cache at level 1, 2 or 3, or else a usual one."""
+    folder = Path(_CACHES, f"index{0 if level == 1 else level}")  # Index 1 holds instructions.
     try:
         sharers = int((folder / "shared_cpu_map").read_text().replace(",", ""), 16).bit_count()
         return (int((folder / "size").read_text().strip().removesuffix("K")) << 10) // sharers

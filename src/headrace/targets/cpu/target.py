@@ -1,6 +1,7 @@
 """The CPU's machine record and its lowering."""
 
 import os
+from dataclasses import replace
 
 from headrace.ir import Graph, Machine
 from headrace.library import BLAS, LAPACK
@@ -55,10 +56,13 @@ _MOST_OUTER_CACHE_BYTES = 16 << 20
 
 
 def machine(target: str = "cpu") -> Machine:
-    has_fma = bool({"__FMA__", "__ARM_FEATURE_FMA"} & toolchain.features().macros)
+    macros = toolchain.features().macros
+    has_fma = bool({"__FMA__", "__ARM_FEATURE_FMA"} & macros)
+    vector_bytes = 64 if "__AVX512F__" in macros else 32 if "__AVX__" in macros else 16
     implementations = "fusible", BLAS, LAPACK, "portable"
     caches = toolchain.cache_bytes(2), min(toolchain.cache_bytes(3), _MOST_OUTER_CACHE_BYTES)
-    return Machine(has_fma, implementations, os.cpu_count() or 1, *caches, target=target)
+    record = Machine(has_fma, implementations, os.cpu_count() or 1, *caches, target=target)
+    return replace(record, first_cache_bytes=toolchain.cache_bytes(1), vector_bytes=vector_bytes)
 
 
 def emit(graph: Graph, settings: Settings) -> Program:

@@ -52,10 +52,8 @@ def _shared_term(nodes: list[Node], loop: For, context: Context) -> tuple[Expr, 
             users := [k for k, parts in enumerate(used, 1) if term in parts]
         ):
             reads = [Memlet.of(load, False) for load in term.loads]
-            span = next(
-                (k for k in range(users[-1]) if _may_change(nodes[k], reads, context)), users[-1]
-            )
-            if span >= users[0]:
+            changes = (k for k in range(users[-1]) if _may_change(nodes[k], reads, context))
+            if (span := next(changes, users[-1])) >= users[0]:
                 return term, span + 1
     return None
 

@@ -53,9 +53,8 @@ class Factorization(Transformation):
         new = factorized(old, varying)
         if new == old:
             raise Refusal("it would save no operation")
-        cursor.replace(
-            [replace(loop, body=with_values(loop.body, dict(zip(old, new, strict=True))))]
-        )
+        body = with_values(loop.body, dict(zip(old, new, strict=True)))
+        cursor.replace([replace(loop, body=body)])
 
 
 def factorized(values: Sequence[Expr], varying: Set[Symbol]) -> list[Expr]:
@@ -81,11 +80,8 @@ class _Algebra:
 
     def _is_scaled_leaf(self, x: Expr) -> bool:
         moving = [operand for operand in x.operands if self._varies(operand)]
-        return (
-            is_op(x, "multiply", "negative")
-            and len(moving) == 1
-            and not isinstance(moving[0], Apply)
-        )
+        has_one_leaf = len(moving) == 1 and not isinstance(moving[0], Apply)
+        return is_op(x, "multiply", "negative") and has_one_leaf
 
     def _rewritten(self, x: Expr) -> Expr:
         if not isinstance(x, Apply) or not self._varies(x):
@@ -171,9 +167,8 @@ class _Algebra:
             elif not others:
                 parts.append((is_negative, self._weighted(weight, factors, type)))
             else:
-                is_negative, total = _signed_sum(
-                    [(sign, self._product(x, type)) for sign, x in members]
-                )
+                products = [(sign, self._product(x, type)) for sign, x in members]
+                is_negative, total = _signed_sum(products)
                 parts.append((is_negative, apply("multiply", self._weight(weight, type), total)))
         is_negative, total = _signed_sum(parts)
         return apply("negative", total) if is_negative else total
@@ -189,9 +184,8 @@ class _Algebra:
         return min(options, key=lambda x: arithmetic_cost([x], self._varying))
 
     def _product(self, factors: Factors, type: Type, first: Expr | None = None) -> Expr:
-        above, below = (
-            [self.rewritten(x) for x, flag in factors if flag == side] for side in (False, True)
-        )
+        above = [self.rewritten(x) for x, divides in factors if not divides]
+        below = [self.rewritten(x) for x, divides in factors if divides]
         multiply = functools.partial(apply, "multiply")
         above = above if first is None else [first, *above]
         result = functools.reduce(multiply, above or [Const(1, type)])

@@ -25,11 +25,7 @@ class ShiftedReuse(Policy):
         nest, context = cursor.node, cursor.context
         loops, body = unnest(nest)
         symbols = [loop.symbol for loop in loops]
-        if (
-            cursor.ancestors
-            and cursor.ancestors[-1].blocks == ((nest,),)
-            and isinstance(cursor.ancestors[-1], Map)
-        ):
+        if any(isinstance(x, Map) and x.body == (nest,) for x in cursor.ancestors[-1:]):
             return None  # It is part of a larger nest.
         if any(not (x.start.symbols | x.stop.symbols).isdisjoint(symbols) for x in loops):
             raise Refusal("its ranges are not rectangular")
@@ -40,11 +36,8 @@ class ShiftedReuse(Policy):
         for x, form in Shifts().forms(subexpressions(*values_of(body)), symbols, local).items():
             if isinstance(x, Apply) and x.loads and None not in form.anchor and not x.may_overflow:
                 groups.setdefault(form.number, {})[x] = form
-        costs = (
-            (arithmetic_cost([next(iter(x))], set(symbols)), x)
-            for x in groups.values()
-            if len(x) > 1
-        )
+        repeated = (x for x in groups.values() if len(x) > 1)
+        costs = ((arithmetic_cost([next(iter(x))], set(symbols)), x) for x in repeated)
         savings = [((len(uses) - 1) * cost, uses) for cost, uses in costs if cost > 1]
         writes = [memlet for memlet in memlets(nest) if memlet.is_write]
         axes = tuple(Axis(loop.symbol, loop.start, loop.stop) for loop in loops)
@@ -58,7 +51,6 @@ class ShiftedReuse(Policy):
             (term, form), anchors = next(iter(uses.items())), [x.anchor for x in uses.values()]
             if table := tabulated(loops, term, form.anchor, anchors, context):
                 loads = {x: table.at(symbols, use.anchor) for x, use in uses.items()}
-                return cursor.replace(
-                    [*table.nodes, *renest(loops, with_values(body, loads))], revisit=True
-                )
+                reading = renest(loops, with_values(body, loads))
+                return cursor.replace([*table.nodes, *reading], revisit=True)
         raise Refusal("no term recurs at an offset, and can be computed ahead")

@@ -19,9 +19,8 @@ class Table:
 
     def at(self, symbols: Sequence[Symbol], anchor: Anchor) -> Load:
         moves = zip(symbols, offsets(anchor, self.anchor), self.origins, anchor, strict=True)
-        return self.container.at(
-            *(i + k - origin for i, k, origin, used in moves if used is not None)
-        )
+        indices = (i + k - origin for i, k, origin, used in moves if used is not None)
+        return self.container.at(*indices)
 
 
 def tabulated(
@@ -29,7 +28,7 @@ def tabulated(
 ) -> Table | None:
     """None if some point of the box may be outside an array. `value` is the use at `anchor`."""
     moves = [offsets(use, anchor) for use in uses]
-    lanes = max(context.machine.vector_bytes // value.type.size, 1)
+    lanes = max(context.thresholds.table_row_bytes // value.type.size, 1)
     used = [k for k, place in enumerate(anchor) if place is not None]
     maps: dict[int, Map] = {}
     origins, shape = [loop.start for loop in loops], []

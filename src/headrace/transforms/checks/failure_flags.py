@@ -64,9 +64,8 @@ class FailureFlag:
                     yield node
                 elif isinstance(node, Check | Map):
                     passes = node.condition if isinstance(node, Check) else (yield from inner(node))
-                    yield Tasklet(
-                        flag, where(passes, _NO, _YES), OPS["bitwise_or"], source=node.source
-                    )
+                    fails = where(passes, _NO, _YES)
+                    yield Tasklet(flag, fails, OPS["bitwise_or"], source=node.source)
                     if is_last:  # With no jump, it can run in vectors.
                         if rest := tuple(rewritten(block[k + 1 :], True)):
                             yield Branch(passes, rest, source=node.source)
@@ -114,8 +113,6 @@ class FailureFlag:
 
     def _can_copy(self, container: Container) -> bool:
         """Whether it is a variable that a loop carries from one iteration to the next."""
-        is_plain = (
-            container.storage not in (Storage.REFERENCE, Storage.STREAM) and not container.shape
-        )
+        is_plain = container.storage not in (Storage.REFERENCE, Storage.STREAM)
         is_shared = self.context.dependences.is_shared(container.name)
-        return isinstance(self.loop, Loop) and is_plain and not is_shared
+        return isinstance(self.loop, Loop) and is_plain and not (container.shape or is_shared)

@@ -72,9 +72,8 @@ def _updates(loop: Map, context: Context) -> bool:
         return own_reads(node) if node.BLOCKS or isinstance(node, Return) else effects(node).reads
 
     is_passed = any(x.name in written for x in parameters(context.graph))  # Its caller may read it.
-    return is_passed or any(
-        not written.isdisjoint(reads(node)) for node in walk(context.graph.body)
-    )
+    is_read = any(not written.isdisjoint(reads(node)) for node in walk(context.graph.body))
+    return is_passed or is_read
 
 
 def _in_order(loop: Map, context: Context) -> Node:

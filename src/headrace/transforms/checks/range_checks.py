@@ -51,15 +51,13 @@ class RangeChecks(Policy):
         if seen.exits and holds(loop, Trait.FOR):  # Its ranges may be far from what it reaches.
             return
         ranges = _Ranges(loop, context)
-        special = ranges.without_checks(loop, tuple(_chosen_indices(cursor)))
+        special: Node = ranges.without_checks(loop, tuple(_chosen_indices(cursor)))
         if not ranges.has_freed_a_loop:
             return
         condition = context.facts.simplify(all_of(ranges.conditions))
-        general = serialize(loop, is_cold=True)
-        is_certain = condition is TRUE
-        cursor.replace(
-            [special if is_certain else version(context, condition, (special,), general)]
-        )
+        if condition is not TRUE:
+            special = version(context, condition, (special,), serialize(loop, is_cold=True))
+        cursor.replace([special])
 
 
 def _chosen_indices(cursor: Cursor[For]) -> Iterator[Axis]:
@@ -85,10 +83,8 @@ class _Ranges:
 
     def without_checks(self, loop: For, axes: tuple[Axis, ...]) -> For:
         """Only of those that every iteration makes, since the others may well fail at the ends."""
-        axes, body = (
-            (*axes, Axis(loop.symbol, *map(self.known, (loop.start, loop.stop)))),
-            list[Node](),
-        )
+        axes += (Axis(loop.symbol, self.known(loop.start), self.known(loop.stop)),)
+        body: list[Node] = []
         unwrapped: dict[Expr, Expr] = {}
         for node in loop.body:
             if isinstance(node, For):
@@ -99,9 +95,7 @@ class _Ranges:
         def plain(x: Expr) -> Expr:
             return x.operands[1] if _is_wrap(x) and self.known(x) in unwrapped else x
 
-        new = replace(
-            loop, body=rewrite_block(body, bottom_up(plain)) if unwrapped else tuple(body)
-        )
+        new = replace(loop, body=rewrite_block(body, bottom_up(plain)) if unwrapped else (*body,))
         left = (x for x in walk(new.body) if isinstance(x, Check))
         if len(body) < len(loop.body) and not holds(loop, Trait.FOR):
             self.has_freed_a_loop |= all(is_of_floats(x.condition) for x in left)

@@ -42,9 +42,8 @@ class Fold(Transformation):
             case Check() if node.condition is TRUE:
                 cursor.replace([])
             case Branch() if isinstance(node.condition, Const) or not any(node.blocks):
-                cursor.replace(
-                    node.then if node.condition is TRUE else node.otherwise, revisit=True
-                )
+                taken = node.then if node.condition is TRUE else node.otherwise
+                cursor.replace(taken, revisit=True)
             case For() if (
                 not node.body or (value_of(node.extent) or 2) < 0 or node.start is node.stop
             ):

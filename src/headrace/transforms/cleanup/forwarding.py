@@ -22,6 +22,7 @@ from headrace.ir import (
     While,
     effects,
     map_expressions,
+    map_reads,
     with_blocks,
 )
 from headrace.transforms.core.base import Context, Settings
@@ -86,9 +87,8 @@ class _Forwarder:
 
     def is_copy(self, x: Expr) -> bool:
         is_formula = self.counter in x.symbols and x.type.is_integer and not x.loads
-        return isinstance(x, Const | Symbol) or (
-            is_formula and not x.may_overflow and len(x.text) <= _LONGEST_FORMULA
-        )
+        is_short = is_formula and not x.may_overflow and len(x.text) <= _LONGEST_FORMULA
+        return is_short or isinstance(x, Const | Symbol)
 
     def rewritten(self, node: Node, known: Known) -> Node:
         if not self.copies.keys().isdisjoint(effects(node).symbols):
@@ -100,14 +100,7 @@ class _Forwarder:
             def held(x: Expr) -> Expr:
                 return known.get(x.container, {}).get(x, x) if isinstance(x, Load) else x
 
-            read = bottom_up(held, lambda x: x.loads)
-            if isinstance(node, Tasklet):
-                target = Load(
-                    node.target.container, map(read, node.target.operands), node.target.type
-                )
-                node = replace(node, target=target, value=read(node.value))
-            else:
-                node = map_expressions(node, read)
+            node = map_reads(node, bottom_up(held, lambda x: x.loads))
         if self.counter is not None and Trait.OVERFLOW in effects(node).traits:
             node = map_expressions(node, self.context.facts.simplify)
         if not node.BLOCKS:
@@ -115,13 +108,9 @@ class _Forwarder:
         if isinstance(node, For | While):
             self.forget(known, node)
         relevant = effects(node).reads | effects(node).writes
-        return with_blocks(
-            node,
-            (
-                self.block(x, {name: dict(known[name]) for name in relevant if name in known})
-                for x in node.blocks
-            ),
-        )
+        inside = {name: known[name] for name in relevant if name in known}
+        copies = ({name: dict(elements) for name, elements in inside.items()} for _ in node.blocks)
+        return with_blocks(node, map(self.block, node.blocks, copies))
 
     def forget(self, known: Known, node: Node) -> None:
         for name in self.context.dependences.with_aliases(effects(node).writes):

@@ -68,9 +68,8 @@ class LoopFission(Policy):
         for k in range(1, len(parts)):
             with context.attempt():
                 first, second = sum(parts[:k], ()), sum(parts[k:], ())
-                passing, halves = fission(
-                    context, loop, [first, _rereading(first, second, context)]
-                )
+                groups = first, _rereading(first, second, context)
+                passing, halves = fission(context, loop, groups)
                 if passing:  # It would take memory for every iteration.
                     raise Refusal("values pass between its halves")
                 maps = (x for half in halves for x in parallelize(context, half, marks_sums=True))

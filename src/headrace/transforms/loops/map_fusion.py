@@ -152,10 +152,9 @@ class _Needs:
 
     def must_follow(self, node: Node) -> bool:
         seen = effects(node)
+        # What follows a check may rely on it; what a map's checks find stays in it.
         if seen.errors and (self.raises or not (self.is_empty or isinstance(node, Map))):
-            return (
-                True  # What follows a check may rely on it; what a map's checks find stays in it.
-            )
+            return True
         if seen.errors and not self.written.isdisjoint(self.context.visible):
             return True
         if self.raises and self.context.exposes(node):

@@ -153,9 +153,8 @@ class _Run:
             )
         room = context.choose_size("cache", context.machine.cache_bytes)
         thresholds, grain = context.thresholds, context.thresholds.column_grain
-        wanted = maximum(
-            floor_divide(room, maximum(column_bytes, 1)), thresholds.narrowest_column_block
-        )
+        fitting = floor_divide(room, maximum(column_bytes, 1))
+        wanted = maximum(fitting, thresholds.narrowest_column_block)
         rounds = ceiling(row.extent, minimum(wanted, thresholds.widest_column_block) * THREAD_COUNT)
         share = maximum(ceiling(row.extent, maximum(rounds, 1) * THREAD_COUNT), 1)
         size = Let(width, ceiling(share, grain) * grain, source=row.source)

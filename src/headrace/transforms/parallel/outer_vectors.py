@@ -80,8 +80,6 @@ def _innermost(strip: For, lanes: int, context: Context) -> Iterator[Node]:
     for part in (x for x in parts if x.body):
         if holds(part, Trait.FOR):
             (outer, inner, *_), _ = unnest(sink(context, part), For)
-            is_done = not holds(inner, Trait.FOR)
-            part = replace(
-                outer, body=(inner,) if is_done else (*_innermost(inner, lanes, context),)
-            )
+            rest = _innermost(inner, lanes, context) if holds(inner, Trait.FOR) else (inner,)
+            part = replace(outer, body=tuple(rest))
         yield part

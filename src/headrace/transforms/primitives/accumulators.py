@@ -40,8 +40,6 @@ def _for_accumulator(term: Expr, type: Type) -> Expr:
 def written_back(loop: Map, target: Load, total: Expr, op: Op) -> Block:
     """Adds `total` to `target`, which need only exist if the map has iterations."""
     store = (Tasklet(target, cast(total, target.type), op, source=loop.source),)
-    return (
-        (Branch(less(loop.start, loop.stop), store, source=loop.source),)
-        if target.operands
-        else store
-    )
+    if not target.operands:
+        return store
+    return (Branch(less(loop.start, loop.stop), store, source=loop.source),)

@@ -102,10 +102,8 @@ def in_closed_form(
     source, name = loop.source, variable.container
     value, last = (narrow(x, variable.type) for x in (value, last))
     if effects(loop).exits or (effects(loop).errors and name in context.visible):
-        body: Block = (
-            Tasklet(variable, value, source=source),
-            *loop.body,
-        )  # It must be right at any time.
+        # It must be right at any time.
+        body: Block = Tasklet(variable, value, source=source), *loop.body
     else:
         own, declaration = scalar(context, name, value, source)
         body = *declaration, *rename(loop.body, {name: own.container}, {})

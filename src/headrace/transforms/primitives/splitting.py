@@ -76,9 +76,8 @@ def share(context: Context, loop: For, number: Expr, count: Expr) -> tuple[Block
 def cut(context: Context, loop: For, place: Expr) -> tuple[For, For]:
     """The iterations before `place`, and the others. Both have the names of the original."""
     context.record("cut", loop, place)
-    stop, start = map(
-        context.facts.simplify, (minimum(place, loop.stop), maximum(place, loop.start))
-    )
+    stop = context.facts.simplify(minimum(place, loop.stop))
+    start = context.facts.simplify(maximum(place, loop.start))
     return replace(loop, stop=stop), replace(loop, start=start)
 
 
@@ -109,9 +108,8 @@ def version(context: Context, condition: Expr, special: Block, general: For) -> 
 
 def divisors(loop: For) -> list[Expr]:
     """By which its variable is divided in it."""
-    parts = [
-        x for x in subexpressions(*all_computed(loop.body)) if x.operands[:1] == (loop.symbol,)
-    ]
+    parts = subexpressions(*all_computed(loop.body))
+    parts = [x for x in parts if x.operands[:1] == (loop.symbol,)]
     return [x.operands[1] for op in ("remainder", "floor_divide") for x in parts if is_op(x, op)]
 
 

@@ -179,9 +179,8 @@ def copy(context: Context, origin: Window, target: Window, source: Source) -> Bl
     """As maps, in the order of the target's memory if the window has all its axes."""
     order = context.containers[target.container].order
     is_whole = target.steps == context.containers[target.container].whole.steps
-    return elementwise(
-        context.names, target.shape, target.at, origin.at, source, order if is_whole else None
-    )
+    axes = order if is_whole else None
+    return elementwise(context.names, target.shape, target.at, origin.at, source, axes)
 
 
 def promote(context: Context, loop: For, element: Load) -> Block:

@@ -49,6 +49,7 @@ from headrace.ir import (
 )
 from headrace.transforms.core.base import Context
 from headrace.transforms.primitives.splitting import ceiling
+from headrace.transforms.primitives.threads import THREAD_COUNT, parts_worth, work_per_part
 
 _FARTHEST_ROW = 16
 
@@ -151,9 +152,9 @@ class Sweep:
         self.widths = [axis.width(depth) for axis in axes]
         self.rings: list[Node] = []
 
-    def declarations(self, parts: Expr) -> Block:
-        """What must precede `loops`, for at most `parts` threads."""
-        lets = []
+    def declarations(self, work: Expr) -> Block:
+        """What must precede `loops`, for as many threads as its `work` is worth."""
+        parts, lets = minimum(THREAD_COUNT, parts_worth(work, work_per_part(self.context))), []
         for cut, width in zip(self.cuts, self.widths, strict=True):
             most = floor_divide(cut.axis.whole.extent, width * (2 if self.steps else 1))
             count = minimum(parts, most)

@@ -100,22 +100,17 @@ class _Division:
         copies = {array.name: self._private_array(array, op) for array, op in self.arrays}
 
         def target(old: Load) -> Load | None:
-            return (
-                copies[old.container].at(self.part, *old.operands)
-                if old.container in copies
-                else private.get(old)
-            )
+            if old.container in copies:
+                return copies[old.container].at(self.part, *old.operands)
+            return private.get(old)
 
         opening, shared, closing = sharing.with_own_streams(loop, self.context)
         own = self._own_share(replace(loop, body=accumulators.retargeted(shared.body, target)))
         is_uneven = has_uneven_work(loop)
         schedule = Schedule.BALANCED_THREADS if is_uneven else Schedule.THREADS
         body = (*self.opening, *opening, own, *closing, *self.closing)
-        threaded = (
-            *self.before,
-            Map(self.part, ZERO, self.parts, body, schedule, source=source),
-            *self.after,
-        )
+        parts = Map(self.part, ZERO, self.parts, body, schedule, source=source)
+        threaded = *self.before, parts, *self.after
         count = self._count(is_uneven)
         if not copies:
             return count, *threaded
@@ -176,11 +171,8 @@ class _Division:
         padded = [n + 16 * (d == array.order[0]) for d, n in enumerate(shape)]
         order, part = (0, *(d + 1 for d in array.order)), names.symbol("part")
         copies = self.context.allocate(array.name, array.type, (self.parts, *padded), order)
-        own, each, nothing = (
-            partial(copies.at, self.part),
-            partial(copies.at, part),
-            neutral(op, array.type),
-        )
+        own, each = partial(copies.at, self.part), partial(copies.at, part)
+        nothing = neutral(op, array.type)
         self.before.append(Alloc(copies, source=source))
         self.opening += elementwise(names, shape, own, lambda *_: nothing, source, array.order)
         merge = elementwise(names, shape, array.at, each, source, array.order, op)

@@ -136,6 +136,5 @@ class _Rewrite:
             is_sign = value_of(scale) == -1
             value = apply("negative", value) if is_sign else apply("multiply", scale, value)
         value = apply("add", target, value) if last.accumulates else value
-        return nest(
-            symbols, output.shape, [Tasklet(target, value, source=self.source)], self.source
-        )
+        store = Tasklet(target, value, source=self.source)
+        return nest(symbols, output.shape, [store], self.source)

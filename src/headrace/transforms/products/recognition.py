@@ -39,7 +39,6 @@ from headrace.expr import (
     less,
     linear_in,
     maximum,
-    minimum,
     product,
     subexpressions,
     substitute,
@@ -52,7 +51,6 @@ from headrace.ir import (
     For,
     Graph,
     Let,
-    Loop,
     Map,
     Node,
     Schedule,
@@ -65,12 +63,14 @@ from headrace.ir import (
     renest,
 )
 from headrace.ir.edit import splice
+from headrace.ir.thresholds import Thresholds
 from headrace.library import Einsum
 from headrace.library.ranges import RangeTest
 from headrace.transforms.cleanup.dead_code import remove_dead_code
 from headrace.transforms.cleanup.expand_library import ExpandLibrary
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal, Settings
-from headrace.transforms.primitives.splitting import version
+from headrace.transforms.primitives.parallel import serialize
+from headrace.transforms.primitives.splitting import split, version
 from headrace.transforms.primitives.storage import stage
 
 
@@ -89,10 +89,9 @@ class ProductRecognition(Policy):
         loop, context = cursor.node, cursor.context
         if not (sums := list(_sums(loop))):
             return
-        block = Axis(loop.symbol, context.names.symbol("first"), context.names.symbol("last"))
-        least = cursor.context.thresholds.least_product_block
-        if (value_of(loop.extent) or least) < least:
-            block = Axis(loop.symbol, loop.start, loop.stop)
+        least, size = context.thresholds.least_product_block, context.names.symbol("size")
+        strips = None if (value_of(loop.extent) or least) < least else split(context, loop, size)
+        block = strips.inner if strips else loop
         found, reasons = list[_Hoisting](), list[Refusal]()
         for statement in sums:
             try:
@@ -101,7 +100,10 @@ class ProductRecognition(Policy):
                 reasons.append(reason)
         if not found:
             raise reasons[0]
-        blocks = _in_blocks(loop, block, found, context)
+        blocks = _with_products(block, found)
+        if strips:
+            length = Let(size, _block_length(found, context.thresholds), source=loop.source)
+            blocks = length, serialize(strips.around(*blocks))
         pays = context.facts.simplify(all_of({x: x for one in found for x in one.conditions}))
         test = RangeTest(context.names, loop.source)
         for one in found:
@@ -154,18 +156,15 @@ class _Range(NamedTuple):
 class _Hoisting:
     """The `products` of one sum for a block of its outermost loop, and the `update` from them."""
 
-    def __init__(self, statement: _Sum, block: Axis, context: Context) -> None:
+    def __init__(self, statement: _Sum, block: For, context: Context) -> None:
         tasklet, loops = statement.tasklet, statement.loops
         self.tasklet, self.loop, self.context = tasklet, loops[0], context
         target, term = map(statement.written_out, (tasklet.target, tasklet.value))
-        assert isinstance(target, Load) and block.start is not None and block.stop is not None
+        assert isinstance(target, Load)
         self._check_setting(term, target)
         self.symbols = frozenset(x.symbol for x in loops)
-        repeats = [
-            x
-            for x in loops
-            if x.symbol not in target.symbols and target.container in effects(x).writes
-        ]
+        writing = (x for x in loops if target.container in effects(x).writes)
+        repeats = [x for x in writing if x.symbol not in target.symbols]
         self.summed = [x.symbol for x in repeats]
         if not repeats:
             raise Refusal("it sums over none of these loops")
@@ -296,9 +295,8 @@ class _Hoisting:
             raise Refusal("one of its matrices is known to be narrow")
         work = apply("multiply", *(cast(n, FLOAT64) for n in (sizes[0] * sizes[1], sizes[2])))
         self.conditions += (at_most(index(thresholds.least_blas_extent), n) for n in sizes)
-        self.conditions.append(
-            apply("less_equal", Const(thresholds.least_blas_work, FLOAT64), work)
-        )
+        least = Const(thresholds.least_blas_work, FLOAT64)
+        self.conditions.append(apply("less_equal", least, work))
 
         kept.sort(key=lambda x: x not in both)
         axes = [[x for x in self.whole if x in factor.symbols] for factor in (left, right)]
@@ -310,9 +308,8 @@ class _Hoisting:
         self.products += (Einsum(inputs, (result.whole,), labels, source=self.tasklet.source),)
         for part in (*axes, kept):
             if self.loop.symbol in part:
-                self.width += product(
-                    self.whole[x].extent for x in part if x is not self.loop.symbol
-                )
+                others = (x for x in part if x is not self.loop.symbol)
+                self.width += product(self.whole[x].extent for x in others)
         return result.at(*(x + self.shifts.get(x, ZERO) - self.ranges[x].start for x in kept))
 
     def _factor(self, formula: Expr, axes: Sequence[Symbol]) -> Window:
@@ -330,43 +327,20 @@ class _Hoisting:
         return stored.whole
 
 
-def _in_blocks(loop: For, block: Axis, found: Sequence[_Hoisting], context: Context) -> Block:
-    first, last, source = block.start, block.stop, loop.source
-    assert first is not None and last is not None
-
+def _with_products(block: For, found: Sequence[_Hoisting]) -> Block:
     def without_sums(node: Node) -> Block:
         if not isinstance(node, For):
             return (node,)
         moved = [x.tasklet for x in found if x.innermost is node.symbol]
         updates = (x.update for x in found if x.summed[0] is node.symbol)
-        return (
-            replace(node, body=tuple(x for x in node.body if x not in moved)),
-            *sum(updates, ()),
-        )
+        return replace(node, body=tuple(x for x in node.body if x not in moved)), *sum(updates, ())
 
-    body = (
-        *(node for x in found for node in x.products),
-        *splice((replace(loop, start=first, stop=last),), without_sums),
-    )
-    if first is loop.start:
-        return body
-    assert isinstance(first, Symbol) and isinstance(last, Symbol)
-    size, number = context.names.symbol("size"), context.names.symbol("block")
+    return *(node for x in found for node in x.products), *splice((block,), without_sums)
+
+
+def _block_length(found: Sequence[_Hoisting], thresholds: Thresholds) -> Expr:
+    if any(x.shifts for x in found):
+        return index(thresholds.triangle_block)
     width = maximum(sum((x.width for x in found), ZERO), ONE)
-    thresholds = context.thresholds
-    roomy = maximum(
-        floor_divide(index(thresholds.product_block_elements), width),
-        thresholds.least_product_block,
-    )
-    bounds = (
-        Let(first, loop.start + number * size, source=source),
-        Let(last, minimum(first + size, loop.stop), source=source),
-    )
-    return (
-        Let(
-            size,
-            index(thresholds.triangle_block) if any(x.shifts for x in found) else roomy,
-            source=source,
-        ),
-        Loop(number, ZERO, floor_divide(loop.extent - 1, size) + 1, bounds + body, source=source),
-    )
+    roomy = floor_divide(thresholds.product_block_elements, width)
+    return maximum(roomy, thresholds.least_product_block)

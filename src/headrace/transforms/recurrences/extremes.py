@@ -88,9 +88,8 @@ def _plain(loop: Loop, found: Extreme, context: Context) -> Block:
     top, declaration, reducing = _reducing(loop, found, context)
     wins, source = context.names.symbol("wins", BOOL), loop.source
     new = ((x, top if value is found.term else value) for x, value in found.companions)
-    stores = (
-        Tasklet(x, select(wins, y, x), source=source) for x, y in ((found.variable, top), *new)
-    )
+    pairs = (found.variable, top), *new
+    stores = (Tasklet(x, select(wins, y, x), source=source) for x, y in pairs)
     test = Let(wins, _beats(found, top, found.variable), source=source)
     return *declaration, reducing, test, *stores
 
@@ -114,9 +113,8 @@ def _with_position(loop: Loop, found: Extreme, context: Context) -> Block:
     choosing, first, last = _winning_part(found, tops, search.stop, context)
     start, stop = loop.start + first * size, minimum(loop.start + last * size, loop.stop)
     length = maximum(ceiling(loop.extent, thresholds.extreme_parts), shortest)
-    rerun = (
-        replace(serialize(x, True), start=start, stop=stop) for x in again if isinstance(x, For)
-    )
+    loops = (serialize(x, is_cold=True) for x in again if isinstance(x, For))
+    rerun = (replace(x, start=start, stop=stop) for x in loops)
     opening = Let(size, length, source=source), Alloc(tops, source=source)
     return *opening, search, *choosing, *context.clone(tuple(rerun))
 

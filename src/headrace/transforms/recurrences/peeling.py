@@ -70,11 +70,8 @@ def _given(loop: For, known: Mapping[Load, Expr], context: Context) -> Block:
 
 
 def _until_settled(loop: Loop, tag: Settling, context: Context) -> Block:
-    source, label, start = (
-        loop.source,
-        context.names.fresh("unsettled"),
-        context.names.symbol("start"),
-    )
+    label, start = context.names.fresh("unsettled"), context.names.symbol("start")
+    source = loop.source
     settled, declaration = scalar(context, "settled", loop.stop, source)
     stop = Tasklet(settled, loop.symbol, source=source), Leave(label, source=source)
     test = Branch(equal(tag.variable, tag.value), stop, source=source)

@@ -275,11 +275,8 @@ class _Guard:
             if (mark := _mark(node)) is None:
                 return (node,)
             step = (_as_assignment(node),)
-            return (
-                (Branch(equal(turn, marks.index(mark)), step, source=source),)
-                if marks[1:]
-                else step
-            )
+            is_turn = equal(turn, marks.index(mark))
+            return (Branch(is_turn, step, source=source),) if marks[1:] else step
 
         body = splice(self.summing, in_order)
         turns = (Loop(turn, ZERO, index(len(marks)), body, source=source),)

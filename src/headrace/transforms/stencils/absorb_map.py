@@ -55,11 +55,9 @@ class StencilAbsorbMap(Transformation):
                 return draft.read(column, "nearest", [0] * len(output.shape)).value
             if x is loop.symbol:
                 raise Refusal(f"the stencil's formula uses {x} itself; read it from an array")
-            return (
-                draft.scalar(x)
-                if isinstance(x, Symbol)
-                else with_operands(x, tuple(map(per_point, x.operands)))
-            )
+            if isinstance(x, Symbol):
+                return draft.scalar(x)
+            return with_operands(x, tuple(map(per_point, x.operands)))
 
         values |= {symbol: per_point(value) for symbol, value in node.scalars.items()}
         cursor.replace([draft.finish(substitute(node.formula, values), output, node.source)])
@@ -90,12 +88,9 @@ def _stacked(window: Window, loop: Map, extent: Expr) -> Window:
         raise Refusal(
             f"the slices of {window.container} are not alike and evenly spaced in {loop.symbol}"
         )
-    first = Load(
-        window.container, (slope * loop.start + rest for slope, rest in lines), window.type
-    )
-    return Window(
-        first, (tuple(slope for slope, _ in lines), *window.steps), (extent, *window.shape)
-    )
+    first = (slope * loop.start + rest for slope, rest in lines)
+    steps = tuple(slope for slope, _ in lines), *window.steps
+    return Window(Load(window.container, first, window.type), steps, (extent, *window.shape))
 
 
 def _merged(window: Window, others: list[Window]) -> tuple[Window, int]:

@@ -107,8 +107,8 @@ class StencilBlocking(Policy):
 
     def _block_sizes(self, stages: Sequence[Stage], context: Context) -> list[int]:
         machine, extents = context.settings.machine, [_extent(x, context) for x in stages[-1].loops]
-        wanted = machine.threads * (
-            context.thresholds.blocks_per_thread if machine.threads > 1 else 1
+        wanted = (
+            machine.threads * context.thresholds.blocks_per_thread if machine.threads > 1 else 1
         )
         sizes, fewest = [], context.thresholds.fewest_block_rows
         if len(extents) == 3:
@@ -171,9 +171,8 @@ def _producer(cursor: Cursor, position: int, readers: Sequence[Stage]) -> Stage 
                 moves = [value_of(x - y) for x, y in zip(at or (), origin, strict=False)]
                 if read.is_write or at is None or None in moves:
                     return None
-                spans.append(
-                    tuple((a + k, b + k) for (a, b), k in zip(reader.reach, moves, strict=False))
-                )
+                axes = zip(reader.reach, moves, strict=False)
+                spans.append(tuple((low + k, high + k) for (low, high), k in axes))
     written = [x for reader in readers for x in _nest_memlets(reader) if x.is_write]
     if not spans or any(context.dependences.between(written, _nest_memlets(stage))):
         return None
@@ -202,10 +201,8 @@ class _Blocks:
         self.ranges = [(x.inner.start, x.inner.stop) for x in strips]
 
     def nodes(self) -> Block:
-        plane, (start, stop) = (
-            self.context.names.symbol(self.stages[-1].loops[0].symbol.name),
-            self.ranges[0],
-        )
+        plane = self.context.names.symbol(self.stages[-1].loops[0].symbol.name)
+        start, stop = self.ranges[0]
         body: Block = tuple(node for stage in self.stages for node in self._stage(stage, plane))
         for stage in self.stages:
             for name, origin in stage.origins.items():
@@ -240,8 +237,7 @@ class _Blocks:
         ring, body = fold(self.context, body, ring, 0, index(high - low + 1))
         for low, high in rows:
             corner = origin[1] + self.ranges[1][0] + low
-            ring, body = fold(
-                self.context, body, ring, 1, index(self.sizes[1] + high - low), corner
-            )
+            height = index(self.sizes[1] + high - low)
+            ring, body = fold(self.context, body, ring, 1, height, corner)
         self.opening.append(Alloc(ring, source=self.source))
         return body

@@ -20,13 +20,8 @@ class StencilFusion(Transformation):
     candidates = Alloc
 
     def apply(self, cursor: Cursor[Alloc]) -> None:
-        name, nodes, dependences = (
-            cursor.node.container.name,
-            cursor.nodes,
-            cursor.context.dependences,
-        )
-        later = range(cursor.index + 1, len(nodes))
-        users = [k for k in later if effects(nodes[k]).touches(name)]
+        name, dependences = cursor.node.container.name, cursor.context.dependences
+        nodes, users = cursor.nodes, cursor.users(name)
         if not any(isinstance(nodes[k], Stencil) for k in users):
             return
         if dependences.is_shared(name):

@@ -132,18 +132,11 @@ class _Rotation:
         for k in range(max(self.ages.values(), default=0)):  # Some still hold what they were given.
             ends.append((equal(steps, k), held))
             held = {x: held[y] for x, y in self.heirs.items() if x in self.binds and y in held}
-        return [
-            Branch(
-                test,
-                tuple(
-                    replace(self.binds[x], first=y.whole.first)
-                    for x, y in arrays.items()
-                    if x in self.binds
-                ),
-                source=self.source,
-            )
-            for test, arrays in ends
-        ]
+        return [Branch(test, self._bound(arrays), source=self.source) for test, arrays in ends]
+
+    def _bound(self, arrays: Arrays) -> Block:
+        own = ((self.binds[x], array) for x, array in arrays.items() if x in self.binds)
+        return tuple(replace(bind, first=array.whole.first) for bind, array in own)
 
 
 def _is_all_of(bind: Bind, array: Container | None, view: Container) -> bool:

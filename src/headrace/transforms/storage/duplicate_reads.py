@@ -8,10 +8,11 @@ t = Copy(a[0:n])            ->      t = Copy(s)
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 
-from headrace.expr import Expr, Load, Symbol, bottom_up, is_op
+from headrace.expr import Expr, Load, is_op, replacing
 from headrace.ir import (
+    Block,
     Branch,
     Check,
     Let,
@@ -20,9 +21,9 @@ from headrace.ir import (
     Tasklet,
     computed,
     effects,
-    map_expressions,
+    map_reads,
+    splice,
     walk,
-    with_blocks,
 )
 from headrace.library import Copy
 from headrace.transforms.core.base import Cursor, Refusal, Transformation
@@ -77,7 +78,7 @@ def _share_elements(cursor: Cursor) -> None:
             continue
         lets.append(Let(context.names.symbol(load.container, load.type), load, source=first.source))
         for k in shared:
-            cursor.nodes[k] = _reading(cursor.nodes[k], load, lets[-1].symbol)
+            (cursor.nodes[k],) = splice((cursor.nodes[k],), partial(_reading, lets[-1]))
     if lets:
         cursor.replace([*lets, cursor.node])
     elif reasons:
@@ -100,13 +101,6 @@ def _reads(node: Node, load: Load) -> bool:
     return any(load in x.loads for n in inside if isinstance(n, _READERS) for x in computed(n))
 
 
-def _reading(node: Node, load: Load, symbol: Symbol) -> Node:
-    rewrite = bottom_up(lambda x: symbol if x is load else x)
-    if isinstance(node, Tasklet):
-        target = node.target
-        indices = map(rewrite, target.operands)
-        return replace(
-            node, target=Load(target.container, indices, target.type), value=rewrite(node.value)
-        )
-    node = map_expressions(node, rewrite) if isinstance(node, _READERS) else node
-    return with_blocks(node, ([_reading(x, load, symbol) for x in block] for block in node.blocks))
+def _reading(let: Let, node: Node) -> Block:
+    is_reader = isinstance(node, _READERS)
+    return (map_reads(node, replacing({let.value: let.symbol})) if is_reader else node,)

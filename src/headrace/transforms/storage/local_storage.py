@@ -204,11 +204,8 @@ class AccumulateTransient(LocalStorage):
         start = identity(op, total.type)
         if op.name == "add" and total.type.is_inexact:
             start = -total.type.dtype.type(0)  # Adding 0.0 would change an element that is -0.0.
-        (outer, inner), names, nothing = (
-            local.windows(local.box),
-            context.names,
-            Const(start, total.type),
-        )
+        outer, inner = local.windows(local.box)
+        names, nothing = context.names, Const(start, total.type)
         reset = elementwise(names, total.shape, total.at, lambda *_: nothing, source, total.order)
         order = local.array.order
         return reset, elementwise(names, outer.shape, outer.at, inner.at, source, order, op)

@@ -115,10 +115,8 @@ def _scheduled(span: Block, track: _Track, context: Context) -> tuple[Block, int
     if shift is None and isinstance(loop, Map):
         raise Refusal(f"no single map fills {name}, slice by slice, for the map {loop.symbol}")
     if shift is not None:
-        span = (
-            *_fused(before, track, shift, min([min(inside) + 1, *outside]), high, context),
-            *after,
-        )
+        first = min([min(inside) + 1, *outside])
+        span = *_fused(before, track, shift, first, high, context), *after
     return span, high - low + 1
 
 
@@ -143,9 +141,8 @@ def _fused(
         point = track.position(iteration) - shift
         body = clone(producer.body, context.names, {producer.symbol: point})
         facts.enter(owner)
-        exists = facts.simplify(
-            all_of([at_most(producer.start, point), less(point, producer.stop)])
-        )
+        bounds = at_most(producer.start, point), less(point, producer.stop)
+        exists = facts.simplify(all_of(bounds))
         return body if exists is TRUE else (Branch(exists, body, source=producer.source),)
 
     start = replace(producer, start=loop.start - 1 + low, stop=loop.start + high)

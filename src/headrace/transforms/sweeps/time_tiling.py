@@ -62,7 +62,7 @@ from headrace.transforms.checks.failure_flags import FailureFlag
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
 from headrace.transforms.primitives.parallel import serialize
 from headrace.transforms.primitives.sweep import Sweep, SweptAxis, row_offsets
-from headrace.transforms.primitives.threads import THREAD_COUNT, parts_worth, work_per_part
+from headrace.transforms.primitives.threads import THREAD_COUNT
 from headrace.transforms.sweeps.placing import Grid, placed
 from headrace.transforms.sweeps.steps import Step, fields_of
 
@@ -200,9 +200,8 @@ class _Tiling:
             if overlap and one.is_ordered:
                 raise Refusal("the order of its points matters")
             # The gap between two bands keeps apart the updates of neighbouring rows.
-            stages.append(
-                (Shift(max(shift.lag, overlap), shift.inset, max(shift.reach, overlap)), own)
-            )
+            shift = Shift(max(shift.lag, overlap), shift.inset, max(shift.reach, overlap))
+            stages.append((shift, own))
         shifts = [shift for shift, _ in stages]
         at_any_time = [self._accesses(x.model, [self.loop, *others]) for x in self.placed]
         earlier = list(zip(shifts, at_any_time, strict=True))
@@ -236,12 +235,9 @@ class _Tiling:
             first.chunk, most = rows, thresholds.most_steps
             bands = thresholds.bands_per_thread * THREAD_COUNT
         outer = machine.outer_cache_bytes * 5 // 8
-        inner, depth = (
-            floor_divide(
-                floor_divide(room, size) - window - first.per_step.reach, max(first.per_step.lag, 1)
-            )
-            for room in (own, own + self.context.choose("outer cache", outer, 0, 3 * outer))
-        )
+        rooms = own, own + self.context.choose("outer cache", outer, 0, 3 * outer)
+        spare_rows = (floor_divide(room, size) - window - first.per_step.reach for room in rooms)
+        inner, depth = (floor_divide(x, max(first.per_step.lag, 1)) for x in spare_rows)
         depth = select(less(inner, thresholds.enough_steps), depth, inner)
         if isinstance(depth, Const) and depth.value < 2:
             raise Refusal("two of its steps do not fit the cache")
@@ -291,9 +287,7 @@ class _Tiling:
             *lets,
             Let(blocks, floor_divide(loop.extent - 1, deepest) + 1, source=source),
             Let(depth, floor_divide(loop.extent - 1, blocks) + 1, source=source),
-            *sweep.declarations(
-                minimum(THREAD_COUNT, parts_worth(work, work_per_part(self.context)))
-            ),
+            *sweep.declarations(work),
             *whole,
             *step.records,
             Loop(block, ZERO, blocks, body, source=source),

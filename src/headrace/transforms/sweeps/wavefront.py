@@ -13,7 +13,7 @@ from dataclasses import replace
 from headrace.analysis import block_work
 from headrace.analysis.conflicts import conflicted
 from headrace.analysis.skew import Shift, shift_after
-from headrace.expr import minimum, value_of
+from headrace.expr import value_of
 from headrace.ir import (
     Alloc,
     For,
@@ -31,7 +31,6 @@ from headrace.ir import (
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
 from headrace.transforms.parallel.threads import is_inside_threads
 from headrace.transforms.primitives.sweep import Stage, Sweep, SweptAxis, row_offsets
-from headrace.transforms.primitives.threads import THREAD_COUNT, parts_worth, work_per_part
 
 
 class Wavefront(Policy):
@@ -84,9 +83,7 @@ class Wavefront(Policy):
         for position in passed:
             cursor.remove_ahead(position)
         total = block_work(tuple(loops))
-        kept += sweep.declarations(
-            minimum(THREAD_COUNT, parts_worth(total, work_per_part(context)))
-        )
+        kept += sweep.declarations(total)
         label = context.names.fresh("wavefront")
         cursor.replace([*kept, Region(label, (sweep.loops(),), total, source=first.source)], since)
 
