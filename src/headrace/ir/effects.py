@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from headrace.expr import Expr, Load, Resolver, Symbol, substitution
 from headrace.expr.ops import LIBRARY_CALL
-from headrace.ir import walk
 from headrace.ir.data import Axis, Container, Memlet, Window
 from headrace.ir.nodes import (
     Alloc,
@@ -29,6 +28,7 @@ from headrace.ir.nodes import (
     Tasklet,
     View,
     While,
+    walk,
 )
 from headrace.ir.traits import Trait
 
