@@ -1,6 +1,7 @@
 """The `headrace` command."""
 
 import os
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -203,6 +204,11 @@ def test_an_error_is_one_line(given, message, folder, capsys):
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not (folder / "out").exists()
+
+
+def test_the_plan_is_printed(folder, capsys):
+    assert main(["explain", "model.py:total", "--plan"]) == 0
+    assert re.match(r"line \d+, \w+: \w+\(", capsys.readouterr().out)
 
 
 def test_refused_code_is_quoted_with_its_carets(folder, capsys):

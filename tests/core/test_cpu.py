@@ -6,22 +6,10 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.expr import index
-from headrace.ir import Graph, replace_symbols
 from headrace.runtime import toolchain
-from headrace.targets import cpu
-from headrace.transforms import pipelines
-from headrace.transforms.primitives import threads
+from tests.core.schedules import lowered
 from tests.machines import thresholds_with
-from tests.support import agree, interpreted, sample
-
-
-def lowered(function, count):
-    def with_threads(graph, _):
-        body = replace_symbols(graph.body, {threads.THREAD_COUNT: index(count)})
-        return Graph(graph.name, graph.parameters, graph.guards, body, graph.symbols)
-
-    return interpreted(function, [*pipelines.OPTIMIZE, *cpu.LOWER, with_threads], is_lowered=True)
+from tests.support import agree, sample
 
 
 def in_place_stencil(u):

@@ -8,14 +8,8 @@ import pytest
 import headrace as hr
 from headrace.runtime import toolchain
 from headrace.targets import cpu
-from headrace.transforms import pipelines
+from tests.core.schedules import applied
 from tests.support import agree, sample
-
-
-def applied(function, *args):
-    job = hr.jit(function)._job(args, {})
-    pipelines.run([*pipelines.OPTIMIZE, *cpu.LOWER], job.translation.graph, job.settings)
-    return {note.transformation for note in job.settings.notes if note.refusal is None}
 
 
 def there_and_back(a, x):

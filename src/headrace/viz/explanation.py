@@ -48,6 +48,9 @@ _WORDS = {
     "LoopFission": ("parted into two parallel loops", None),
     "LoopInterchange": ("reordered for unit stride", None),
     "Staging": ("its math functions are computed ahead in vectors", None),
+    "LateStaging": ("its math functions are computed afterwards in vectors", None),
+    "Extremes": ("searched as a reduction", None),
+    "ProductDemand": ("computed only where it is read", None),
     "InvariantHoisting": ("math functions that it repeats are computed once", None),
     "Inlining": (None, "not inlined"),
     "GuardSums": ("redone in order if that matters to its sum", "summed in order"),
@@ -156,6 +159,8 @@ class _Remarks:
             reasons = [x.refusal for x in notes if x.transformation == name and x.refusal]
             if name == "MapFusion":  # It tries each level of each map.
                 reasons = [] if is_fused or name in applied else reasons[:1]
+            if name == "TimeTiling" and applied & {"Staging", "LateStaging"}:
+                reasons = []  # The loop over blocks is none of the user's.
             extent = "in part " * (name in applied)
             for reason in reasons if refused else ():
                 self._details[source].append(f"{extent}{refused}: {self._plain(reason, source)}")
