@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import headrace as hr
 from headrace.analysis import Facts
-from headrace.analysis.model import Model
+from headrace.analysis.cost_model import Model
 from headrace.analysis.regions import overwrites, reads_incoming
 from headrace.expr import (
     FLOAT32,

@@ -186,11 +186,47 @@ def test_its_schedule_stays_in_bounds_at_any_size(function, policies):
                 agree(function, a, np.zeros(n), using=lowered(function, 3))
 
 
-@pytest.mark.parametrize("function", [greatest, last_of_the_least])
-def test_the_sign_of_a_zero_that_has_a_position_is_kept(function):
-    a = np.where(np.arange(5000) == 700, -0.0, -1.0)
-    results = (np.ravel(f(a, a.copy()))[0] for f in (function, hr.jit(function)))
-    assert len({math.copysign(1, x) for x in results}) == 1
+def last_of_the_greatest(a, out):
+    m = -np.inf
+    for x in a:
+        if x >= m:
+            m = x
+    return m
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("function", [greatest, last_of_the_greatest])
+def test_the_sign_of_the_winning_zero_is_kept(function, strict):
+    compiled = hr.jit(function, strict=strict)
+    for zero in (0.0, -0.0):
+        a = np.full(100_000, -1.0)
+        a[[3, 8, 16, 70_001, 70_008]] = zero, -zero, -zero, -zero, zero
+        assert str(compiled(a, a.copy())) == str(function(a, a)) == str(zero)
+
+
+def wrapping_step(out, p, q):
+    k, wide = 0, np.int64(0)
+    for i in range(len(out)):
+        out[i] = k + wide
+        k += int(p + q)
+        wide += p + q
+    return k, wide
+
+
+def test_a_step_wraps_in_its_own_type():
+    agree(wrapping_step, np.zeros(4), np.int8(100), np.int8(100))
+
+
+def two_scans(a, b, first, second):
+    t, u = np.cumsum(a), np.cumsum(b)
+    second[:] = u
+    total = u.sum()
+    first[:] = t
+    return total
+
+
+def test_an_elided_copy_does_not_hide_a_later_use():
+    agree(two_scans, sample(50), sample(50, seed=1), np.zeros(50), np.zeros(50))
 
 
 def overshooting(a, start):

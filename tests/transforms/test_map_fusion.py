@@ -8,8 +8,8 @@ import pytest
 import headrace as hr
 from headrace.ir import Alloc, Library, Map, Native
 from headrace.transforms.cleanup.expand_library import ExpandLibrary
+from headrace.transforms.loops.fission import MapFission
 from headrace.transforms.loops.map_collapse import MapCollapse, MapExpansion
-from headrace.transforms.loops.map_fission import MapFission
 from headrace.transforms.loops.map_fusion import MapFusion
 from headrace.transforms.reductions.reduce_expansion import MapReduceFusion
 from tests.support import agree

@@ -1,9 +1,9 @@
 """Questions about a graph: ranges, footprints, dependences and cost."""
 
-from headrace.analysis.cost import block_work, operation_cost, work
 from headrace.analysis.dependence import Dependence, Dependences
 from headrace.analysis.facts import Facts
 from headrace.analysis.footprints import Footprint, propagate
+from headrace.analysis.workload import block_work, operation_cost, work
 
 __all__ = [
     "Dependence",

@@ -131,14 +131,15 @@ class Counter:
     is_exact: bool  # It tests with `!=`, so that holds only if the gap starts at -1 or more.
 
 
-def as_index(x: Expr) -> Expr:
-    """An integer as a polynomial, as if nothing in it overflowed."""
+def _as_index(x: Expr, variable: Load) -> Expr:
+    """A variable's next value as a polynomial, as if the additions to it did not overflow."""
 
     def plain(y: Expr) -> Expr:
         inner = y.operands[0] if is_op(y, "cast", "narrow") else y
         if y.type is INDEX and isinstance(inner, Apply) and is_op(inner, "add", "subtract"):
-            is_integer = inner.type.kind == "i" and inner.type is not INDEX
-            return apply(inner.op, *map(as_index, inner.operands)) if is_integer else y
+            if inner.type is not variable.type or variable not in inner.loads:
+                return y
+            return apply(inner.op, *(_as_index(z, variable) for z in inner.operands))
         return unchecked(y)
 
     return bottom_up(plain)(cast(x, INDEX))
@@ -211,7 +212,9 @@ class Recurrences:
         if not any(x.type.kind == "i" for x in self.variables):
             return
         for variable, new in self._each_iteration():
-            step = as_index(new) - cast(variable, INDEX) if variable.type.kind == "i" else ZERO
+            if variable.type.kind != "i":
+                continue
+            step = _as_index(new, variable) - cast(variable, INDEX)
             is_steady = step.symbols <= self._seen.symbols and not step.loads
             if step is not ZERO and is_steady and not step.may_overflow:
                 is_read = self._is_read(variable, self.loop.body, {variable})
@@ -229,20 +232,26 @@ class Recurrences:
                 return None
             if not all(x.type.is_integer and INDEX.holds(x.type) for x in goes_on.operands):
                 return None
-            (left, right), is_exact = goes_on.operands, is_op(goes_on, "not_equal")
-            variable, ahead = (
-                cast(induction.variable, INDEX),
-                cast(right, INDEX) - cast(left, INDEX),
-            )
-            for gap in (ahead, -ahead)[: 1 + is_exact]:
-                line = linear_in(gap - int(not is_op(goes_on, "less_equal")), variable)
-                rest, fall = (
-                    line and self.closed(line[1]),
-                    line and value_of(-line[0] * induction.step),
-                )
-                if line and rest is not None and fall and (fall == 1 if is_exact else fall > 0):
-                    return Counter(induction, test, rest + line[0] * variable, fall, is_exact)
+            left, right = (cast(x, INDEX) for x in goes_on.operands)
+            is_exact = is_op(goes_on, "not_equal")
+            gap = right - left - (0 if is_op(goes_on, "less_equal") else 1)
+            for x in (gap, left - right - 1) if is_exact else (gap,):
+                if found := self._closing(induction, x):
+                    closed, fall = found
+                    return (
+                        Counter(induction, test, closed, fall, is_exact)
+                        if fall == 1 or not is_exact
+                        else None
+                    )
         return None
+
+    def _closing(self, induction: Induction, gap: Expr) -> tuple[Expr, int] | None:
+        """The gap in terms of the variable, and its fall, if it falls by a constant."""
+        variable = cast(induction.variable, INDEX)
+        if (line := linear_in(gap, variable)) is None:
+            return None
+        rest, fall = self.closed(line[1]), value_of(-line[0] * induction.step) or 0
+        return (rest + line[0] * variable, fall) if rest is not None and fall > 0 else None
 
     def scans(self) -> Iterator[Scan]:
         for variable, new in self._each_iteration():
@@ -250,7 +259,7 @@ class Recurrences:
             if variable.type is INDEX and variable not in (new - variable).loads:
                 found = OPS["add"], (new - variable,)
             is_scan = found and self._is_read(variable, self.loop.body, {variable})
-            if found and is_scan and self._is_free(term := regrouped(*found)):
+            if found and is_scan and (term := self.closed(regrouped(*found))) is not None:
                 yield Scan(variable, found[0], term)
 
     def delayed(self) -> Iterator[Delayed]:

@@ -1,11 +1,12 @@
 """Which real numbers of a program cannot be negative."""
 
+import math
 from functools import cache
 
+from headrace.analysis.reals import ANY_REAL, real_interval
 from headrace.expr import Const, Expr, Load, Symbol, is_op
 from headrace.ir import Alloc, Graph, Let, Tasklet, View, effects, walk
 
-_NEVER_NEGATIVE = ("absolute", "fabs", "sqrt", "exp", "exp2", "cosh", "hypot")
 _KEEP_SIGNS = ("add", "multiply", "maximum", "minimum", "python_max", "python_min", "cast")
 
 
@@ -42,8 +43,7 @@ def is_never_negative(value: Expr, graph: Graph) -> bool:
             return name in sources and name not in unknown
         if is_op(x, "where", "select"):
             return all(map(holds, x.operands[1:]))
-        is_square = is_op(x, "multiply") and x.operands[0] is x.operands[1]
-        if is_square or is_op(x, *_NEVER_NEGATIVE):
+        if real_interval(x, lambda _: ANY_REAL)[0] >= 0:
             return True
         return is_op(x, *_KEEP_SIGNS) and all(map(holds, x.operands))
 
@@ -51,3 +51,14 @@ def is_never_negative(value: Expr, graph: Graph) -> bool:
         if not holds(pending.pop()):
             return False
     return True
+
+
+def may_be_negative_zero(x: Expr) -> bool:
+    if is_op(x, "where", "select"):
+        return any(map(may_be_negative_zero, x.operands[1:]))
+    if isinstance(x, Const):
+        return bool(x.value == 0 and math.copysign(1, x.value) < 0)
+    is_square = is_op(x, "multiply") and x.operands[0] is x.operands[1]
+    if is_square or is_op(x, "absolute", "fabs", "exp", "hypot"):
+        return False
+    return not is_op(x, "add") or all(map(may_be_negative_zero, x.operands))

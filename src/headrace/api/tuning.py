@@ -27,6 +27,10 @@ class Unrepeatable(Exception):
     """A second run of the program could be noticed. The text is a warning for its user."""
 
 
+class _RunFailed(Exception):
+    pass
+
+
 def remembered(compilation: Compilation) -> Settings | None:
     entry = next(cache.entries(key), None) if (key := compilation.key("tuned")) else None
     return None if entry is None else _with_plan(compilation, entry.manifest).settings
@@ -38,9 +42,7 @@ def fastest(compilation: Compilation, arguments: Sequence[Any]) -> Settings | No
         return known
     try:
         plan = _search(compilation, arguments)
-    except Unrepeatable:
-        raise
-    except Exception:  # The real call meets it again, if it was not due to measuring.
+    except _RunFailed:  # The real call meets it again, if it was not due to measuring.
         return None
     if key := compilation.key("tuned"):
         cache.save(key, b"", plan)
@@ -85,7 +87,10 @@ def _departures(notes: Sequence[Note]) -> Sequence[Departures]:
 
 def _gains(graph: Graph, programs: Sequence["Program"], arguments: Sequence[Any]) -> list[int]:
     """The programs that are clearly faster than the first, from the fastest on."""
-    seconds = _times(graph, dict(enumerate(programs)), arguments)
+    try:
+        seconds = _times(graph, dict(enumerate(programs)), arguments)
+    except Exception as error:
+        raise _RunFailed from error
     limit = seconds[0] * (1 - _CLEAR_GAIN) - _NOISE_SECONDS
     return [k for k in sorted(seconds, key=seconds.__getitem__) if seconds[k] <= limit]
 

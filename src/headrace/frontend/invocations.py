@@ -263,7 +263,8 @@ class Invocations:
             e.names.fresh(name), part.type, shape, part.order, strides, aliases=shared
         )
         buffer = Buffer(container, 0, frozenset(aliases), is_joined=True, is_parameter=True)
-        e.views += (buffer,) * bool(aliases)
+        if aliases:
+            e.views += (buffer,)
         return Array(buffer, container.whole, part.is_writable)
 
     def _function(

@@ -3,9 +3,9 @@
 None decides whether a rewrite is legal, so a program must be right with any of them. The tests
 shrink them, and so send tiny arrays down the paths of large ones.
 
-Work and cost are counted in operations, as in `analysis/cost.py`, and code in nodes of the graph.
-What the hardware dictates, what decides whether a program compiles, and what only bounds the
-compiler's own effort, is not here.
+Work and cost are counted in operations, as in `analysis/workload.py`, and code in nodes of the
+graph. What the hardware dictates, what decides whether a program compiles, and what only bounds
+the compiler's own effort, is not here.
 """
 
 from dataclasses import dataclass, fields
@@ -51,6 +51,7 @@ class Thresholds:
     pairwise_speedup: float = 2  # What pays for the temporary arrays of an `einsum` in pairs.
 
     typical_extent: int = 1024  # What the cost model takes a size for that it does not know.
+    typical_grid_extent: int = 256  # The same for an axis of a stencil.
 
     # Unrolling, where an extent is a constant.
     short_loop: int = 4  # Shorter than a vector.
@@ -64,6 +65,7 @@ class Thresholds:
     largest_rotated_code: int = 300
     most_range_cuts: int = 2
     largest_peeled_loop: int = 60
+    largest_parted_loop: int = 60
     largest_versioned_nest: int = 150
     largest_unit_stride_copy: int = 24
     largest_unswitched_copy: int = 60
@@ -114,6 +116,8 @@ class Thresholds:
     checked_block: int = 128  # Iterations whose checks are made ahead.
     extreme_parts: int = 256  # Into which the search for the position of an extreme is divided,
     shortest_extreme_part: int = 32  # each of at least so many iterations.
+    fewest_extreme_parts: int = 4
+    shortest_staged_loop: int = 13
     transpose_tile: int = 32
     narrowest_column_block: int = 64
     widest_column_block: int = 512

@@ -17,12 +17,12 @@ from headrace.transforms.core.matching import Match
 from headrace.transforms.devices.fpga_offload import FPGAOffload
 from headrace.transforms.devices.gpu_offload import GPUOffload
 from headrace.transforms.devices.multi_gpu import MultiGPU
+from headrace.transforms.loops.fission import MapFission
 from headrace.transforms.loops.interchange import MapInterchange
 from headrace.transforms.loops.loop_into_map import MoveLoopIntoMap
 from headrace.transforms.loops.loop_peeling import LoopPeeling
 from headrace.transforms.loops.loop_to_map import LoopToMap, MapToForLoop
 from headrace.transforms.loops.map_collapse import MapCollapse, MapExpansion
-from headrace.transforms.loops.map_fission import MapFission
 from headrace.transforms.loops.map_fusion import MapFusion
 from headrace.transforms.loops.tiling import MapTiling, StripMining
 from headrace.transforms.loops.unroll import LoopUnroll

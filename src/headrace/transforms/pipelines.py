@@ -15,12 +15,12 @@ from headrace.transforms.cleanup.inlining import Inlining
 from headrace.transforms.cleanup.let_inlining import inline_lets
 from headrace.transforms.cleanup.state_fusion import StateFusion
 from headrace.transforms.core.base import Settings
+from headrace.transforms.loops.fission import LoopFission
 from headrace.transforms.loops.index_sets import IndexSetSplitting
 from headrace.transforms.loops.interchange import LoopInterchange, MapInterchange
 from headrace.transforms.loops.loop_into_map import MoveLoopIntoMap
 from headrace.transforms.loops.loop_to_map import LoopToMapWithOrderedSums
 from headrace.transforms.loops.map_collapse import Delinearization
-from headrace.transforms.loops.map_fission import LoopFission
 from headrace.transforms.loops.map_fusion import MapFusion
 from headrace.transforms.loops.unroll import LoopUnroll
 from headrace.transforms.parallel.outer_vectors import OuterVectors
@@ -39,7 +39,11 @@ from headrace.transforms.storage.operand_packing import OperandPacking
 from headrace.transforms.storage.privatization import Privatization
 from headrace.transforms.storage.producer_inlining import ProducerInlining
 from headrace.transforms.storage.redundant_copy import CopyElision
-from headrace.transforms.storage.scalar_replacement import ScalarPromotion, ScalarReplacement
+from headrace.transforms.storage.scalar_replacement import (
+    LoadHoisting,
+    ScalarPromotion,
+    ScalarReplacement,
+)
 
 Pass = Callable[[Graph, Settings], Graph]
 
@@ -106,6 +110,7 @@ OPTIMIZE: list[Pass] = [
     OperandPacking(),
     tidied(Staging()),
     ScalarReplacement(),
+    LoadHoisting(),
 ]
 
 

@@ -8,24 +8,20 @@ from headrace.library import BLAS, LAPACK
 from headrace.runtime import toolchain
 from headrace.targets.base import Program
 from headrace.targets.host.printer import HostUnit
+from headrace.transforms.checks.blocked_checks import BlockedChecks
 from headrace.transforms.core.base import Settings
 from headrace.transforms.loops.jamming import UnrollAndJam
 from headrace.transforms.loops.tile_and_fuse import TileAndFuse
 from headrace.transforms.loops.transposes import TransposeTiling
-from headrace.transforms.parallel.straightening import (
-    BlockedChecks,
-    IfConversion,
-    Speculation,
-    UnitStrides,
-)
+from headrace.transforms.parallel.straightening import IfConversion, Speculation, UnitStrides
 from headrace.transforms.parallel.threads import Threading
-from headrace.transforms.parallel.vectors import (
+from headrace.transforms.parallel.vectors import VectorLoops
+from headrace.transforms.pipelines import Pass
+from headrace.transforms.reductions.local_sums import (
     BlockedSums,
     ConditionalAccumulators,
     LocalAccumulators,
-    VectorLoops,
 )
-from headrace.transforms.pipelines import Pass
 from headrace.transforms.stencils.blocking import StencilBlocking
 from headrace.transforms.storage.dense_windows import DenseWindows
 from headrace.transforms.storage.stack import assign_storage

@@ -64,8 +64,7 @@ class ParallelScan(Transformation):
         if not holds_only(loop) or holds(loop, Trait.UPDATE) or not recurrences.variables:
             return
         scan = next((x for x in recurrences.scans() if x.op is OPS["add"]), None)
-        term = recurrences.closed(scan.term) if scan else None
-        if scan is None or term is None or term.type is BOOL:
+        if scan is None or (term := scan.term).type is BOOL:
             raise Refusal("it keeps no running sum")
         total = scan.variable
         if total.type.is_inexact and (context.settings.strict or total.type.real.size < 8):

@@ -41,7 +41,7 @@ from headrace.targets.hls.streaming import streamed
 from headrace.targets.hls.systolic import product_of, systolic
 from headrace.transforms.core.base import Context, Cursor, Refusal, Settings
 from headrace.transforms.core.plan import Note
-from headrace.transforms.loops.map_fission import MapFission
+from headrace.transforms.loops.fission import MapFission
 
 
 def offload(graph: Graph, settings: Settings) -> Graph:

@@ -13,8 +13,8 @@ from headrace.targets.base import Program
 from headrace.targets.sve.invariants import ForwardIndices, InvariantLoads
 from headrace.targets.sve.predication import Predication
 from headrace.targets.sve.printer import SveUnit
+from headrace.transforms.checks.blocked_checks import BlockedChecks
 from headrace.transforms.core.base import Settings
-from headrace.transforms.parallel.straightening import BlockedChecks
 from headrace.transforms.parallel.vectors import VectorLoops
 from headrace.transforms.pipelines import Pass
 

@@ -15,8 +15,8 @@ import math
 from dataclasses import replace
 
 from headrace.analysis import block_work, work
+from headrace.analysis.cost_model import Model
 from headrace.analysis.footprints import hull
-from headrace.analysis.model import Model
 from headrace.expr import FLOAT64, TRUE, ZERO, Const, apply, maximum, value_of
 from headrace.ir import (
     Alloc,

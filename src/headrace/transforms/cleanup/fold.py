@@ -37,7 +37,7 @@ class Fold(Transformation):
         if isinstance(node, Tasklet | Let | Branch | Check):
             node = map_expressions(node, cursor.context.facts.simplify)
         if _ends_path(node):
-            del cursor.nodes[cursor.index + 1 :]
+            cursor.replace_span(cursor.index + 1, None, ())
         match node:
             case Check() if node.condition is TRUE:
                 cursor.replace([])

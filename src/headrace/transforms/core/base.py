@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from headrace.analysis import Dependences, Facts
-from headrace.analysis.model import Model
+from headrace.analysis.cost_model import Model
 from headrace.analysis.regions import is_inside
 from headrace.expr import TRUE, Expr, Load, Symbol, Type, negate
 from headrace.ir import (
@@ -124,7 +124,8 @@ class Context:
         """The first of `options`, unless the plan says otherwise. `tune` tries the others."""
         key = f"{self.place} {name}"
         choice = Choice(key, options, self.settings.plan.get(key, 0) % len(options))
-        self.choices += [choice] * (choice not in self.choices)
+        if choice not in self.choices:
+            self.choices.append(choice)
         return options[choice.taken]
 
     def choose_size(self, name: str, usual: int) -> int:
@@ -205,9 +206,9 @@ class Cursor(Generic[Candidate]):
         if self._last_uses:
             self._note_uses([position])
 
-    def insert_ahead(self, position: int, new: Iterable[Node]) -> None:
-        """Puts nodes before a later one."""
-        self.nodes[position:position] = new
+    def replace_span(self, start: int, stop: int | None, new: Iterable[Node]) -> None:
+        """Replaces a slice of the nodes. A direct edit would leave `last_use` out of date."""
+        self.nodes[start:stop] = new
         self._last_uses.clear()
 
     def _note_uses(self, positions: Iterable[int]) -> None:
@@ -276,7 +277,7 @@ class Transformation:
                     refusal = str(reason)
                 is_applied = cursor.index != index or cursor.nodes[index : index + 1] != [node]
                 if is_applied or refusal is not None:
-                    steps, choices = (*context.steps,) * is_applied, (*context.choices,)
+                    steps, choices = (*context.steps,) if is_applied else (), (*context.choices,)
                     context.settings.notes.append(Note(name, node.source, refusal, steps, choices))
                 if is_applied:
                     continue

@@ -65,7 +65,8 @@ def fuse_nests(cursor: Cursor, is_partner: Callable[[Map], bool]) -> bool:
     read = effects(cursor.node).reads
     if (first := _fuse(cursor, is_partner)) is None:
         return False
-    cursor.nodes[:] = _contracted(cursor.block, effects(first).writes & read, cursor.context)
+    passed = effects(first).writes & read
+    cursor.replace_span(0, None, _contracted(cursor.block, passed, cursor.context))
     return True
 
 
@@ -113,7 +114,7 @@ def _with_inner_levels(first: Map, second: Block, context: Context) -> Block:
     context.facts.enter(first)
     for node in second:
         inner.index = len(inner.nodes)
-        inner.nodes.append(node)
+        inner.replace_span(inner.index, None, [node])
         if isinstance(node, Map):
             with contextlib.suppress(Refusal):
                 _fuse(inner, lambda other: other.symbol in partners)

@@ -43,9 +43,9 @@ def fission(
     bodies: list[Block] = []
     for number, group in enumerate(groups):
         body, later = list(declarations), sum(groups[number + 1 :], ())
-        users = groups[number + 1 :] if lanes else groups
+        users, fewest = (groups[number + 1 :], 1) if lanes else (groups, 2)
         for node in group:
-            if isinstance(node, Alloc) and sum(_is_used(node, x) for x in users) > (not lanes):
+            if isinstance(node, Alloc) and sum(_is_used(node, x) for x in users) >= fewest:
                 passing.append(node.container)
                 continue
             body.append(node)

@@ -80,7 +80,8 @@ def sink(context: Context, loop: For) -> For:
     if not is_steady(inner, loop):
         raise Refusal("the range of the map changes from one iteration to the next")
     reads = block_effects(tuple(lets)).reads
-    if isinstance(inner, Loop) and not reads.isdisjoint(context.dependences.changed_by(inner)):
+    is_tested = isinstance(loop, Loop) and isinstance(inner, Map)  # By `reorder`.
+    if not is_tested and not reads.isdisjoint(context.dependences.changed_by(inner)):
         raise Refusal("the inner loop changes what was read before it")
     return reorder(context, (loop, inner), (*lets, *inner.body), (inner, loop))
 

@@ -23,7 +23,7 @@ from headrace.expr import (
 )
 from headrace.ir import Block, Branch, For, Loop, Map, Node, Schedule, Tasklet, effects, splice
 from headrace.transforms.core.base import Context, Refusal
-from headrace.transforms.primitives.slices import instead
+from headrace.transforms.primitives.program_slices import without_stores
 from headrace.transforms.primitives.storage import scalar
 
 
@@ -35,8 +35,11 @@ def vectorize(context: Context, loop: Map, width: int = 0) -> Map:
     """With a `width` it asks for vectors, and leaves the map to the rest of lowering."""
     if reason := obstacle_to_vectors(loop, context.dependences):
         raise Refusal(reason)
-    context.record("vectorize", loop, *[width] * bool(width))
-    return replace(loop, width=width) if width else replace(loop, schedule=Schedule.VECTOR)
+    if width:
+        context.record("vectorize", loop, width)
+        return replace(loop, width=width)
+    context.record("vectorize", loop)
+    return replace(loop, schedule=Schedule.VECTOR)
 
 
 def parallelize(context: Context, loop: For, marks_sums: bool = False) -> Block:
@@ -93,7 +96,7 @@ def _without_last_values(context: Context, loop: For) -> tuple[Block, For, Block
             found, declaration = scalar(context, "last", ZERO, source)
             note = (Tasklet(found, where(last.condition, mark, 0), OPS[op], source=source),)
             before, when, is_set = before + declaration, loop.start + found - 1, less(0, found)
-        loop = instead(loop, [variable], last.block, note)
+        loop = without_stores(loop, [variable], last.block, note)
         store = Tasklet(variable, substitute(last.value, {loop.symbol: when}), source=source)
         after += (Branch(is_set, (store,), source=source),)
     return before, loop, after

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from headrace.analysis.regions import is_needed_whole, reads_incoming
+from headrace.analysis.regions import accesses, is_needed_whole, reads_incoming
 from headrace.expr import ZERO, Expr, Load, linear_in, maximum, remainder, value_of
 from headrace.ir import (
     Alloc,
@@ -158,7 +158,8 @@ def stage(
 ) -> tuple[Container, Block]:
     """A dense array of `value` over the ranges of `loops`, and the nodes that declare and fill it.
 
-    Its index 0 stands for `origins`, by default the starts of the loops.
+    Its index 0 stands for `origins`, by default the starts of the loops. The caller's analysis must
+    have shown that `value` can be computed there.
     """
     origins, source = origins or [x.start for x in loops], loops[0].source
     array = context.allocate(name, value.type, shape or [maximum(x.extent, 0) for x in loops])
@@ -183,9 +184,18 @@ def copy(context: Context, origin: Window, target: Window, source: Source) -> Bl
     return elementwise(context.names, target.shape, target.at, origin.at, source, axes)
 
 
+def is_fixed(context: Context, element: Load, loop: For) -> bool:
+    """Whether it is the same element in every iteration, and can be read before the loop."""
+    is_outer = effects(loop).touches(element.container) and element.symbols <= effects(loop).symbols
+    return is_outer and len(element.loads) == 1 and context.is_inside(element)
+
+
 def promote(context: Context, loop: For, element: Load) -> Block:
     """A scalar stands for the one element of its container that the loop uses."""
     require_elementwise(context, loop.body, element.container)
+    is_alone = {x.indices for x in accesses(loop, element.container)} == {element.operands}
+    if not (is_alone and is_fixed(context, element, loop) and effects(loop).is_pure):
+        raise Refusal(f"it may use more of {element.container} than {element}, or stop early")
     context.record("promote", loop, element)
     own, declaration = scalar(context, element.container, element, loop.source)
     new = replace_elements((loop,), element.container, lambda _: own)

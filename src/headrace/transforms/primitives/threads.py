@@ -5,7 +5,7 @@ from functools import partial
 
 from headrace.analysis import work
 from headrace.analysis.conflicts import conflicted, fixed_targets
-from headrace.analysis.cost import has_uneven_work
+from headrace.analysis.workload import has_uneven_work
 from headrace.expr import (
     FLOAT64,
     INDEX,
@@ -168,7 +168,8 @@ class _Division:
     def _private_array(self, array: Container, op: Op) -> Container:
         names, source, shape = self.context.names, self.source, array.shape
         # Padding keeps the parts of different threads off each other's cache lines.
-        padded = [n + 16 * (d == array.order[0]) for d, n in enumerate(shape)]
+        padding = self.context.machine.line_bytes // 4
+        padded = [n + padding if d == array.order[0] else n for d, n in enumerate(shape)]
         order, part = (0, *(d + 1 for d in array.order)), names.symbol("part")
         copies = self.context.allocate(array.name, array.type, (self.parts, *padded), order)
         own, each = partial(copies.at, self.part), partial(copies.at, part)

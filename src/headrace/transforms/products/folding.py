@@ -171,7 +171,8 @@ def _fold_reader(node: Product, cursor: Cursor) -> None:
     if _overlaps_output(folded, dependences):
         raise Refusal(f"{target.container} may overlap a factor")
     start = () if rest is None or rest is target else [replace(reader.tasklet, value=rest)]
-    cursor.nodes[position : position + 1] = *(renest(reader.loops, start) if start else ()), folded
+    fill = renest(reader.loops, start) if start else ()
+    cursor.replace_span(position, position + 1, (*fill, folded))
     cursor.replace([])
 
 

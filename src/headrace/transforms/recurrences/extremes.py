@@ -42,11 +42,9 @@ from headrace.ir import (
 )
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
 from headrace.transforms.primitives.parallel import may_be_parallel, serialize
-from headrace.transforms.primitives.slices import instead, repeatable
+from headrace.transforms.primitives.program_slices import repeatable, without_stores
 from headrace.transforms.primitives.splitting import ceiling, split
 from headrace.transforms.primitives.storage import scalar
-
-_FEWEST_PARTS = 4
 
 
 class Extremes(Policy):
@@ -61,7 +59,9 @@ class Extremes(Policy):
             if not seen.is_pure and any(x.container in context.visible for x in found.variables):
                 continue
             is_plain = all(isinstance(x, Const) or x is found.term for _, x in found.companions)
-            is_plain &= found.keeps_first or not found.companions
+            has_ties = found.companions or found.term.type.is_inexact  # As 0.0 and -0.0 do.
+            is_plain &= found.keeps_first or not has_ties
+            is_plain &= not (context.settings.strict and found.term.type.is_inexact)
             is_plain &= found.variables.count(found.variable) == 1
             with context.attempt():
                 new = (_plain if is_plain else _with_position)(loop, found, context)
@@ -76,7 +76,7 @@ def _reducing(loop: For, found: Extreme, context: Context) -> tuple[Load, Block,
     top, declaration = scalar(context, found.variable.container, neutral(op, type), source)
     update = Tasklet(top, select(found.condition, found.term, neutral(op, type)), op, source=source)
     context.record("reduce", found.variable, op)
-    return top, declaration, instead(loop, found.variables, found.block, (update,))
+    return top, declaration, without_stores(loop, found.variables, found.block, (update,))
 
 
 def _beats(found: Extreme, new: Expr, old: Expr) -> Expr:
@@ -97,10 +97,12 @@ def _plain(loop: Loop, found: Extreme, context: Context) -> Block:
 def _with_position(loop: Loop, found: Extreme, context: Context) -> Block:
     thresholds, source, size = context.thresholds, loop.source, context.names.symbol("size")
     shortest = 1 if holds(loop, Trait.FOR) else thresholds.shortest_extreme_part
-    is_short = less(loop.extent, _FEWEST_PARTS * shortest)
+    is_short = less(loop.extent, thresholds.fewest_extreme_parts * shortest)
     if context.machine.is_spatial or context.facts.proves(is_short):
         raise Refusal("it is too short to divide")
     again = repeatable(context, loop, {x.container for x in found.variables})
+    if found.term.type.is_inexact:  # The sign of a part's zero does not matter.
+        found = replace(found, term=apply("add", found.term, Const(0, found.term.type)))
     top, declaration, reducing = _reducing(loop, found, context)
     if not may_be_parallel(context, reducing):
         raise Refusal("it would still run in order")

@@ -27,7 +27,7 @@ from headrace.expr import (
 from headrace.ir import Block, Let, Loop, Tasklet, Trait, While, effects, holds
 from headrace.ir.edit import definitions
 from headrace.transforms.core.base import Cursor, Policy, Refusal
-from headrace.transforms.primitives.slices import in_closed_form
+from headrace.transforms.primitives.program_slices import in_closed_form
 
 
 class CountedLoops(Policy):

@@ -20,7 +20,7 @@ from headrace.expr import Const, Expr, Load, equal, less, replacing, select, sub
 from headrace.ir import Block, Branch, For, Leave, Let, Loop, Region, Tasklet, Trait, effects, holds
 from headrace.transforms.core.base import Context, Cursor, Policy
 from headrace.transforms.primitives.parallel import may_be_parallel
-from headrace.transforms.primitives.slices import in_closed_form
+from headrace.transforms.primitives.program_slices import in_closed_form
 from headrace.transforms.primitives.splitting import cut, peel
 from headrace.transforms.primitives.storage import scalar
 from headrace.transforms.primitives.unrolling import replace_by_blocks

@@ -41,7 +41,7 @@ def _block(cursor: Cursor[Loop]) -> int | None:
         return None
     if holds(loop, Trait.FOR | Trait.WHILE) or effects(loop).exits or effects(loop).calls_back:
         return None
-    if (value_of(loop.extent) or math.inf) <= thresholds.short_strided_loop:
+    if (value_of(loop.extent) or math.inf) < thresholds.shortest_staged_loop:
         return None
     return thresholds.small_staged_block if cursor.is_in_map else thresholds.staged_block
 

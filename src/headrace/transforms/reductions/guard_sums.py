@@ -63,7 +63,7 @@ from headrace.ir import (
 from headrace.library.ranges import parts_of
 from headrace.transforms.core.base import Context, Cursor, Refusal, Settings, Transformation
 from headrace.transforms.primitives.parallel import serialize
-from headrace.transforms.primitives.slices import only, repeatable
+from headrace.transforms.primitives.program_slices import repeatable, sliced_to
 from headrace.transforms.primitives.storage import scalar
 
 # These bound the error, and so are no thresholds to tune. The first is by the bytes of a real.
@@ -179,7 +179,7 @@ class _Guard:
             if memlet.container in sums and getattr(memlet.wcr, "name", None) != _ADD.name:
                 raise Refusal(f"it does more to {memlet.container} than add to it")
         self.summing = repeatable(context, loop, {*sums})
-        self.rest = only(loop, effects(loop).writes - {*sums})
+        self.rest = sliced_to(loop, effects(loop).writes - {*sums})
         self.totals: dict[Load | str, _Total] = {}
         for name in sums:
             self._add_totals(context.containers[name])

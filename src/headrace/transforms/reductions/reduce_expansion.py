@@ -61,4 +61,4 @@ class MapReduceFusion(Transformation):
         if not isinstance(trial.node, Map):
             raise Refusal("it is a reduction of a few terms, or one that must keep its order")
         fuse_nests(trial, is_producer)
-        cursor.nodes[:] = trial.nodes
+        cursor.replace_span(0, None, trial.nodes)

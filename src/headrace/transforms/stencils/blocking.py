@@ -45,7 +45,7 @@ from headrace.transforms.primitives.storage import fold
 
 Span = tuple[int, int]  # The least and the greatest offset.
 
-_USUAL_EXTENT, _LONGEST_EXTENT = 256, 1 << 30
+_LONGEST_EXTENT = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class StencilBlocking(Policy):
 
 def _extent(loop: For, context: Context) -> int:
     most = context.facts.interval(loop.extent)[1]
-    return max(int(most), 1) if most <= _LONGEST_EXTENT else _USUAL_EXTENT
+    return max(int(most), 1) if most <= _LONGEST_EXTENT else context.thresholds.typical_grid_extent
 
 
 def _evenly(extent: int, most: int, threads: int = 1) -> int:

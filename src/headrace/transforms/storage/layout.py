@@ -43,5 +43,5 @@ class Layout(Policy):
         for k, node in zip(places, moved, strict=True):
             cursor.replace_ahead(k, node)
         if result is not None:
-            cursor.insert_ahead(result, back)
+            cursor.replace_span(result, result, back)
         cursor.replace([replace(alloc, container=new)])

@@ -35,7 +35,7 @@ class RedundantCopyRemoval(Transformation):
             except Refusal as reason:
                 reasons.append(str(reason))
                 continue
-            cursor.nodes[used[0] : used[-1] + 1] = redirect(rest, {name: home})
+            cursor.replace_span(used[0], used[-1] + 1, redirect(rest, {name: home}))
             cursor.replace([])
             return
         raise Refusal("; ".join(reasons) or f"no copy of all of {name} is its first or last use")

@@ -82,7 +82,7 @@ class RollingBuffer(Transformation):
             except Refusal as reason:
                 reasons.append(str(reason))
                 continue
-            cursor.nodes[used[0] : used[-1] + 1] = block
+            cursor.replace_span(used[0], used[-1] + 1, block)
             cursor.replace([replace(alloc, container=ring)])
             return
         raise Refusal(reasons[0] if reasons else f"no loop steps through {array.name} one by one")

@@ -7,7 +7,7 @@ compiler dares not keep either in a register, and the analysis knows more of sca
 from dataclasses import replace
 
 from headrace.analysis.conflicts import is_straight
-from headrace.analysis.regions import accesses, are_apart
+from headrace.analysis.regions import are_apart
 from headrace.analysis.updates import as_update
 from headrace.expr import Expr, Load, Symbol, less, replacing, substitute
 from headrace.ir import (
@@ -30,7 +30,7 @@ from headrace.ir import (
     walk,
 )
 from headrace.transforms.core.base import Context, Cursor, Policy
-from headrace.transforms.primitives.storage import promote
+from headrace.transforms.primitives.storage import is_fixed, promote
 
 
 class ScalarPromotion(Policy):
@@ -44,52 +44,49 @@ class ScalarPromotion(Policy):
             return None  # In a map, another iteration may be the one that sets the element.
         stores = [x for x in walk(loop.body) if isinstance(x, Tasklet) and x.target.operands]
         for element in dict.fromkeys(x.target for x in stores if not as_update(x)):
-            name = element.container
-            is_alone = {x.indices for x in accesses(loop, name)} == {element.operands}
-            if is_alone and _is_fixed(element, loop, context):
-                with context.attempt():
-                    return cursor.replace(promote(context, loop, element), revisit=True)
+            with context.attempt():
+                return cursor.replace(promote(context, loop, element), revisit=True)
         return None
 
 
 class ScalarReplacement(Policy):
-    """map j: if a[j] < 0: a[j] = b[k]    ->    let v = b[k];  map j: if a[j] < 0: a[j] = v
+    """loop j: a[j] = f(a[j - 1])    ->    loop j: a[j] = carry = f(carry)"""
 
-    loop j: a[j] = f(a[j - 1])            ->    loop j: a[j] = carry = f(carry)
-    """
+    candidates = Loop
 
-    candidates = For
-
-    def apply(self, cursor: Cursor[For]) -> None:
+    def apply(self, cursor: Cursor[Loop]) -> None:
         loop, context = cursor.node, cursor.context
-        if isinstance(loop, Map):
-            if is_straight(loop) and not context.machine.is_spatial:
-                _read_early(loop, cursor)
-        elif holds_only(loop, Trait.BRANCH | Trait.CHECK | Trait.ARRAY):
+        if holds_only(loop, Trait.BRANCH | Trait.CHECK | Trait.ARRAY):
             for store in (x for x in loop.body if isinstance(x, Tasklet)):
                 if earlier := _earlier_elements(store, loop, context):
                     return cursor.replace(_carried(loop, store, earlier, context), revisit=True)
         return None
 
 
-def _is_fixed(element: Load, loop: For, context: Context) -> bool:
-    is_outer = effects(loop).touches(element.container) and element.symbols <= effects(loop).symbols
-    return is_outer and len(element.loads) == 1 and context.is_inside(element)
+class LoadHoisting(Policy):
+    """map j: if a[j] < 0: a[j] = b[k]    ->    let v = b[k];  map j: if a[j] < 0: a[j] = v
 
+    A fixed element that is read only under a condition would keep the map out of vectors.
+    """
 
-def _read_early(loop: Map, cursor: Cursor) -> None:
-    """The fixed elements that it reads only under a condition would keep it out of vectors."""
-    context, branches = cursor.context, tuple(x for x in loop.body if isinstance(x, Branch))
-    writes = [memlet for memlet in block_memlets(loop.body) if memlet.is_write]
-    names: dict[Expr, Symbol] = {
-        x: context.names.symbol(x.container, x.type)
-        for x in all_loads(branches)
-        if _is_fixed(x, loop, context)
-        if not any(context.dependences.between(writes, [Memlet.of(x, False)], loop))
-    }
-    if names:
-        lets = [Let(symbol, load, source=loop.source) for load, symbol in names.items()]
-        cursor.replace([*lets, replace(loop, body=rewrite_block(loop.body, replacing({**names})))])
+    candidates = Map
+    _needs = Trait.BRANCH
+    _suits_streams = False
+
+    def apply(self, cursor: Cursor[Map]) -> None:
+        loop, context = cursor.node, cursor.context
+        branches = tuple(x for x in loop.body if isinstance(x, Branch) and is_straight(loop))
+        writes = [memlet for memlet in block_memlets(loop.body) if memlet.is_write]
+        names: dict[Expr, Symbol] = {
+            x: context.names.symbol(x.container, x.type)
+            for x in all_loads(branches)
+            if is_fixed(context, x, loop)
+            if not any(context.dependences.between(writes, [Memlet.of(x, False)], loop))
+        }
+        if names:
+            lets = [Let(symbol, load, source=loop.source) for load, symbol in names.items()]
+            body = rewrite_block(loop.body, replacing({**names}))
+            cursor.replace([*lets, replace(loop, body=body)])
 
 
 def _earlier_elements(store: Tasklet, loop: For, context: Context) -> list[Expr]:
@@ -115,7 +112,7 @@ def _earlier_elements(store: Tasklet, loop: For, context: Context) -> list[Expr]
 
 def _carried(loop: For, store: Tasklet, earlier: list[Expr], context: Context) -> Block:
     source, name, type = store.source, store.target.container, store.target.type
-    context.record("promote", loop, *earlier)
+    context.record("carry", loop, *earlier)
     carries = [context.allocate(name, type) for _ in earlier]
     new, *olds = (context.names.symbol(name, type) for _ in range(len(earlier) + 1))
     passing = (

@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from headrace.analysis.conflicts import is_straight
-from headrace.analysis.cost import operation_cost
 from headrace.analysis.strides import stride_along
+from headrace.analysis.workload import operation_cost
 from headrace.expr import Apply, Expr, Load, Symbol, evaluate, is_op, subexpressions, value_of
 from headrace.expr.ops import LIBRARY_CALL
 from headrace.ir import (

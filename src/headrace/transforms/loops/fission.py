@@ -61,7 +61,7 @@ class LoopFission(Policy):
 
     def apply(self, cursor: Cursor[Loop]) -> None:
         loop, context = cursor.node, cursor.context
-        is_large = effects(loop).size > context.thresholds.largest_peeled_loop
+        is_large = effects(loop).size > context.thresholds.largest_parted_loop
         if is_large or not is_straight(loop) or effects(loop).resolves_conflicts:
             return None
         parts = list(_parts(loop.body))

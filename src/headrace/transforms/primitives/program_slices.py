@@ -30,7 +30,7 @@ from headrace.transforms.core.base import Context, Refusal
 from headrace.transforms.primitives.storage import scalar
 
 
-def only(loop: For, kept: Set[str]) -> Block:
+def sliced_to(loop: For, kept: Set[str]) -> Block:
     """The loop with only its checks, and what its writes to these containers need."""
     dropped = effects(loop).writes - kept
 
@@ -41,10 +41,10 @@ def only(loop: For, kept: Set[str]) -> Block:
 
 
 def repeatable(context: Context, loop: For, kept: Set[str]) -> Block:
-    """`only`, in a form that gives the same again after the whole loop has run."""
+    """`sliced_to`, in a form that gives the same again after the whole loop has run."""
     if effects(loop).calls_back or holds(loop, Trait.REFERENCE):
         raise Refusal("its terms cannot be computed a second time")
-    again = only(_reading_back(context, loop, loop, effects(loop).symbols), kept)
+    again = sliced_to(_reading_back(context, loop, loop, effects(loop).symbols), kept)
     changed = context.dependences.with_aliases(effects(loop).writes - kept)
     needed, read = set(walk(again)), set[str]()
     inputs = changed & block_effects(again).reads
@@ -54,7 +54,7 @@ def repeatable(context: Context, loop: For, kept: Set[str]) -> Block:
         elif node.BLOCKS or node in needed:
             read |= own_reads(node) if node.BLOCKS else effects(node).reads
         if not node.BLOCKS and (lost := context.dependences.changed_by(node) & inputs & read):
-            raise Refusal(f"{min(lost)} changes after the sum has read it")
+            raise Refusal(f"{min(lost)} changes after its terms have read it")
     return again
 
 
@@ -77,7 +77,7 @@ def _reading_back(context: Context, node: For, whole: For, known: frozenset[Symb
     return with_blocks(node, [map(read_back, node.body)])
 
 
-def instead(loop: For, variables: Iterable[Load], block: Block, new: Block) -> For:
+def without_stores(loop: For, variables: Iterable[Load], block: Block, new: Block) -> For:
     """The loop with no stores to some scalars, and with `new` at the end of one of its blocks."""
 
     def extended(node: Node) -> Block:
@@ -85,7 +85,7 @@ def instead(loop: For, variables: Iterable[Load], block: Block, new: Block) -> F
 
     (longer,), names = splice((loop,), extended), {x.container for x in variables}
     assert isinstance(longer, For)
-    rest = only(longer, effects(longer).writes - names)
+    rest = sliced_to(longer, effects(longer).writes - names)
     if any(map(block_effects(rest).touches, names)):
         raise Refusal(f"something else needs the value of {min(names)} so far")
     return next((x for x in rest if isinstance(x, For)), replace(loop, body=()))
