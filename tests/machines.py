@@ -52,6 +52,7 @@ TINY = Thresholds(
     staged_block=4,
     small_staged_block=3,
     checked_block=3,
+    table_row_bytes=16,
     fewest_extreme_parts=2,
     shortest_staged_loop=3,
     largest_parted_loop=30,

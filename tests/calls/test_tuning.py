@@ -14,7 +14,7 @@ from headrace.runtime.stand_ins import StandIns
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
 TOTALS = np.zeros(3)
-ALL_CANDIDATES = tuning._candidates
+ALL_DEPARTURES = tuning._departures
 
 
 class Clock:
@@ -32,7 +32,7 @@ class Clock:
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
     """It also leaves the default and one other candidate, as each costs a build."""
-    monkeypatch.setattr(tuning, "_candidates", lambda settings: ALL_CANDIDATES(settings)[::5])
+    monkeypatch.setattr(tuning, "_departures", lambda notes: ALL_DEPARTURES(notes)[:1])
     monkeypatch.setattr(tuning, "clock", clock := Clock())
     return clock
 
@@ -55,12 +55,12 @@ def test_a_clearly_faster_schedule_is_kept(clock):
 
 
 def test_the_default_wins_a_close_race_among_distinct_programs(clock, monkeypatch):
-    monkeypatch.setattr(tuning, "_candidates", ALL_CANDIDATES)
+    monkeypatch.setattr(tuning, "_departures", ALL_DEPARTURES)
     clock.second_run = 0.98
     tuned, a = hr.program(double, tune=True), np.ones(50)
     tuned(a)
     assert tuned.source(a) == hr.program(double).source(a)
-    assert clock.readings == 2 * 3 * 3  # Caches mean nothing to it: three programs, three rounds.
+    assert clock.readings == 2 * 3 * 3  # Its one choice gives three programs, three rounds.
 
 
 def test_one_program_is_not_measured(clock):
@@ -177,9 +177,9 @@ def test_a_later_process_measures_nothing(run, write):
         from headrace import fd
         from headrace.api import tuning
 
-        readings, candidates = [], tuning._candidates
+        readings, departures = [], tuning._departures
         tuning.clock = lambda: readings.append(0) or len(readings)
-        tuning._candidates = lambda settings: candidates(settings)[::5]
+        tuning._departures = lambda notes: departures(notes)[:1]
         u = fd.TimeFunction("u", fd.Grid((60, 50)))
         fd.Operator(fd.Eq(u.forward, u.dx + 1), tune=True).apply(time_M=3)
         print(len(readings))
