@@ -1,5 +1,6 @@
 """A helper that is called often is compiled once, and does all that its inlined calls would."""
 
+import math
 import runpy
 import traceback
 
@@ -114,6 +115,31 @@ def test_an_exception_names_its_own_call_and_stops_there():
         [x.lineno for x in traceback.extract_tb(y.__traceback__)][-2:] for y in (error, expected)
     )
     assert type(error) is IndexError and next(lines) == next(lines)
+
+
+def refined(x, c):
+    v = math.sqrt(x * x + c)
+    for _ in range(3):
+        v = v * (1.5 - 0.01 * v * v)
+    return v
+
+
+def hot_loop(a):
+    out = np.zeros_like(a)
+    for i in range(len(a)):
+        for c in (1.0, 2.0, 3.0, 4.0):
+            out[i] += refined(a[i], c)
+    return out
+
+
+def test_a_light_helper_is_inlined_in_a_loop():
+    assert count(Invoke, hot_loop, sample(5000)) == 0
+    agree(hot_loop, sample(5000))
+
+
+def test_a_function_that_may_raise_can_be_tuned(recwarn):
+    hr.jit(marks, tune=True)(sample(8), np.array([1]), np.array([2]))
+    assert not recwarn.list
 
 
 def test_the_tools_show_functions():

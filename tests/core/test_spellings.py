@@ -327,3 +327,30 @@ def test_a_product_is_computed_only_where_it_is_read(name):
     a, b = sample(90, 70), sample(70, 90, seed=1)
     assert "ProductDemand" in applied(PARTS[name], a, b)
     agree(PARTS[name], a, b)
+
+
+def symmetrized(a):
+    sums = np.cumsum(a, axis=0)
+    return sums + sums.T
+
+
+def less_the_first_column(a):
+    a[:] = np.cumsum(a, axis=0) - a[:, :1]
+
+
+@pytest.mark.parametrize("function", [symmetrized, less_the_first_column])
+def test_a_nest_that_reads_across_columns_stays_out_of_a_scans_blocks(function):
+    agree(function, np.round(sample(600, 600) * 9))
+
+
+def selection_sort(a):
+    for i in range(len(a)):
+        k = i
+        for j in range(i + 1, len(a)):
+            if a[j] < a[k]:
+                k = j
+        a[i], a[k] = a[k], a[i]
+
+
+def test_a_search_inside_a_loop():
+    agree(selection_sort, np.round(sample(700) * 9))

@@ -13,11 +13,11 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import headrace as hr
+from headrace import transforms as catalogue
 from headrace.api.sdfg import from_translation
 from headrace.ir import Call, Graph, Map, Node, containers
 from headrace.ir.interpreter import InterpreterError
 from headrace.ir.labels import labelled
-from headrace.transforms import catalogue
 from headrace.transforms.core.base import Transformation
 from tests.support import assert_same, duplicate
 from tests.transforms import sequence_programs as programs

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from headrace.api import trials
 from headrace.api.driver import Compilation
-from headrace.ir import Graph, block_effects
+from headrace.ir import Graph, Invoke, effects, walk
 from headrace.runtime import cache
 from headrace.transforms.core.base import Settings
 from headrace.transforms.core.plan import Departures, Note
@@ -96,7 +96,8 @@ def _gains(graph: Graph, programs: Sequence["Program"], arguments: Sequence[Any]
 
 
 def _require_repeatable(graph: Graph) -> None:
-    if graph.persistent or block_effects(graph.body).calls_back:
+    leaves = (x for x in walk(graph.body) if not (x.BLOCKS or isinstance(x, Invoke)))
+    if graph.persistent or any(effects(x).calls_back for x in leaves):
         reason = "keeps state" if graph.persistent else "prints, or calls Python or native code"
         raise Unrepeatable(
             f"{graph.name} is not tuned, and gets the default schedule: it {reason}, so it cannot "

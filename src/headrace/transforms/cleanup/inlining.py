@@ -1,20 +1,21 @@
 """Puts a function's body where it is invoked, if that is worth more than the time to compile it."""
 
+import math
 from dataclasses import replace
 
-from headrace.expr import Expr, Symbol
+from headrace.expr import Expr, Symbol, value_of
 from headrace.ir import (
     Block,
     Function,
     Graph,
     Invoke,
+    Let,
     Loop,
     Node,
     Trait,
     View,
     Window,
     effects,
-    holds,
     operands,
     splice,
     walk,
@@ -43,11 +44,14 @@ class Inlining(Policy):
         node, context, body = cursor.node, cursor.context, cursor.context.graph.body
         function = next(x for x in body if isinstance(x, Function) and x.name == node.function)
         uses = sum(isinstance(x, Invoke) and x.function == node.function for x in walk(body))
-        counters = {x.symbol for x in cursor.ancestors if isinstance(x, Loop)}
-        is_scalar = not holds(function, Trait.FOR | Trait.WHILE | Trait.WINDOWS)
+        loops = [x for x in cursor.ancestors if isinstance(x, Loop)]
+        moving = {x.symbol for x in loops}
+        for x in walk(loops[0].body) if loops else ():
+            moving |= {x.symbol} if isinstance(x, Let) and moving & x.value.symbols else set()
+        is_light = (value_of(node.work) or math.inf) < context.thresholds.work_per_part
         # A loop could not run a call in vectors, nor on threads one that may raise.
-        holds_up = (is_scalar or node.is_ordered) and counters & effects(node).symbols
-        if not (uses == 1 or holds_up or (is_scalar and counters)):
+        holds_up = (is_light and loops) or (node.is_ordered and moving & effects(node).symbols)
+        if not (uses == 1 or holds_up):
             raise Refusal(f"it is compiled once for {uses} calls")
         context.record("inline", node.function)
         replace_by_blocks(cursor, [_inlined(function, node, context)], revisit=True)

@@ -31,8 +31,8 @@ from headrace.ir import (
     holds,
     holds_only,
     replace_symbols,
-    rewrite_nodes,
     walk,
+    with_blocks,
 )
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
 from headrace.transforms.primitives.splitting import ceiling, split
@@ -162,10 +162,12 @@ class _Run:
 
 
 def _rewritten(block: Iterable[Node], new: Callable[[Node], Block]) -> Block:
-    """With `new` nodes for each row, and for each node outside the rows that holds no block."""
+    """With `new` nodes for each row, and for each node outside the rows that holds no block.
 
-    def rule(node: Node, around: Block) -> Block:
-        is_outside = not any(map(_is_row, around))
-        return new(node) if is_outside and (_is_row(node) or not node.BLOCKS) else (node,)
-
-    return rewrite_nodes(block, rule)
+    It goes from the outside in, since a map would pass for a row once its own rows were gone.
+    """
+    made: list[Node] = []
+    for x in block:
+        is_leaf = _is_row(x) or not x.BLOCKS
+        made += new(x) if is_leaf else [with_blocks(x, (_rewritten(y, new) for y in x.blocks))]
+    return tuple(made)

@@ -21,7 +21,20 @@ from headrace.expr import (
     substitute,
     where,
 )
-from headrace.ir import Block, Branch, For, Loop, Map, Node, Schedule, Tasklet, effects, splice
+from headrace.ir import (
+    Block,
+    Branch,
+    For,
+    Invoke,
+    Loop,
+    Map,
+    Node,
+    Schedule,
+    Tasklet,
+    effects,
+    splice,
+    walk,
+)
 from headrace.transforms.core.base import Context, Refusal
 from headrace.transforms.primitives.program_slices import without_stores
 from headrace.transforms.primitives.storage import scalar
@@ -50,6 +63,8 @@ def parallelize(context: Context, loop: For, marks_sums: bool = False) -> Block:
     if effects(loop).exits:
         raise Refusal("the loop can end early")
     if effects(loop).calls_back:
+        if any(isinstance(x, Invoke) and x.is_ordered for x in walk(loop.body)):
+            raise Refusal("the loop calls a helper that may raise or call into Python")
         raise Refusal("the loop calls into Python, or native code with hidden state")
     before, loop, after = _without_last_values(context, loop)
     reductions, resolved = _reductions(context, loop), dict[Node, Block]()

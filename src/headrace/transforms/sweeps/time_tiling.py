@@ -90,6 +90,8 @@ class TimeTiling(Policy):
         context.facts.enter(loop)
         number = context.names.symbol("step")
         step = Step(loop, fields, number, context)
+        if not step.statements:
+            raise Refusal("its steps share no grid")
         if len(step.statements) > context.thresholds.most_step_statements:
             raise Refusal("it has too many statements")
         if len(effects(loop).errors) > 1 and any(effects(x).errors for x, _ in step.statements):
