@@ -57,6 +57,7 @@ TINY = Thresholds(
     shortest_staged_loop=3,
     largest_parted_loop=30,
     typical_grid_extent=8,
+    steps_per_round=2,
     extreme_parts=3,
     shortest_extreme_part=1,
     transpose_tile=2,

@@ -135,9 +135,9 @@ def doctor(capsys, monkeypatch, *names):
 
 def test_the_doctor_finds_what_the_tests_use(capsys, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
-    status, lines = doctor(capsys, monkeypatch, "C compiler", "OpenMP", "MPI")
+    status, lines = doctor(capsys, monkeypatch, "C compiler", "threads", "MPI")
     assert (status, [x for x in lines if not x.startswith("ok ")]) == (0, [])
-    assert lines[1].endswith("threads: 3")
+    assert " 3, on " in lines[1]
 
 
 @pytest.mark.parametrize(

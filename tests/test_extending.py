@@ -63,4 +63,4 @@ def test_a_target(example, monkeypatch):
     monkeypatch.setattr(options, "TARGETS", (*options.TARGETS, "serial"))
     serial, a = hr.jit(shifted, target="serial"), sample(50)
     agree(shifted, a, using=serial)
-    assert "omp parallel" in hr.jit(shifted).source(a) and "omp parallel" not in serial.source(a)
+    assert "hr_run_parts" in hr.jit(shifted).source(a) and "hr_run_parts" not in serial.source(a)

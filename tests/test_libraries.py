@@ -192,8 +192,8 @@ def test_the_users_thread_setting_comes_back():
 HOLD = """
 #include "program.h"
 #include "routines.h"
-void hold(void) { hr_hold_blas(); }
-void release(void) { hr_release_blas(); }
+void hold(void) { hr_hold_blas(&(hr_call){0}); }
+void release(void) { hr_release_blas(&(hr_call){0}, 0); }
 """
 
 

@@ -8,6 +8,7 @@ from headrace.api.jit import jit
 from headrace.api.pickling import Package as _Package
 from headrace.runtime.errors import CompileError, DeviceError
 from headrace.runtime.sources import watch_imports as _watch_imports
+from headrace.runtime.threads import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
     from headrace.api.program import program as program
@@ -42,7 +43,9 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names.s
 __all__ = [
     "CompileError",
     "DeviceError",
+    "get_num_threads",
     "jit",
+    "set_num_threads",
     *(name for name in _HOMES if name not in ("bool", "map")),
 ]
 

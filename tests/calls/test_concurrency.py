@@ -1,4 +1,3 @@
-import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -68,50 +67,7 @@ def test_forked_workers_after_threads_have_run(run):
     assert output == "2000000.0 2000000 2000000.0"
 
 
-ENDLESS = """
-@hr.jit
-def time_loop(a, steps):
-    for _ in range(steps):
-        a[:] = np.arctan(np.sin(a) + 1)
-
-@hr.jit
-def scalar_loop(a, steps):
-    x = a[0]
-    while x < steps:
-        x = np.sin(x) + 1
-    return x
-
-@hr.jit
-def inside_threads(a, steps):
-    for i in range(a.size):
-        for _ in range(steps):
-            a[i] = np.sin(a[i]) + 1
-
-for function in (time_loop, scalar_loop, inside_threads):
-    function(np.ones(8_000_000), 1)
-    try:
-        print("running")
-        function(np.ones(8_000_000), 2**31 - 1)
-    except KeyboardInterrupt:
-        print("stopped")
-"""
-
-
-def test_ctrl_c_stops_long_loops(start):
-    handler = "import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)"
-    child = start(handler + ENDLESS, OMP_NUM_THREADS="2")
-    for _ in range(3):
-        assert child.stdout.readline() == "running\n"
-        time.sleep(0.5)
-        child.send_signal(signal.SIGINT)
-        (deadline := threading.Timer(10, child.kill)).start()
-        line = child.stdout.readline()
-        deadline.cancel()
-        assert line == "stopped\n"
-    assert child.wait(60) == 0
-
-
-@pytest.mark.parametrize("threads", [1, 3, 8])
+@pytest.mark.parametrize("threads", [1, 3, 64])
 def test_results_at_any_number_of_threads(run, threads):
     program = """
         def step(a, counts):

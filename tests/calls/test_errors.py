@@ -188,13 +188,11 @@ def total(a):
     return (a * a).sum()
 
 
-def test_a_compiler_without_openmp_warns_once(monkeypatch, compiler):
+def test_threads_need_no_openmp(monkeypatch, compiler):
     monkeypatch.setenv("CC", compiler('for x; do [ "$x" = -fopenmp ] && exit 1; done'))
     large = np.ones(1_000_000)
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with warnings.catch_warnings(action="error"):
         assert hr.jit(total)(large) == large.size
-        assert (hr.jit(double)(large) == 2).all()
-    assert ["has no OpenMP" in str(warning.message) for warning in caught] == [True]
 
 
 def test_a_rank_that_keeps_growing_is_refused():

@@ -205,7 +205,7 @@ def test_pure_output_holds_only_values_that_iterations_give():
 @pytest.mark.parametrize("function", [roots, costly_check, nest])
 def test_guarded_loop_keeps_its_threads(function):
     a = np.ones((1000, 1000) if function is nest else 10**6)
-    assert "omp parallel" in hr.jit(function).source(a)
+    assert "hr_run_parts" in hr.jit(function).source(a)
 
 
 def test_time_loop_that_may_raise_keeps_its_tiles():

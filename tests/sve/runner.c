@@ -33,7 +33,7 @@ int main(void) {
         arguments[k].owner = borrowed;
     }
     if (!hr_accepts(arguments)) return 3;
-    hr_call call = {.results = results, .should_stop = hr_never};
+    hr_call call = hr_new_call(results, NULL);
     hr_run(&call, arguments);
     for (int k = 0; k < count; k++) fwrite(memory[k], 1, bytes[k], stdout);
     int64_t outcome[] = {call.site, call.overflow, svcntb() * 8};

@@ -45,7 +45,7 @@ def test_reductions_stay_in_vectors_and_threads_divide_them():
     x, k = sample(70_001), sample(70_001, dtype=np.int16)
     emulated = agree(totals, x, k)
     uses(emulated, "faddv", "fminv", "fmaxv", "smaxv")
-    assert "omp parallel" in emulated.source and "svadd_m(" in emulated.source
+    assert "hr_run_parts" in emulated.source and "svadd_m(" in emulated.source
     x[69_999] = np.nan
     assert np.isnan(emulated(256, x, k)[1:3]).all()
 

@@ -39,7 +39,7 @@ def test_it_stays_in_bounds(sdfg):
 def test_it_is_a_threaded_vector_kernel_that_calls_no_library(sdfg):
     source = sdfg.source()
     lanes = 8 if "__AVX512F__" in toolchain.features().macros else 4
-    expected = "omp parallel", f"simdlen({lanes})", "fma(", f"double c_local[{12 * lanes}];"
+    expected = "hr_run_parts", f"simdlen({lanes})", "fma(", f"double c_local[{12 * lanes}];"
     assert all(x in source for x in expected)
     assert "blas" not in source
     assert source.count("= hr_allocate(") == 1, "threads need no private copies of c"

@@ -27,7 +27,7 @@ def test_a_vectorized_map_keeps_its_threads(function, count):
     sdfg = with_maps(function, *(np.ones(20) for _ in range(count))).apply(Vectorization(8))
     assert [node.width for node in nodes(sdfg, Map)] == [8]
     assert "omp simd simdlen(8)" in sdfg.source()
-    assert "omp parallel" in sdfg.source()
+    assert "hr_run_parts" in sdfg.source()
     for n in (3, 37):
         behaves(sdfg, function, *(np.arange(float(n)) for _ in range(count)))
 

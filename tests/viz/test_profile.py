@@ -1,5 +1,4 @@
 import itertools
-import os
 from xml.etree import ElementTree
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 import headrace as hr
 from headrace import fd
 from headrace.api import profiling
-from headrace.runtime.limits import Limits, thread_count
+from headrace.runtime.limits import Limits
 from headrace.viz.roofline import Point, roofline
 from tests.support import sample
 
@@ -118,18 +117,6 @@ def test_labels_of_the_roofline_do_not_cover_each_other():
     assert [x.get_text() for x in labels] == ["line 1", "line 2", "line 3", "line 4"]
     boxes = [x.get_window_extent() for x in labels]
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
-
-
-def test_threads_are_as_many_as_the_allowed_cores(monkeypatch):
-    for name in "OMP_NUM_THREADS", "OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY":
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(os, "cpu_count", lambda: 64)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {4, 5, 6}, raising=False)
-    assert thread_count() == 3
-    monkeypatch.setenv("OMP_PROC_BIND", "true")
-    assert thread_count() == 64
-    monkeypatch.setenv("OMP_NUM_THREADS", "5,2")
-    assert thread_count() == 5
 
 
 def test_a_written_array_that_overlaps_itself_is_refused_as_by_a_call():

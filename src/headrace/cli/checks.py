@@ -16,17 +16,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace.api.jit import jit
-from headrace.runtime import blas, cache, toolchain
+from headrace.runtime import blas, cache, cores, toolchain
 from headrace.runtime.cuda import backends, libraries, nvrtc
 from headrace.runtime.ranks import native
+from headrace.runtime.threads import get_num_threads
 
 _SECONDS = 60
-_COUNT_THREADS = """int answer(void) {
-    int count = 0;
-    #pragma omp parallel reduction(+ : count)
-    count += 1;
-    return count;
-}"""
 _SUM_EXPONENTIALS = """#pragma omp declare simd notinbranch
 double exp(double) __attribute__((const));
 int answer(void) {
@@ -88,8 +83,8 @@ def _compiler() -> str:
     return _version("C")
 
 
-def _openmp() -> str:
-    return f"threads: {_answer(toolchain.build(_COUNT_THREADS, ['-fopenmp']))}"
+def _threads() -> str:
+    return f"{get_num_threads()}, on {len(cores.allowed())} allowed cores"
 
 
 def _vector_math() -> str:
@@ -169,9 +164,7 @@ CHECKS = {
     "C compiler": Check(
         _compiler, "Nothing runs without it: apt install gcc, or set CC to a compiler.", True
     ),
-    "OpenMP": Check(
-        _openmp, "For more than one thread: set CC=gcc, or for clang, apt install libomp-dev."
-    ),
+    "threads": Check(_threads, "Set OMP_NUM_THREADS to the number that you want."),
     "vector math": Check(
         _vector_math,
         "For a faster exp, sin and the like: use gcc on Linux, with glibc 2.22 (on Arm, 2.38).",

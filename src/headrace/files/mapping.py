@@ -91,7 +91,7 @@ NODES = {
     "Loop": Record(ir.Loop, f"{_FOR} is_cold=false"),
     "While": Record(ir.While, f"{_NODE} body"),
     "Branch": Record(ir.Branch, f"{_NODE} condition then otherwise=[]"),
-    "Region": Record(ir.Region, f"{_NODE} label body work=null"),
+    "Region": Record(ir.Region, f"{_NODE} label body work=null is_sweep=false"),
     "Leave": Record(ir.Leave, f"{_NODE} label"),
     "Return": Record(ir.Return, f"{_NODE} template values=[]"),
     # Library nodes

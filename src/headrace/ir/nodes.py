@@ -342,6 +342,7 @@ class Region(Node):
     label: str
     body: Block
     work: Expr | None = None  # For a block that lowering has made: the cost of what it stands for.
+    is_sweep: bool = False  # Until it ends, the rows of its arrays are at different statements.
 
     BLOCKS = ("body",)
     TRAITS = Trait.JUMP

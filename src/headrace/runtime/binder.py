@@ -11,7 +11,7 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from headrace.runtime import cache, error_state, templates, toolchain, tracebacks
+from headrace.runtime import cache, error_state, templates, threads, toolchain, tracebacks
 from headrace.runtime.errors import INTEGER_LIMIT, CompileError
 from headrace.runtime.native_copies import Copies
 from headrace.runtime.probes import ABSENT, Access, Probe, Test, array_flags, digest
@@ -134,7 +134,8 @@ def _dispatcher(variants: list[int]) -> Callable[..., Any]:
             f"NumPy {np.__version__} has the binary interface {abi:#x}, and this release of "
             f"Headrace knows only {_NUMPY_ABI:#x}.\nUpgrade Headrace, or install NumPy 2."
         )
-    return native()(_multiarray_umath._ARRAY_API, ABSENT, variants)
+    settings = ctypes.addressof(threads.SETTINGS)
+    return native()(_multiarray_umath._ARRAY_API, ABSENT, settings, threads.settle, variants)
 
 
 def _probe(probe: Probe, value: Any) -> _Probe:
@@ -200,7 +201,7 @@ def binary() -> bytes:
 
 
 def _build() -> bytes:
-    flags = ["-O1", f"-DOBJECT_HEAD={object.__basicsize__}"]
+    flags = ["-O1", "-pthread", f"-DOBJECT_HEAD={object.__basicsize__}"]
     return toolchain.build((toolchain.INCLUDE / "binder.c").read_text(), flags)
 
 
@@ -214,5 +215,5 @@ def native() -> Callable[..., Callable[..., Any]]:
     """Loads `make_dispatcher`, after building it if it is not cached."""
     key = digest("binder", cache.environment_key())
     make = cache.library(key, _build, ctypes.PyDLL).make_dispatcher
-    make.argtypes, make.restype = (py_object,) * 3, py_object
+    make.argtypes, make.restype = (py_object,) * 5, py_object
     return make

@@ -26,6 +26,8 @@ class _Setting(ctypes.Structure):
     _fields_ = (
         ("get", c_void_p),
         ("set", c_void_p),
+        ("most_callers", c_int),
+        ("is_per_thread", c_bool),
         ("holders", c_int),
         ("saved", c_int),
         ("lock", c_bool),
@@ -73,13 +75,17 @@ def _scipy(library: str) -> Any:
 def _setting() -> _Setting:
     # A search from SciPy's module covers what it links to, and so finds its BLAS and not NumPy's.
     library = ctypes.CDLL(_scipy("blas").__file__)
-    if getattr(library, "openblas_get_parallel", lambda: None)() == _OPENBLAS_ON_OPENMP:
-        return _Setting()  # It runs on the same pool already, and its setter would shrink that.
-    names = next((pair for pair in _GETTERS_AND_SETTERS if hasattr(library, pair[0])), None)
+    # Built on OpenMP, it starts as many threads as OpenMP's setting for the calling thread says.
+    is_per_thread = getattr(library, "openblas_get_parallel", lambda: None)() == _OPENBLAS_ON_OPENMP
+    known = (
+        [("omp_get_max_threads", "omp_set_num_threads")] if is_per_thread else _GETTERS_AND_SETTERS
+    )
+    names = next((pair for pair in known if hasattr(library, pair[0])), None)
     if names is None:
         return _Setting()
     getter, setter = (getattr(library, name) for name in names)
-    setting = _Setting(ctypes.cast(getter, c_void_p), ctypes.cast(setter, c_void_p))
+    addresses = (ctypes.cast(x, c_void_p) for x in (getter, setter))
+    setting = _Setting(*addresses, _most_callers(library), is_per_thread)
 
     def drop_holds() -> None:
         """The threads that had them do not exist in a child process."""
@@ -89,3 +95,12 @@ def _setting() -> _Setting:
 
     os.register_at_fork(after_in_child=drop_holds)
     return setting
+
+
+def _most_callers(library: ctypes.CDLL) -> int:
+    """OpenBLAS has buffers for only so many threads. 0 for a library with no such limit."""
+    for name in ("scipy_openblas_get_config", "openblas_get_config"):
+        if hasattr(library, name):
+            description = ctypes.CFUNCTYPE(c_char_p)((name, library))()
+            return int(found[1]) if (found := re.search(rb"MAX_THREADS=(\d+)", description)) else 0
+    return 0

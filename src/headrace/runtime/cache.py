@@ -31,7 +31,6 @@ _LEAST_FILE_BYTES = 4096  # What a small one takes on the disk.
 _RECORDS_PER_EVICTION = 64  # On average. Looking at them all costs far more than making one.
 _ABANDONED_AFTER_SECONDS = 3600
 _LENGTH_BYTES, _CHECKSUM_BYTES = 8, 32
-_SPINS = "5000"
 _ENTRY = "?" * 24 + "-" + "?" * 24 + ".so"
 _RECORD = "records/" + "?" * 24
 
@@ -46,7 +45,7 @@ class Entry(NamedTuple):
         with contextlib.suppress(OSError):
             os.utime(self.path)
         with contextlib.suppress(OSError):
-            return _open(loader, self.path)
+            return loader(str(self.path))
         return None
 
 
@@ -93,7 +92,7 @@ def store(
     name, path = save(key, binary, manifest)
     if path:
         with contextlib.suppress(OSError):
-            return name, _open(loader, path)
+            return name, loader(str(path))
     return name, load_copy(binary, loader)
 
 
@@ -149,21 +148,7 @@ def write_record(key: str, content: bytes) -> None:
 def load_copy(binary: bytes, loader: type[ctypes.CDLL] = ctypes.CDLL) -> ctypes.CDLL:
     with toolchain.scratch_folder() as scratch:
         (path := scratch / "program.so").write_bytes(binary)
-        return _open(loader, path)
-
-
-def _open(loader: type[ctypes.CDLL], path: Path) -> ctypes.CDLL:
-    """GNU OpenMP reads, as it loads, how long an idle thread spins.
-
-    By default that is milliseconds, which each barrier would cost on a machine with other work.
-    """
-    if "GOMP_SPINCOUNT" in os.environ or "OMP_WAIT_POLICY" in os.environ:
         return loader(str(path))
-    os.environ["GOMP_SPINCOUNT"] = _SPINS
-    try:
-        return loader(str(path))
-    finally:
-        os.environ.pop("GOMP_SPINCOUNT", None)
 
 
 def _write_atomically(home: Path, path: Path, data: bytes) -> None:

@@ -1,11 +1,12 @@
 """Measures what this machine can do at best: the bandwidth of its memory, and the speed of BLAS."""
 
-import os
 import timeit
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
+
+from headrace.runtime.threads import get_num_threads
 
 
 class Limits(NamedTuple):
@@ -20,25 +21,6 @@ class Limits(NamedTuple):
         )
 
 
-def thread_count() -> int:
-    """As many as OpenMP starts."""
-    # Once OpenMP has bound this thread to a core, its affinity is no longer that of the process.
-    is_bound = os.environ.get("OMP_PROC_BIND", "").lower() != "false" and any(
-        map(os.environ.get, ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"))
-    )
-    return asked_threads() or (os.cpu_count() or 1 if is_bound else allowed_cores())
-
-
-def asked_threads() -> int | None:
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return int(asked) if asked.isdecimal() else None
-
-
-def allowed_cores() -> int:
-    """A batch system or `taskset` may allow fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def measure(memory_bytes: int, order: int) -> Limits:
     """It takes so much memory, and multiplies matrices of this order."""
     return Limits(_bandwidth(memory_bytes), {width: _peak(order, width) for width in (4, 8)})
@@ -46,7 +28,7 @@ def measure(memory_bytes: int, order: int) -> Limits:
 
 def _bandwidth(size: int) -> float:
     """Of `a += b` in every thread, which reads two arrays and writes one."""
-    with ThreadPoolExecutor(threads := thread_count()) as pool:
+    with ThreadPoolExecutor(threads := get_num_threads()) as pool:
         pairs = list(pool.map(np.ones, [(2, size // 16 // threads)] * threads))
 
         def sweep() -> None:

@@ -112,6 +112,7 @@ def binary_of(sources: dict[str, str]) -> bytes:
     if entry := next(cache.entries(key), None):
         return entry.content
     flags = [*toolchain.ARITHMETIC, *toolchain.features().flags, "-fvisibility=hidden"]
+    flags += toolchain.openmp_flags() if any(map(toolchain.uses_openmp, sources.values())) else ()
     binary = toolchain.build_user_code(sources, flags)
     cache.save(key, binary, {})
     return binary

@@ -5,13 +5,13 @@ import ctypes
 import functools
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
 import threading
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -41,7 +41,7 @@ os.register_at_fork(after_in_child=_probing._at_fork_reinit)  # type: ignore[att
 
 
 class Features(NamedTuple):
-    flags: tuple[str, ...]  # For this processor and OpenMP, as far as the compiler has them.
+    flags: tuple[str, ...]  # For this processor, as far as the compiler has them.
     macros: frozenset[str]  # What it predefines under those flags.
 
 
@@ -206,19 +206,28 @@ def _run(
 
 
 def features() -> Features:
-    """What the compiler can do. Warns, once, if it has no OpenMP."""
-    if "-fopenmp" not in (found := probe()).flags:
-        _warn_of_one_thread(command()[0])
-    return found
+    return probe()
+
+
+def uses_openmp(source: str) -> bool:
+    """Whether a user's code may need OpenMP's threads. One of the user's headers may hide that."""
+    return bool(re.search(r'\bomp[_\s.]|_OPENMP|#\s*include\s*"', source))
+
+
+def openmp_flags() -> list[str]:
+    return ["-fopenmp"] * _has_openmp(command())
 
 
 @functools.cache
-def _warn_of_one_thread(compiler: str) -> None:
-    warnings.warn(
-        f"The C compiler {compiler} has no OpenMP, so Headrace's code runs on one thread. "
-        "Install its OpenMP runtime, or set CC to a compiler that has one, such as gcc.",
-        stacklevel=1,
-    )
+def _has_openmp(compiler: tuple[str, ...]) -> bool:
+    try:
+        build(
+            "int omp_get_max_threads(void);\nint f(void) { return omp_get_max_threads(); }",
+            ["-fopenmp"],
+        )
+    except CompileError:
+        return False
+    return True
 
 
 def probe() -> Features:
@@ -228,14 +237,7 @@ def probe() -> Features:
 
 @functools.cache
 def _probe(compiler: tuple[str, ...]) -> Features:
-    flags = ["-fopenmp"]
-    try:
-        build(
-            "int omp_get_max_threads(void);\nint f(void) { return omp_get_max_threads(); }", flags
-        )
-    except CompileError:
-        build("int f(void) { return 0; }", [])
-        flags = []
+    flags: list[str] = []
     native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
     for chosen in ([*flags, native], flags):
         done = _run([*compiler, *chosen, "-dM", "-E", "-x", "c", "-"])

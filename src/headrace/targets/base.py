@@ -48,6 +48,7 @@ class Program:
         self.sections = print_sections(unit)
         self.graph, self.sites, self.imports = unit.graph, unit.sites, unit.imports()
         self.links, self.has_user_code = unit.natives.links(), bool(unit.natives.prototypes())
+        self._uses_openmp = unit.natives.use_openmp()
         self.listings = unit.listings  # For the viewer, of the host and of any device.
 
     @property
@@ -98,6 +99,7 @@ class Program:
         self._build_linked_code()
         flags = [*self._flags(), "-lm"]
         if self.has_user_code:
+            flags += toolchain.openmp_flags() if self._uses_openmp else ()
             return toolchain.build_user_code({"C": whole or self.source}, flags)
         files = [whole] if whole else self.sections.files(os.cpu_count() or 1)
         return toolchain.build_files(files, flags)

@@ -52,9 +52,7 @@ class RankFunction(HostFunction):
         self._fingerprint(graph, body)
         given = f"call, arguments, {len(graph.parameters)}"
         with self.braces(f"if (hr_ranks->begin({given}, hr_print, {self.unit.site_for_errors}))"):
-            self.line("const int hr_threads_before = hr_set_threads(call->threads);")
             super().call_body(graph, body)
-            self.line("hr_set_threads(hr_threads_before);")
             self.line(f"hr_ranks->restore({given});")
         self.line("hr_ranks->end(call);")
 

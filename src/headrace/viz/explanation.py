@@ -23,7 +23,7 @@ from headrace.ir import (
     walk,
 )
 from headrace.runtime import definitions
-from headrace.runtime.limits import thread_count
+from headrace.runtime.threads import get_num_threads
 from headrace.transforms.core.plan import Note, plan_lines
 from headrace.viz import wording
 from headrace.viz.listing import listing
@@ -175,7 +175,7 @@ class _Remarks:
         return reason if is_users else unnamed.sub("a temporary", reason)
 
     def _add_traffic(self) -> None:
-        has_threads = thread_count() > 1
+        has_threads = get_num_threads() > 1
         scarce = "it has too little work" if has_threads else "there is only one thread"
         by_start: dict[Source, list[Nest]] = defaultdict(list)
         for nest in self._nests:

@@ -7,7 +7,7 @@ from typing import Any
 
 from headrace.analysis.traffic import Traffic
 from headrace.ir import Graph, fitting
-from headrace.runtime.limits import thread_count
+from headrace.runtime.threads import get_num_threads
 from headrace.targets.base import Program
 from headrace.transforms.core.base import Settings
 from headrace.transforms.primitives.threads import THREAD_COUNT
@@ -34,7 +34,7 @@ class Stages:
 
     @cached_property
     def traffic(self) -> Traffic:
-        graph, values = self.counted, {THREAD_COUNT: thread_count()}
+        graph, values = self.counted, {THREAD_COUNT: get_num_threads()}
         if self.arguments is not None:
             names = [x.name for x in graph.parameters]
             values |= fitting.symbol_values(graph.parameters, graph.symbols, self.arguments, names)

@@ -4,12 +4,11 @@
  * where neither's headers are installed. `binder.py` mirrors `probe`, `site` and `variant`.
  *
  * There may be no GIL, so it borrows no reference from anything that another thread can change. */
-#define _POSIX_C_SOURCE 200809L
-#include "call.h"
-#include <pthread.h>
+#define _GNU_SOURCE
+#define _DARWIN_C_SOURCE
+#include "pool.h"
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 typedef struct {
     char counts[OBJECT_HEAD - sizeof(void *)];
@@ -53,6 +52,7 @@ int PyObject_RichCompareBool(object *, object *, int);
 __attribute__((weak)) int PyDict_GetItemRef(object *, object *, object **); /* From 3.13 on. */
 object *PyObject_GenericGetDict(object *, void *);
 int PyDict_Contains(object *, object *);
+void PyErr_Fetch(object **, object **, object **), PyErr_Restore(object *, object *, object *);
 /* These are outside the stable ABI, which has no quick way to read a context or search a class. */
 int PyContextVar_Get(object *, object *, object **);
 __attribute__((weak)) object *_PyType_Lookup(object *, object *);
@@ -101,8 +101,8 @@ typedef struct {
     object **found;
     void *thread_state;
     pthread_t caller;
-    double last_poll;
-    volatile bool raised;
+    int64_t last_poll, interrupted_at; /* In nanoseconds. */
+    int exceptions; /* That Python has raised, in a handler of a signal or in a callback. */
 } invocation;
 
 /* Arguments */
@@ -367,38 +367,69 @@ static object *reach_site(invocation *self, int number, hr_value *values) {
 #define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
 #endif
 
-static bool should_stop(hr_call *call) {
-    invocation *self = (invocation *)call;
-    if (self->raised || !pthread_equal(pthread_self(), self->caller)) return self->raised;
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-    double now = time.tv_sec + 1e-9 * time.tv_nsec;
-    if (!self->last_poll) self->last_poll = now;
-    if (now - self->last_poll < 0.1) return false; /* Waiting for the GIL can take milliseconds. */
-    self->last_poll = now;
+enum { BETWEEN_SIGNAL_CHECKS = 50000000 }; /* Waiting for the GIL can take milliseconds. */
+
+/* A later handler's exception takes the place of an earlier one's. */
+static void check_signals(invocation *self, int64_t now) {
+    object *type, *value, *traceback;
     PyEval_RestoreThread(self->thread_state);
-    self->raised = PyErr_CheckSignals() < 0;
+    PyErr_Fetch(&type, &value, &traceback);
+    if (PyErr_CheckSignals() < 0) {
+        Py_DecRef(type), Py_DecRef(value), Py_DecRef(traceback);
+        if (!self->exceptions) STORE(self->interrupted_at, now);
+        STORE(self->exceptions, self->exceptions + 1);
+        STORE(self->call.is_interrupted, true);
+    } else {
+        PyErr_Restore(type, value, traceback);
+    }
     PyEval_SaveThread();
-    return self->raised;
+}
+
+static bool should_stop(hr_call *call, int patience) {
+    invocation *self = (invocation *)call;
+    int64_t now = nanoseconds(CLOCK_MONOTONIC_COARSE);
+    if (pthread_equal(pthread_self(), self->caller)) {
+        if (!self->last_poll) self->last_poll = now;
+        if (now - self->last_poll >= BETWEEN_SIGNAL_CHECKS) check_signals(self, self->last_poll = now);
+    }
+    int exceptions = LOAD(self->exceptions);
+    return exceptions > 1 || (exceptions && now - LOAD(self->interrupted_at) >= patience * 1000000ll);
+}
+
+static void drop_values(const site *s, hr_value *values) {
+    for (int k = 0; s->kinds[k]; k++) release(values[k].owner);
 }
 
 static bool call_back(hr_call *call, int number, hr_value *values) {
     invocation *self = (invocation *)call;
-    PyEval_RestoreThread(self->thread_state);
-    if (call->overflow) {
-        for (int k = 0; self->variant->sites[number].kinds[k]; k++) release(values[k].owner);
-    } else {
-        object *result = reach_site(self, number, values);
-        self->raised = !result;
-        Py_DecRef(result);
+    if (call->overflow || self->exceptions) {
+        drop_values(&self->variant->sites[number], values);
+        return false;
     }
+    PyEval_RestoreThread(self->thread_state);
+    object *result = reach_site(self, number, values);
+    self->exceptions += !result;
+    Py_DecRef(result);
     PyEval_SaveThread();
-    return !self->raised && !call->overflow;
+    return result;
 }
 
-/* OpenMP's threads do not survive a fork, and its runtime would wait for them forever. */
+static object *settle_threads;
 static bool is_forked;
-static void note_fork(void) { is_forked = true; }
+
+static void note_fork(void) {
+    is_forked = true;
+    hr_forget_workers();
+}
+
+/* 0 if Python has raised. */
+static int thread_count(void) {
+    int count = pool_settings->count;
+    if (count) return count;
+    object *settled = PyObject_CallFunctionObjArgs(settle_threads, NULL);
+    Py_DecRef(settled);
+    return settled ? pool_settings->count : 0;
+}
 
 static object *run(const variant *v, object **found, hr_value *arguments) {
     hr_buffer owners[v->parameter_count + 1];
@@ -409,17 +440,17 @@ static object *run(const variant *v, object **found, hr_value *arguments) {
             n++;
         }
     hr_value results[v->result_count + 1];
+    int threads = thread_count();
+    if (!threads) return NULL;
     invocation self = {
-        {.results = results, .one_thread = is_forked, .should_stop = should_stop,
-         .call_back = call_back, .links = v->links},
+        {.results = results, .is_forked = is_forked, .threads = threads, .run_parts = hr_run_in_pool,
+         .should_stop = should_stop, .call_back = call_back, .links = v->links},
         v, found, PyEval_SaveThread(), pthread_self()};
     v->run(&self.call, arguments);
     PyEval_RestoreThread(self.thread_state);
-    if (self.raised) return NULL;
-    if (self.call.overflow) {
-        for (int k = 0; !self.call.failed && v->sites[self.call.site].kinds[k]; k++)
-            release(results[k].owner);
-        return PyObject_CallFunctionObjArgs(v->raise_overflow, NULL);
+    if (self.exceptions || self.call.overflow) {
+        if (!self.call.failed) drop_values(&v->sites[self.call.site], results);
+        return self.exceptions ? NULL : PyObject_CallFunctionObjArgs(v->raise_overflow, NULL);
     }
     if (self.call.site == HR_NO_MEMORY) return PyErr_NoMemory();
     return reach_site(&self, self.call.site, results);
@@ -449,11 +480,14 @@ static object *dispatch(object *variants, object **roots, intptr_t _) {
     return roots[3];
 }
 
-object *make_dispatcher(object *numpy_api, object *nothing, object *variants) {
+object *make_dispatcher(
+    object *numpy_api, object *nothing, object *settings, object *settle, object *variants) {
     static method definition = {"dispatch", dispatch, FASTCALL, NULL};
     if (!__atomic_load_n(&numpy, __ATOMIC_ACQUIRE)) { /* Two threads may both do this. */
         memory_handler = PyCapsule_New(&allocator, "mem_handler", NULL);
         Py_IncRef(absent = nothing);
+        pool_settings = PyLong_AsVoidPtr(settings);
+        Py_IncRef(settle_threads = settle);
         pthread_atfork(NULL, NULL, note_fork);
         __atomic_store_n(&numpy, PyCapsule_GetPointer(numpy_api, NULL), __ATOMIC_RELEASE);
     }

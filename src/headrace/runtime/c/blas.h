@@ -1,4 +1,4 @@
-/* Matrix products of any sizes and strides, by BLAS, on the threads of OpenMP. */
+/* Matrix products of any sizes and strides, by BLAS, on the call's threads. */
 #pragma once
 #include "routines.h"
 
@@ -185,6 +185,19 @@ HR_OUTLINED bool hr_multiply_part(hr_product p, int64_t part, int64_t parts, cha
     return true;
 }
 
+typedef struct {
+    hr_product product;
+    int64_t parts;
+    char *sums;
+    bool failed;
+} hr_divided_product;
+
+HR_OUTLINED void hr_multiply_task(hr_call *call, int64_t part, void *const *given) {
+    hr_divided_product *whole = given[0];
+    if (!hr_multiply_part(whole->product, part, whole->parts, whole->sums))
+        __atomic_store_n(&whole->failed, true, __ATOMIC_RELAXED);
+}
+
 HR_OUTLINED bool hr_multiply(hr_call *call, hr_product p, bool keeps_sums_whole) {
     const hr_field *field = p.field;
     if (p.c.columns > p.c.rows) p = hr_transposed_product(p);
@@ -203,17 +216,9 @@ HR_OUTLINED bool hr_multiply(hr_call *call, hr_product p, bool keeps_sums_whole)
     if (!keeps_sums_whole && worthwhile >= HR_SUM_PARTS && k >= HR_TERMS_PER_ROW * HR_SUM_PARTS * m)
         if (!(sums = __builtin_malloc(HR_SUM_PARTS * m * n * field->size))) return false;
     int64_t parts = sums ? HR_SUM_PARTS : threads;
-    bool succeeded = true;
-    hr_hold_blas();
-    if (threads > 1) {
-#pragma omp parallel for reduction(& : succeeded)
-        for (int64_t part = 0; part < parts; part++)
-            succeeded &= hr_multiply_part(p, part, parts, sums);
-    } else {
-        for (int64_t part = 0; part < parts; part++)
-            succeeded &= hr_multiply_part(p, part, parts, sums);
-    }
-    hr_release_blas();
+    hr_divided_product whole = {p, parts, sums};
+    hr_run_blas_parts(call, (hr_parts){hr_multiply_task, (void *[]){&whole}, parts});
+    bool succeeded = !whole.failed;
     for (int64_t part = 0; sums && succeeded && part < parts; part++) {
         hr_matrix partial = {sums + part * m * n * field->size, m, n, n, 1};
         field->copy(p.c, partial, p.adds || part ? HR_ADDED : HR_AS_IT_IS);

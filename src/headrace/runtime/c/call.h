@@ -31,16 +31,48 @@ typedef struct {
     int64_t shape[HR_MAX_RANK], strides[HR_MAX_RANK];
 } hr_value;
 
+struct hr_call;
+
+/* Work for several threads: `task` runs once for each part, in any order. */
+typedef struct {
+    void (*task)(struct hr_call *, int64_t part, void *const *given);
+    void *const *given;
+    int64_t count;
+    bool are_uneven;
+} hr_parts;
+
+/* After an interruption, how many milliseconds a place in the code waits for a better one. */
+enum { HR_UNTIL_ASKED_TWICE = INT32_MAX };
+
 /* One call. It ends at a numbered site, a return or a failed check, which fills `results`. */
 typedef struct hr_call {
     int site;
     hr_value *results;
-    bool failed, overflow, one_thread, lock;
+    bool failed, overflow, lock;
+    bool is_interrupted, is_forked;
+    bool is_divided; /* Its parts are running, so what they call stays on one thread. */
+    int threads;
     int64_t failed_part;
-    bool (*should_stop)(struct hr_call *);
+    void (*run_parts)(struct hr_call *, const hr_parts *, int threads);
+    bool (*should_stop)(struct hr_call *, int patience);
     bool (*call_back)(struct hr_call *, int site, hr_value *);
     void *const *links; /* What the variants of a program share; see `state.py`. */
     struct hr_session *device;
-    struct hr_rank_session *ranks; /* It and the next three are set if the call runs under MPI. */
-    int rank, threads, keeps_results;
+    struct hr_rank_session *ranks; /* It and the next two are set if the call runs under MPI. */
+    int rank, keeps_results;
 } hr_call;
+
+/* What the parts compute never depends on how many `threads` they get, or on which. */
+static __attribute__((noinline, unused)) void hr_run_parts_on(int threads, hr_call *call, hr_parts parts) {
+    bool is_outermost = parts.count > 1 && !call->is_divided;
+    if (is_outermost) call->is_divided = true;
+    if (is_outermost && threads > 1)
+        call->run_parts(call, &parts, parts.count < threads ? parts.count : threads);
+    else
+        for (int64_t part = 0; part < parts.count; part++) parts.task(call, part, parts.given);
+    if (is_outermost) call->is_divided = false;
+}
+
+static inline void hr_run_parts(hr_call *call, hr_parts parts) {
+    hr_run_parts_on(call->threads, call, parts);
+}

@@ -22,11 +22,42 @@ static const double hr_plus[2] = {1, 0}, hr_minus[2] = {-1, 0};
 static inline int64_t hr_least(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline bool hr_fit_ints(int64_t a, int64_t b) { return (a | b) <= INT32_MAX; }
 
-/* LU and Cholesky factor a panel at a time, and the team updates the rest in slabs of columns. */
+/* LU and Cholesky factor a panel at a time, and threads update the rest in slabs of columns. */
+
+typedef struct {
+    bool z;
+    int m, k, width; /* The order of the matrix, and the panel's first column and its width. */
+    void *a;
+    int *pivots;
+} hr_panel;
 
 static inline int hr_panel_width(int64_t m) { return m < HR_LARGE_ORDER ? m : HR_PANEL; }
 
-HR_OUTLINED int hr_factor_lu(int64_t threads, bool z, int m, void *a, int *pivots) {
+HR_OUTLINED void hr_update_slabs(
+    hr_call *call, hr_panel panel, void (*update)(hr_call *, int64_t, void *const *)) {
+    int64_t slabs = (panel.m - panel.k - panel.width + HR_SLAB - 1ll) / HR_SLAB;
+    hr_run_blas_parts(call, (hr_parts){update, (void *[]){&panel}, slabs, true});
+}
+
+#define HR_SLAB_TASK(name) HR_OUTLINED void name(hr_call *call, int64_t slab, void *const *given)
+/* Declares the panel's fields, its `end`, and the slab's first column `j` and its `count`. */
+#define HR_OPEN_SLAB \
+    const hr_panel *panel = given[0]; \
+    bool z = panel->z; \
+    void *a = panel->a; \
+    int m = panel->m, k = panel->k, width = panel->width, end = k + width; \
+    int j = end + slab * HR_SLAB, count = hr_least(HR_SLAB, m - j)
+
+HR_SLAB_TASK(hr_update_lu) {
+    HR_OPEN_SLAB;
+    double *top = HR_AT(a, k, j);
+    HR_TYPED(laswp)(&count, HR_AT(a, 0, j), &m, HR_INT(k + 1), &end, panel->pivots, HR_INT(1));
+    HR_TYPED(trsm)("L", "L", "N", "U", &width, &count, hr_plus, HR_AT(a, k, k), &m, top, &m);
+    HR_TYPED(gemm)("N", "N", HR_INT(m - end), &count, &width, hr_minus, HR_AT(a, end, k), &m,
+                   top, &m, hr_plus, HR_AT(a, end, j), &m);
+}
+
+HR_OUTLINED int hr_factor_lu(hr_call *call, bool z, int m, void *a, int *pivots) {
     int failed = 0;
     for (int k = 0, width; k < m; k += width) {
         int info, end = k + (width = hr_least(hr_panel_width(m), m - k));
@@ -35,15 +66,7 @@ HR_OUTLINED int hr_factor_lu(int64_t threads, bool z, int m, void *a, int *pivot
         if (width == m) break;
         for (int i = k; i < end; i++) pivots[i] += k;
         if (k) HR_TYPED(laswp)(&k, a, &m, HR_INT(k + 1), &end, pivots, HR_INT(1));
-#pragma omp parallel for schedule(dynamic) if (threads > 1)
-        for (int j = end; j < m; j += HR_SLAB) {
-            int count = hr_least(HR_SLAB, m - j);
-            double *top = HR_AT(a, k, j);
-            HR_TYPED(laswp)(&count, HR_AT(a, 0, j), &m, HR_INT(k + 1), &end, pivots, HR_INT(1));
-            HR_TYPED(trsm)("L", "L", "N", "U", &width, &count, hr_plus, HR_AT(a, k, k), &m, top, &m);
-            HR_TYPED(gemm)("N", "N", HR_INT(m - end), &count, &width, hr_minus, HR_AT(a, end, k), &m,
-                           top, &m, hr_plus, HR_AT(a, end, j), &m);
-        }
+        hr_update_slabs(call, (hr_panel){z, m, k, width, a, pivots}, hr_update_lu);
     }
     return failed;
 }
@@ -69,12 +92,21 @@ HR_OUTLINED const char *hr_triangle(bool z, int m, void *a) {
     return !fits ? NULL : above ? "U" : "L";
 }
 
-HR_OUTLINED void hr_substitute(
-    bool z, int m, void *a, int *pivots, const char *triangle, void *x, int first, int last) {
-    int *count = HR_INT(last - first);
-    double *sides = HR_AT(x, 0, first);
-    if (triangle) HR_TYPED(trsm)("L", triangle, "N", "N", &m, count, hr_plus, a, &m, sides, &m);
-    else HR_TYPED(getrs)("N", &m, count, a, &m, pivots, sides, &m, HR_INT(0));
+typedef struct {
+    hr_panel factors;
+    const char *triangle;
+    void *x;
+    int64_t sides, parts;
+} hr_system;
+
+HR_OUTLINED void hr_substitute(hr_call *call, int64_t part, void *const *given) {
+    const hr_system *s = given[0];
+    bool z = s->factors.z;
+    int m = s->factors.m, first = s->sides * part / s->parts;
+    int *count = HR_INT(s->sides * (part + 1) / s->parts - first);
+    double *a = s->factors.a, *sides = HR_AT(s->x, 0, first);
+    if (s->triangle) HR_TYPED(trsm)("L", s->triangle, "N", "N", &m, count, hr_plus, a, &m, sides, &m);
+    else HR_TYPED(getrs)("N", &m, count, a, &m, s->factors.pivots, sides, &m, HR_INT(0));
 }
 
 #define hr_solve(...) hr_solve_system(false, __VA_ARGS__)
@@ -84,57 +116,53 @@ HR_DRIVER hr_solve_system(bool may_skip, hr_call *call, bool z, int64_t m, int64
                           void *a, void *x, int *pivots, int *info) {
     if (!hr_fit_ints(m, sides)) return false;
     int64_t threads = m < HR_PANEL ? 1 : hr_free_threads(call);
-    hr_hold_blas();
+    int hold = hr_hold_blas(call);
     /* A triangle needs no factors. Infinities would spread otherwise through them. */
     const char *triangle = may_skip && m >= HR_PANEL ? hr_triangle(z, m, a) : NULL;
     if (triangle && !hr_is_finite(x, m * sides << z)) triangle = NULL;
-    *info = triangle ? 0 : hr_factor_lu(threads, z, m, a, pivots);
+    *info = triangle ? 0 : hr_factor_lu(call, z, m, a, pivots);
     int64_t parts = *info || !m ? 0 : hr_least(threads, (sides + 15) / 16);
-    if (parts == 1) hr_substitute(z, m, a, pivots, triangle, x, 0, sides);
-    else if (parts) {
-#pragma omp parallel for
-        for (int64_t k = 0; k < parts; k++)
-            hr_substitute(z, m, a, pivots, triangle, x, sides * k / parts, sides * (k + 1) / parts);
-    }
-    hr_release_blas();
+    hr_system system = {{z, m, .a = a, .pivots = pivots}, triangle, x, sides, parts};
+    hr_run_blas_parts(call, (hr_parts){hr_substitute, (void *[]){&system}, parts});
+    hr_release_blas(call, hold);
     return true;
+}
+
+HR_SLAB_TASK(hr_solve_below_panel) {
+    HR_OPEN_SLAB;
+    HR_TYPED(trsm)("R", "L", "C", "N", &count, &width, hr_plus, HR_AT(a, k, k), &m, HR_AT(a, j, k), &m);
+}
+
+HR_SLAB_TASK(hr_update_cholesky) {
+    HR_OPEN_SLAB;
+    int below = j + count;
+    (z ? hr_zherk : hr_dsyrk)("L", "N", &count, &width, hr_minus, HR_AT(a, j, k), &m,
+                              hr_plus, HR_AT(a, j, j), &m);
+    HR_TYPED(gemm)("N", "C", HR_INT(m - below), &count, &width, hr_minus, HR_AT(a, below, k), &m,
+                   HR_AT(a, j, k), &m, hr_plus, HR_AT(a, below, j), &m);
 }
 
 HR_DRIVER hr_cholesky(hr_call *call, bool z, int64_t rows, int64_t n, void *a, int *info) {
     if (!hr_fit_ints(rows, n)) return false;
-    int m = rows, threads = hr_free_threads(call);
+    int m = rows, hold = hr_hold_blas(call);
     *info = 0;
-    hr_hold_blas();
     for (int k = 0, width; k < m; k += width) {
         int end = k + (width = hr_least(hr_panel_width(m), m - k));
         HR_TYPED(potrf)("L", &width, HR_AT(a, k, k), &m, info);
         if (*info || end == m) break;
-#pragma omp parallel if (threads > 1)
-        {
-#pragma omp for
-            for (int i = end; i < m; i += HR_SLAB)
-                HR_TYPED(trsm)("R", "L", "C", "N", HR_INT(hr_least(HR_SLAB, m - i)), &width, hr_plus,
-                               HR_AT(a, k, k), &m, HR_AT(a, i, k), &m);
-#pragma omp for schedule(dynamic)
-            for (int j = end; j < m; j += HR_SLAB) {
-                int count = hr_least(HR_SLAB, m - j), below = j + count;
-                (z ? hr_zherk : hr_dsyrk)("L", "N", &count, &width, hr_minus, HR_AT(a, j, k), &m,
-                                          hr_plus, HR_AT(a, j, j), &m);
-                HR_TYPED(gemm)("N", "C", HR_INT(m - below), &count, &width, hr_minus,
-                               HR_AT(a, below, k), &m, HR_AT(a, j, k), &m, hr_plus,
-                               HR_AT(a, below, j), &m);
-            }
-        }
+        hr_update_slabs(call, (hr_panel){z, m, k, width, a}, hr_solve_below_panel);
+        hr_update_slabs(call, (hr_panel){z, m, k, width, a}, hr_update_cholesky);
     }
-    hr_release_blas();
+    hr_release_blas(call, hold);
     return true;
 }
 
 /* The other drivers run twice in `while (hr_prepare(&space))`: first to ask how much space they
- * need, and then to work. The team cannot share them, so a large one uses the library's threads. */
+ * need, and then to work. Our threads cannot share them, so a large one uses the library's threads. */
 typedef struct {
+    const hr_call *call;
     bool holds, failed;
-    int pass, size, real_size, integer_size;
+    int hold, pass, size, real_size, integer_size;
     double asked[2], reals_asked;
     int integers_asked;
     double *work, *reals;
@@ -143,7 +171,7 @@ typedef struct {
 
 static inline hr_workspace hr_workspace_for(const hr_call *call, int64_t m, int64_t n) {
     bool is_large = (double)m * n * hr_least(m, n) >= pow(HR_LARGE_ORDER, 3);
-    return (hr_workspace){!is_large || hr_free_threads(call) == 1, !hr_fit_ints(m, n)};
+    return (hr_workspace){call, !is_large || hr_free_threads(call) == 1, !hr_fit_ints(m, n)};
 }
 
 HR_DRIVER hr_prepare(hr_workspace *s) {
@@ -161,10 +189,10 @@ HR_DRIVER hr_prepare(hr_workspace *s) {
         s->work = __builtin_malloc(doubles * sizeof(double) + s->integer_size * sizeof(int));
         if ((s->failed = !s->work)) return false;
         s->reals = s->work + 2 * (int64_t)s->size, s->integers = (int *)(s->work + doubles);
-        if (s->holds) hr_hold_blas();
+        if (s->holds) s->hold = hr_hold_blas(s->call);
         return true;
     }
-    if (s->holds) hr_release_blas();
+    if (s->holds) hr_release_blas(s->call, s->hold);
     __builtin_free(s->work);
     return false;
 }

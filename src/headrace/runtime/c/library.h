@@ -1,6 +1,12 @@
 /* Support for an exported program's C interface. */
+#include "openmp.h"
 
-static inline bool hr_never(hr_call *call) { return false; }
+static inline bool hr_never(hr_call *call, int patience) { return false; }
+
+static inline hr_call hr_new_call(hr_value *results, void *const *links) {
+    return (hr_call){.results = results, .threads = hr_openmp_threads(),
+                     .run_parts = hr_run_in_openmp, .should_stop = hr_never, .links = links};
+}
 
 /* Stands for the caller's memory, which is not counted. */
 #define HR_BORROWED (&(hr_buffer){.object = (void *)1})

@@ -16,7 +16,7 @@
 
 int posix_memalign(void **, size_t, size_t);
 int madvise(void *, size_t, int);
-int omp_get_max_threads(void);
+int sched_yield(void);
 
 /* Buffers that a function has released, kept for its next allocation: loops then allocate only
  * in their first iteration, and pages are not faulted in again. */
@@ -135,7 +135,8 @@ static inline void *hr_extend(hr_buffer *stream, int64_t bytes) {
 }
 
 static inline void hr_lock(hr_buffer *stream) {
-    while (__atomic_test_and_set(&stream->lock, __ATOMIC_ACQUIRE)) {}
+    for (int tries = 1; __atomic_test_and_set(&stream->lock, __ATOMIC_ACQUIRE); tries++)
+        if (tries % 1024 == 0) sched_yield(); /* Its holder may have lost its core. */
 }
 static inline void hr_unlock(hr_buffer *stream) { __atomic_clear(&stream->lock, __ATOMIC_RELEASE); }
 
@@ -172,13 +173,13 @@ HR_OUTLINED hr_value hr_scalar(int type_number, const void *bytes, int size) {
 /* Records a failure, unless an earlier part of the same parallel map has one. */
 HR_OUTLINED __attribute__((cold)) void hr_fail(
     hr_call *call, int64_t part, int site, int count, const hr_value *values) {
-    while (__atomic_test_and_set(&call->lock, __ATOMIC_ACQUIRE)) {}
+    while (__atomic_test_and_set(&call->lock, __ATOMIC_ACQUIRE)) sched_yield();
     if (!call->failed || part < call->failed_part) {
         call->site = site;
-        call->failed_part = part;
+        __atomic_store_n(&call->failed_part, part, __ATOMIC_RELAXED);
         while (count--) call->results[count] = values[count];
     }
-    call->failed = true;
+    __atomic_store_n(&call->failed, true, __ATOMIC_RELEASE);
     __atomic_clear(&call->lock, __ATOMIC_RELEASE);
 }
 
@@ -186,20 +187,17 @@ HR_OUTLINED __attribute__((cold)) void hr_fail(
 #define HR_OVERFLOWS(x) \
     HR_RARE(__extension__({ hr_call *call = &(hr_call){0}; (void)(x); call->overflow; }))
 
-/* Long loops count down their work, and now and then ask whether to stop. */
-HR_OUTLINED __attribute__((cold)) bool hr_should_stop(hr_call *call, int64_t part) {
-    bool outrun = __atomic_load_n(&call->failed, __ATOMIC_ACQUIRE) && call->failed_part < part;
-    if (!outrun && !call->overflow && !call->should_stop(call)) return false;
+/* Long loops count down their work, and now and then ask whether to stop. After an interruption,
+ * each has some `patience`, so that an outer loop stops first, with the arrays at a whole step. */
+HR_OUTLINED __attribute__((cold)) bool hr_should_stop(hr_call *call, int64_t part, int patience) {
+    bool outrun = __atomic_load_n(&call->failed, __ATOMIC_ACQUIRE)
+        && __atomic_load_n(&call->failed_part, __ATOMIC_RELAXED) < part;
+    if (!outrun && !call->overflow && !call->should_stop(call, patience)) return false;
     hr_fail(call, part, HR_INTERRUPTED, 0, NULL);
     return true;
 }
-#define HR_SPEND(work) \
-    (HR_RARE((fuel -= (work)) < 0) && (fuel = HR_FUEL, hr_should_stop(call, part)))
-
-static inline int64_t hr_threads(const hr_call *call) {
-#ifdef _OPENMP
-    return call->one_thread ? 1 : omp_get_max_threads();
-#else
-    return 1;
-#endif
-}
+#define HR_SPEND(work, patience) \
+    (HR_RARE((fuel -= (work)) < 0) && (fuel = HR_FUEL, hr_should_stop(call, part, patience)))
+/* For a loop around others, one of which may have heard of the interruption. */
+#define HR_SPEND_STEP(work, patience) \
+    HR_SPEND(call->is_interrupted ? 2.0 * HR_FUEL : (work), patience)

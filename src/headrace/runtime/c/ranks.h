@@ -18,20 +18,6 @@ static inline bool hr_reserve(hr_buffer *buffer) {
 }
 #endif
 
-int omp_get_max_threads(void);
-void omp_set_num_threads(int);
-
-/* Gives the number before. */
-static inline int hr_set_threads(int count) {
-#ifdef _OPENMP
-    int before = omp_get_max_threads();
-    omp_set_num_threads(count);
-    return before;
-#else
-    return count;
-#endif
-}
-
 static inline void hr_mix(uint64_t *hash, const void *data, int bytes) {
     for (const unsigned char *x = data; bytes--; x++) *hash = (*hash ^ *x) * 0x100000001b3;
 }

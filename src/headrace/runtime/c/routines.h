@@ -5,27 +5,26 @@
  *     hr_routine hr_sgemm, hr_dgemm;
  *
  * `runtime/blas.py` fills these in when the binary is loaded. Every argument is a pointer, and
- * every integer an `int`. Calls belong between `hr_hold_blas()` and `hr_release_blas()`.
+ * every integer an `int`. Calls belong between `hr_hold_blas` and `hr_release_blas`.
  */
 #pragma once
 
 typedef void (*hr_routine)();
 
-/* One for the whole process, since the number of threads is a setting of the whole library. */
+/* One for the whole process. */
 typedef struct {
     int (*get)(void);
     void (*set)(int64_t);
+    int most_callers; /* That it was built for at one time, or 0. */
+    bool is_per_thread; /* Otherwise the number of threads is a setting of the whole library. */
     int holders, saved;
     bool lock;
 } hr_blas_setting;
 hr_blas_setting *hr_blas_threads;
 
-int sched_yield(void);
-
 /* The first holder takes the user's setting, and the last gives it back. */
 HR_OUTLINED void hr_count_holders(int change) {
     hr_blas_setting *threads = hr_blas_threads;
-    if (!threads->set) return;
     while (__atomic_test_and_set(&threads->lock, __ATOMIC_ACQUIRE)) sched_yield();
     if (!threads->holders && (threads->saved = threads->get()) > 1) threads->set(1);
     threads->holders += change;
@@ -35,15 +34,37 @@ HR_OUTLINED void hr_count_holders(int change) {
     __atomic_clear(&threads->lock, __ATOMIC_RELEASE);
 }
 
-static inline void hr_hold_blas(void) { hr_count_holders(1); }
-static inline void hr_release_blas(void) { hr_count_holders(-1); }
+/* Gives what `hr_release_blas` needs. Parts share the hold of `hr_run_blas_parts`, with no lock. */
+HR_OUTLINED int hr_hold_blas(const hr_call *call) {
+    hr_blas_setting *threads = hr_blas_threads;
+    int own = threads->is_per_thread ? threads->get() : 0;
+    if (own > 1) threads->set(1);
+    else if (!own && threads->set && !call->is_divided) hr_count_holders(1);
+    return own;
+}
 
-int omp_in_parallel(void);
+HR_OUTLINED void hr_release_blas(const hr_call *call, int own) {
+    hr_blas_setting *threads = hr_blas_threads;
+    if (own > 1) threads->set(own);
+    else if (!own && threads->set && !call->is_divided) hr_count_holders(-1);
+}
+
+HR_OUTLINED void hr_run_held_part(hr_call *call, int64_t part, void *const *given) {
+    const hr_parts *parts = given[0];
+    int hold = hr_hold_blas(call);
+    parts->task(call, part, parts->given);
+    hr_release_blas(call, hold);
+}
+
+/* For parts that call routines. */
+HR_OUTLINED void hr_run_blas_parts(hr_call *call, hr_parts parts) {
+    int most = hr_blas_threads->most_callers, hold = hr_hold_blas(call);
+    hr_parts held = {hr_run_held_part, (void *[]){&parts}, parts.count, parts.are_uneven};
+    hr_run_parts_on(most && most < call->threads ? most : call->threads, call, held);
+    hr_release_blas(call, hold);
+}
 
 /* How many threads a routine's work may be split over. */
 static inline int64_t hr_free_threads(const hr_call *call) {
-#ifdef _OPENMP
-    if (omp_in_parallel()) return 1;
-#endif
-    return hr_threads(call);
+    return call->is_divided ? 1 : call->threads;
 }

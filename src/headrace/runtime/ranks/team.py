@@ -7,12 +7,14 @@ import functools
 import os
 import pickle
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from headrace.runtime import binder, limits, toolchain
+from headrace.runtime import binder, cores, threads, toolchain
 from headrace.runtime.probes import digest
 from headrace.runtime.ranks import native
 from headrace.runtime.ranks.threads import allowed, calling_mpi
@@ -36,11 +38,9 @@ class Team:
         self.comm, self._data = comm.Dup(), comm.Dup()
         self.rank: int = comm.rank
         self.size: int = comm.size
-        threads = min(self.comm.allgather(allowed(_threads(self.comm))))
+        count = min(self.comm.allgather(allowed(_threads(self.comm))))
         self._sent = (ctypes.c_int64 * self.size)()
-        self.state = native.State(
-            self._data.handle, self.comm.handle, self.rank, self.size, threads
-        )
+        self.state = native.State(self._data.handle, self.comm.handle, self.rank, self.size, count)
         self.state.sent = self._sent
         self._address, self._depth, self._lock = ctypes.addressof(self.state), 0, threading.RLock()
         self._share_support()
@@ -193,11 +193,12 @@ def _fingerprint(text: str) -> int:
 def _threads(comm: Any) -> int:
     """The ranks of a machine share its cores. Sums round alike only on as many threads."""
     neighbours = comm.Split_type(native.mpi().COMM_TYPE_SHARED)
-    count: int = neighbours.size
+    own = cores.allowed()
+    everyones = neighbours.allgather(own)
     neighbours.Free()
-    if (asked := limits.asked_threads()) is not None:
-        return max(asked, 1)
-    return max(min(limits.allowed_cores(), (os.cpu_count() or 1) // count), 1)
+    sharers = Counter(core for allowed in everyones for core in allowed)
+    share = min(sum(Fraction(1, sharers[x]) for x in own), cores.quota() / len(everyones))
+    return threads.asked() or min(max(int(share), 1), threads.MOST_THREADS)
 
 
 def _portable(error: BaseException | None) -> BaseException | None:

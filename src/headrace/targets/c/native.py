@@ -13,6 +13,7 @@ from headrace.ir import Graph, Native, Source, Window, stem, walk
 from headrace.runtime.errors import CompileError
 from headrace.runtime.probes import digest
 from headrace.runtime.state import Links
+from headrace.runtime.toolchain import uses_openmp
 
 _SIGNATURE = "(void *const *hr_at)"  # The address of each connector.
 _HEADERS = {
@@ -53,6 +54,9 @@ class Natives:
             for node in self._nodes
         }
         self._functions = {name: node for node, name in self._names.items()}
+
+    def use_openmp(self) -> bool:
+        return any(uses_openmp(f"{x.global_code}\n{x.init_code}\n{x.code}") for x in self._nodes)
 
     def callee(self, node: Native) -> str:
         if self.are_inlined:

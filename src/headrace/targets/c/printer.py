@@ -1,10 +1,12 @@
 """The printer that C-family targets share: nodes to statements, and loop nests to functions."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from headrace.analysis import Facts, block_work, work
+from headrace.analysis.footprints import constant_bound
 from headrace.expr import (
     BOOL,
     FALSE,
@@ -26,7 +28,9 @@ from headrace.ir import (
     Node,
     Source,
     Storage,
+    Trait,
     Window,
+    block_effects,
     computed,
     containers,
     effects,
@@ -41,6 +45,9 @@ from headrace.runtime.templates import Template, placed
 from headrace.runtime.tracebacks import Frame
 from headrace.targets.c.expressions import SUM, ExpressionPrinter, Helpers, enclosed
 from headrace.targets.c.names import Identifiers
+
+# In milliseconds. Stopping inside a map leaves its array partly done, so that comes last.
+_PATIENCE_PER_LOOP, _MOST_LOOP_PATIENCE, MAP_PATIENCE = 200, 600, 800
 
 
 def stored_type(type: Type) -> str:
@@ -113,6 +120,7 @@ class FunctionPrinter:
         self._region_ending_in: dict[Node, str] = {}
         self._statements: list[tuple[Node, list[str]]] = []
         self.can_fail = self._spends = False
+        self.patience: float = 0  # In milliseconds, as `hr_should_stop` explains.
 
     # Text
 
@@ -379,7 +387,8 @@ class FunctionPrinter:
         if node.work is not None and self._breaks:  # Its loop may not know how large it is.
             self._spend(self.expression(node.work))
         self._region_ending_in[node.body[-1]] = node.label
-        self.block(node.body)
+        with self.waiting(math.inf if node.is_sweep else 0):
+            self.block(node.body)
         if node.label in self._used_labels:
             self.line(f"{self.names[node.label]}:;")
 
@@ -411,21 +420,32 @@ class FunctionPrinter:
 
     def _repeat(self, node: nodes.For | nodes.While, head: str, can_be_stopped: bool) -> None:
         self._breaks.append(self._region_ending_in.get(node))
-        with self.braces(head):
+        with self.braces(head), self.waiting(MAP_PATIENCE * isinstance(node, nodes.Map)):
             if can_be_stopped:
                 self.spend_on(node.body)
-            self.block(node.body)
+            with self.waiting(min(self.patience + _PATIENCE_PER_LOOP, _MOST_LOOP_PATIENCE)):
+                self.block(node.body)
         self._breaks.pop()
+
+    @contextmanager
+    def waiting(self, patience: float) -> Iterator[None]:
+        """The loops printed meanwhile leave an interruption to outer ones for at least so long."""
+        before, self.patience = self.patience, max(self.patience, patience)
+        yield
+        self.patience = before
 
     def spend_on(self, body: Block) -> None:
         """Counts the work of one iteration, so that a long loop can be interrupted."""
         cost = apply("maximum", block_work(body), Const(1, FLOAT64))
         calls_out = any(map(_may_take_long, walk(body)))
-        self._spend("2 * HR_FUEL" if calls_out else self.expression(cost))
+        has_loops = bool(block_effects(body).traits & (Trait.FOR | Trait.WHILE))
+        is_step = has_loops and self.patience < MAP_PATIENCE
+        self._spend("2 * HR_FUEL" if calls_out else self.expression(cost), is_step)
 
-    def _spend(self, amount: str) -> None:
+    def _spend(self, amount: str, is_step: bool = False) -> None:
         self._spends = True
-        self.line(f"if (HR_SPEND({amount})) {self.stop()}")
+        patience = "HR_UNTIL_ASKED_TWICE" if math.isinf(self.patience) else self.patience
+        self.line(f"if (HR_SPEND{'_STEP' * is_step}({amount}, {patience})) {self.stop()}")
 
     # Functions
 
@@ -509,4 +529,4 @@ def _may_run_long(loop: nodes.For, thresholds: Thresholds) -> bool:
     nest = walk((loop,), lambda x: not isinstance(x, nodes.Region) or x.work is None)
     loops = (node for node in nest if isinstance(node, nodes.For))
     short = thresholds.uninterrupted_extent
-    return not all(x.symbol in bounded or 0 < (value_of(x.extent) or 0) < short for x in loops)
+    return not all(x.symbol in bounded or constant_bound(x.extent, Facts()) < short for x in loops)

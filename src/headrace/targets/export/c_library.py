@@ -199,7 +199,7 @@ class CLibrary:
         line(f"    return {_BROKEN_ASSUMPTION};")
         counts = (len(x.values) for x in walk(self.graph.body) if isinstance(x, Check | Return))
         line(f"hr_value values[{max(counts, default=0) + 1}];")
-        line("hr_call call = {.results = values, .should_stop = hr_never, .links = hr_links};")
+        line("hr_call call = hr_new_call(values, hr_links);")
         line("hr_run(&call, arguments);")
         error = f"call.site < 0 ? {_NO_MEMORY} : {len(OWN_ERRORS)} + call.site"
         line(f"if (call.failed) return call.overflow ? {_OVERFLOW} : {error};")

@@ -1,1 +1,1 @@
-"""The C with OpenMP that every program has, and that runs on the processor of its caller."""
+"""The C that every program has, and that runs on the processor of its caller."""

@@ -1,8 +1,11 @@
-"""Prints the host's code, as C with OpenMP threads and vector loops."""
+"""Prints the host's code, as C with threads and vector loops."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
+from headrace.analysis import Facts
+from headrace.analysis.footprints import constant_bound
 from headrace.expr import FALSE, Apply, Const, Expr, Op, Symbol, Type, identity, resolved
 from headrace.ir import (
     Graph,
@@ -11,18 +14,20 @@ from headrace.ir import (
     Window,
     computed,
     effects,
+    memlets,
     nodes,
     operands,
     stem,
     walk,
 )
+from headrace.ir.thresholds import Thresholds
 from headrace.runtime import blas, toolchain
 from headrace.runtime.errors import INTEGER_LIMIT, CompileError
 from headrace.runtime.templates import placed, split_place
 from headrace.targets.c.expressions import ExpressionPrinter, literal
 from headrace.targets.c.names import identifier
 from headrace.targets.c.native import Natives
-from headrace.targets.c.printer import FunctionPrinter, Unit, stored_type
+from headrace.targets.c.printer import MAP_PATIENCE, FunctionPrinter, Unit, stored_type
 from headrace.targets.host.rows import in_rows
 from headrace.transforms.core.base import Settings
 from headrace.transforms.primitives.threads import THREAD_COUNT
@@ -32,6 +37,7 @@ _BUILT_IN_REDUCTIONS = {
 }  # fmt: skip
 _THREADED = Schedule.THREADS, Schedule.BALANCED_THREADS
 _MOST_COPIED_SITES = 256
+BLAS_PARTS = "hr_run_blas_parts"
 
 
 class _Printed(NamedTuple):
@@ -50,13 +56,19 @@ class HostUnit(Unit):
         self.printed: dict[str, _Printed] = {}  # The graph's functions.
         self.flushes = settings.flushes_denormals
         if self.flushes:
-            self.headers["denormals.h"] = None
+            self.headers["float_mode.h"] = None
         # They define no variable, so each of the files that the code is divided into may have them.
-        self.stateless_headers = {"program.h", "denormals.h"}
+        self.stateless_headers = {"program.h", "float_mode.h", "openmp.h"}
 
     def imports(self) -> dict[str, str]:
         """For each pointer that the loader sets, the Python function that gives its value."""
         return blas.imports(self.headers)
+
+    def calls_blas(self, node: nodes.Node) -> bool:
+        inside = [*walk((node,))]
+        invoked = (self.printed[x.function].function for x in inside if isinstance(x, nodes.Invoke))
+        headers = {x.header for x in inside if isinstance(x, nodes.Call)}
+        return bool(blas.imports(headers)) or any(map(self.calls_blas, invoked))
 
     def function(self, is_entry: bool = False) -> "HostFunction":
         return HostFunction(self, is_entry)
@@ -68,10 +80,6 @@ class HostUnit(Unit):
         """Whether the C compiler may call a math function on whole vectors."""
         return toolchain.has_vector_form(function, operands, item_size)
 
-    def in_its_mode(self, call: str) -> str:
-        """Each thread has a floating-point mode of its own, which it gets back afterwards."""
-        return f"HR_FLUSHING({call.removesuffix(';')});" if self.flushes else call
-
 
 class HostFunction(FunctionPrinter):
     unit: HostUnit
@@ -81,7 +89,7 @@ class HostFunction(FunctionPrinter):
         self._is_entry = is_entry
 
     def symbol(self, symbol: Symbol) -> str:
-        return "hr_threads(call)" if symbol is THREAD_COUNT else super().symbol(symbol)
+        return "(int64_t)call->threads" if symbol is THREAD_COUNT else super().symbol(symbol)
 
     def statement(self, node: nodes.Node) -> None:
         """A statement in which an integer would overflow does not run, and so spoils no data."""
@@ -112,7 +120,17 @@ class HostFunction(FunctionPrinter):
             start = f"HR_ROW({self.variable(name)}, {self.expression(offset)})"
             self.line(f"{stored_type(row.type)} *const {self.names[row.name]} = {start};")
         width = f" simdlen({node.width})" if node.width else ""
-        self.counted_loop(loop, f"omp simd{width}{''.join(self._reductions(node))}")
+        pragma = f"omp simd{width}{''.join(self._reductions(node))}"
+        if not _may_be_endless(node, self.unit.thresholds):
+            return self.counted_loop(loop, pragma)
+        first, last = (Symbol(f"{x}.{node.symbol.name}") for x in ("first", "last"))
+        start, stop = self.expression(node.start), self.bound(node.stop)
+        low, high = self.names[first.name], self.names[last.name]
+        with self.braces(f"for (int64_t {low} = {start}, {high}; {low} < {stop}; {low} = {high})"):
+            self.line(f"{high} = (uint64_t)({stop}) - {low} > HR_FUEL ? {low} + HR_FUEL : {stop};")
+            with self.waiting(MAP_PATIENCE):
+                self._spend(f"{high} - {low}")
+            return self.counted_loop(replace(loop, start=first, stop=last), pragma)
 
     def _region(self, node: nodes.Region) -> None:
         if self._is_entry and not self._breaks and self._can_outline(node):
@@ -122,6 +140,7 @@ class HostFunction(FunctionPrinter):
 
     def _function(self, node: nodes.Function) -> None:
         inner, first = self.unit.function(is_entry=True), len(self.unit.sites)
+        inner.patience = MAP_PATIENCE // 2  # Its caller's loops come first.
         inner.block(node.body)
         name = self.as_function(inner, identifier(stem(node.name)), frozenset())
         self.unit.printed[node.name] = _Printed(
@@ -184,9 +203,11 @@ class HostFunction(FunctionPrinter):
             self.line(f"hr_buffer *{owner} = hr_keep(call->links[{k}], {size}, {wanted});")
             self.line(f"if (!{owner}) {{ hr_fail(call, 0, HR_NO_MEMORY, 0, NULL); return; }}")
             self.line(f"{type} *{name} = {owner}->data;")
-        self.line(
-            self.unit.in_its_mode(self.outlined(body, identifier(graph.name), frozenset(), "0"))
-        )
+        if self.unit.natives.use_openmp():
+            self.unit.headers["openmp.h"] = None
+            self.line("hr_prefer_openmp(call);")
+        call = self.outlined(body, identifier(graph.name), frozenset(), "0")
+        self.line(f"HR_FLUSHING({call.removesuffix(';')});" if self.unit.flushes else call)
         for k in range(len(graph.persistent)):
             self.line(f"hr_detach(call->links[{k}]);")
 
@@ -198,28 +219,36 @@ class HostFunction(FunctionPrinter):
     def _outline(self, node: nodes.Node, kind: str) -> None:
         """In a function of its own a nest has `restrict` arrays, and compiles faster."""
         inner = self.unit.function()
+        inner.patience = self.patience
         inner.block((node,))
         self.line(self.outlined(inner, kind, effects(node).writes, "part") + _place(node))
         self._stop_if_failed(inner)
 
     def _threads(self, node: nodes.Map) -> None:
         inner = self.unit.function()
+        inner.patience = max(self.patience, MAP_PATIENCE)
         inner.names.alias(node.symbol.name, "part")
         inner.block(node.body)
-        count, call = self.expression(node.stop), self.outlined(inner, "map", frozenset(), "part")
-        with self.braces(f"if ({count} > 1 && hr_threads(call) > 1)"):
-            policy = "dynamic" if node.schedule is Schedule.BALANCED_THREADS else "static"
-            if self.unit.flushes:  # A new thread would inherit the mode, and keep it.
-                self.line("HR_SET_MODE(HR_GET_MODE() & ~HR_FLUSH);")
-            self.lines.append(f"#pragma omp parallel for schedule({policy})")
-            each = f"for (int64_t part = 0; part < {count}; part++) {self.unit.in_its_mode(call)}"
-            self.line(each + _place(node))
-            if self.unit.flushes:
-                self.line("HR_SET_MODE(HR_GET_MODE() | HR_FLUSH);")
-        self.lines.pop()
-        with self.braces("} else"):
-            self.line(each)
+        task, given = self._task(inner)
+        is_uneven = str(node.schedule is Schedule.BALANCED_THREADS).lower()
+        fields = task, f"(void *[]){{{given}}}", self.expression(node.stop), is_uneven
+        run = BLAS_PARTS if self.unit.calls_blas(node) else "hr_run_parts"
+        self.line(f"{run}(call, (hr_parts){{{', '.join(fields)}}});{_place(node)}")
         self._stop_if_failed(inner)
+
+    def _task(self, inner: FunctionPrinter) -> tuple[str, str]:
+        """A function that runs `inner`'s code on an array of pointers, and those pointers."""
+        function, arguments = self.as_function(inner, "map", frozenset()), list[tuple[str, str]]()
+        for x in inner.free_containers:
+            type = stored_type(self.unit.containers[x].type)
+            arguments.append((type * self.is_plain_variable(x), self.variable(x)))
+        arguments += (("", self.owner(x)) for x in inner.free_owners)
+        arguments += ((x.type.c, self.symbol(x)) for x in inner.free_symbols)
+        given = (f"&({type}){{{x}}}" if type else x for type, x in arguments)
+        read = (f"{f'*({type} *)' * bool(type)}given[{k}]" for k, (type, _) in enumerate(arguments))
+        call = f"{function}({', '.join(['call', 'part', *read])});"
+        text = f"(hr_call *call, int64_t part, void *const *given) {{\n    {call}\n}}"
+        return self.unit.define("task", text), ", ".join(given) or "NULL"
 
     def _stop_if_failed(self, inner: FunctionPrinter) -> None:
         if inner.can_fail:
@@ -249,6 +278,14 @@ class HostFunction(FunctionPrinter):
             f"omp_out = {name}(omp_out, omp_in)) initializer(omp_priv = {start})"
         )
         return name
+
+
+def _may_be_endless(loop: nodes.Map, thresholds: Thresholds) -> bool:
+    """Whether it may need interrupting, since no array's length bounds its own."""
+    indices = (i for x in memlets(loop) for i in x.indices or () if i is not None)
+    if any(loop.symbol in factors for i in indices for factors in i.terms):
+        return False
+    return constant_bound(loop.extent, Facts()) > thresholds.runtime.fuel
 
 
 def _overflow_risks(node: nodes.Node) -> list[Expr]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from headrace.ir import Call, walk
 from headrace.targets.host.entry_points import entry_points
-from headrace.targets.host.printer import HostUnit
+from headrace.targets.host.printer import BLAS_PARTS, HostUnit
 
 _WEIGHT_OF_VECTOR_LOOP = 600  # In characters of other code that take as long to compile.
 _LEAST_WEIGHT, _MOST_FILES = 4000, 8
@@ -54,11 +54,12 @@ def print_sections(unit: HostUnit) -> Sections:
     macros = unit.thresholds.runtime.definitions()
     includes = {f'#include "{x}"': x in unit.stateless_headers for x in unit.headers}
     helpers = _vector_math(unit), *unit.helpers.definitions.values(), unit.declarations()
+    called = {node.function for node in walk(unit.graph.body) if isinstance(node, Call)}
     return Sections(
         dict.fromkeys(macros, True) | includes,
         "\n\n".join(filter(None, helpers)),
         {name: text for text, name in unit.functions.items()},
-        {node.function for node in walk(unit.graph.body) if isinstance(node, Call)},
+        {*called, *[BLAS_PARTS] * bool(called)},
         "\n\n".join(filter(None, (*entries, unit.natives.inlined()))),
     )
 

@@ -11,6 +11,7 @@ from headrace.analysis.strides import stride_cost
 from headrace.ir import For, Let, Loop, Map, State, block_memlets
 from headrace.transforms.core.base import Cursor, Policy, Refusal
 from headrace.transforms.primitives.ordering import sink
+from headrace.transforms.primitives.splitting import in_rounds, needs_rounds
 
 
 class MoveLoopIntoMap(Policy):
@@ -24,7 +25,7 @@ class MoveLoopIntoMap(Policy):
         if not isinstance(inner, Map) or not all(isinstance(node, Let) for node in lets):
             if context.is_requested:
                 raise Refusal("its body is not one map; fuse its maps, or apply LoopToMap inside")
-            return
+            return None
         if not any(isinstance(node, For) for node in inner.body):
             accesses = set(block_memlets(inner.body))
             outer, own = (
@@ -32,4 +33,7 @@ class MoveLoopIntoMap(Policy):
             )
             if not (0 < outer < own or context.machine.is_gpu):
                 context.advise_against("the map is better as the vector loop")
-        cursor.replace([sink(context, loop)])
+        is_free = context.is_requested or cursor.is_in_map or context.machine.is_gpu
+        if is_free or not needs_rounds(context, loop):
+            return cursor.replace([sink(context, loop)])
+        return cursor.replace(in_rounds(context, loop, lambda steps: (sink(context, steps),)))

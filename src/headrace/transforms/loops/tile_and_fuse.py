@@ -35,7 +35,7 @@ from headrace.ir import (
     with_blocks,
 )
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
-from headrace.transforms.primitives.splitting import ceiling, split
+from headrace.transforms.primitives.splitting import ceiling, in_rounds, needs_rounds, split
 from headrace.transforms.primitives.storage import fold
 from headrace.transforms.primitives.threads import THREAD_COUNT
 
@@ -47,17 +47,19 @@ class TileAndFuse(Policy):
     _needs = Trait.MAP
     _is_optional = True
 
-    def apply(self, cursor: Cursor) -> None:
+    def apply(self, cursor: Cursor[Loop]) -> None:
         context, scan = cursor.context, cursor.node
         row = next(filter(_is_row, walk((scan,), lambda x: not isinstance(x, Map))), None)
         if not isinstance(row, Map) or cursor.is_in_map:
-            return
+            return None
         least = 2 * context.thresholds.narrowest_column_block
         if (value_of(row.extent) or least) < least:
-            return
+            return None
         run = _Run(replace(row, symbol=context.names.symbol("j")), context)
         if not run.takes(scan):
             raise Refusal("its columns depend on each other")
+        if needs_rounds(context, scan):
+            return cursor.replace(in_rounds(context, scan, lambda x: run.in_blocks((x,), [])))
         start, stop = cursor.index, cursor.index + 1
         while start > max(cursor.index - _FARTHEST, 0) and run.takes(cursor.nodes[start - 1]):
             start -= 1
@@ -71,7 +73,7 @@ class TileAndFuse(Policy):
         new = run.in_blocks(nodes, private)
         for position in range(cursor.index + 1, stop):
             cursor.remove_ahead(position)
-        cursor.replace(new, since=start)
+        return cursor.replace(new, since=start)
 
 
 def _is_row(node: Node) -> bool:

@@ -1,5 +1,6 @@
 """Divides the range of a loop. The iterations keep their order, so that is always legal."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ from headrace.ir import (
     Map,
     Node,
     all_computed,
+    block_memlets,
     effects,
     rewrite_block,
     stem,
@@ -63,6 +65,23 @@ def split(context: Context, loop: For, size: Expr | int, name: str = "block") ->
     kind = Map if isinstance(loop, Map) else Loop
     outer = kind(number, ZERO, ceiling(loop.extent, size), bounds, source=source)
     return Strips(outer, replace(loop, start=start, stop=stop))
+
+
+def needs_rounds(context: Context, loop: For) -> bool:
+    """Whether it takes the caller's arrays through many steps in time."""
+    size = context.thresholds.steps_per_round
+    writes = (x for x in block_memlets(loop.body) if x.is_write and x.container in context.visible)
+    is_in_time = any(x.indices and loop.symbol not in x.symbols and not x.wcr for x in writes)
+    return is_in_time and (value_of(loop.extent) or size + 1) > size
+
+
+def in_rounds(context: Context, loop: For, rewrite: Callable[[For], Block]) -> Block:
+    """For a `rewrite` that takes each part of an array through all the loop's steps in turn.
+
+    It gets a few steps at a time, so that a call can stop with all parts at one step.
+    """
+    rounds = split(context, loop, context.thresholds.steps_per_round, "round")
+    return (rounds.around(*rewrite(rounds.inner)),)
 
 
 def share(context: Context, loop: For, number: Expr, count: Expr) -> tuple[Block, For]:

@@ -282,7 +282,7 @@ class _Tiling:
             Let(first, loop.start + block * depth, source=source),
             Let(count, minimum(depth, loop.stop - first), source=source),
             *([Loop(ahead, ZERO, count, bookkeeping, source=source)] if bookkeeping else []),
-            Region(names.fresh("time_tiles"), (sweep.loops(),), work, source=source),
+            Region(names.fresh("time_tiles"), (sweep.loops(),), work, is_sweep=True, source=source),
         )
         return (
             *(node for x in self.placed for node in x.setup),

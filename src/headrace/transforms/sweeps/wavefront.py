@@ -85,7 +85,8 @@ class Wavefront(Policy):
         total = block_work(tuple(loops))
         kept += sweep.declarations(total)
         label = context.names.fresh("wavefront")
-        cursor.replace([*kept, Region(label, (sweep.loops(),), total, source=first.source)], since)
+        region = Region(label, (sweep.loops(),), total, is_sweep=True, source=first.source)
+        cursor.replace([*kept, region], since)
 
 
 def _can_be_stage(node: Node, context: Context) -> bool:

@@ -99,7 +99,7 @@ static int hr_main(int argc, char **argv, const hr_parameter *parameters, int co
         arguments[k].owner = owner;
     }
     if (!hr_accepts(arguments)) HR_QUIT("the arguments do not fit what the program was made for");
-    hr_call call = {.results = results, .should_stop = hr_never, .links = hr_links};
+    hr_call call = hr_new_call(results, hr_links);
     hr_report = hr_print_traffic;
     hr_run(&call, arguments);
     if (call.overflow) HR_QUIT("an integer does not fit in 64 bits");

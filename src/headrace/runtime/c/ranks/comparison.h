@@ -89,23 +89,34 @@ static void append_slices(checksum *sum, const hr_compared *a, int dense, int d,
     }
 }
 
-static int64_t checksum_of(const hr_compared *a, int threads) {
+typedef struct {
+    const hr_compared *array;
+    int dense;
+    int64_t parts;
+    uint64_t sums[MOST_PARTS];
+} divided_checksum;
+
+static void sum_part(hr_call *call, int64_t part, void *const *given) {
+    divided_checksum *whole = given[0];
+    const hr_compared *a = whole->array;
+    checksum sum;
+    memset(&sum, 0, offsetof(checksum, chunk));
+    int64_t start = a->shape[0] * part / whole->parts, stop = a->shape[0] * (part + 1) / whole->parts;
+    append_slices(&sum, a, whole->dense, 0, a->first + start * a->strides[0], stop - start);
+    whole->sums[part] = finished(&sum);
+}
+
+static int64_t checksum_of(hr_call *call, const hr_compared *a) {
     int64_t size = 1;
     int dense = a->rank;
     for (int d = a->rank; d--; size *= most(a->shape[d], 0))
         if (dense == d + 1 && (a->strides[d] == size || a->shape[d] == 1) && !a->uses && !a->is_long_double) dense = d;
     if (!size) return 0;
     int64_t rows = a->shape[0], parts = size * a->item_size < LEAST_BYTES_TO_DIVIDE ? 1 : least(rows, MOST_PARTS);
-    uint64_t sums[MOST_PARTS], hash = 0;
-#pragma omp parallel for num_threads(threads) if (parts > 1 && threads > 1)
-    for (int64_t part = 0; part < parts; part++) {
-        checksum sum;
-        memset(&sum, 0, offsetof(checksum, chunk));
-        int64_t start = rows * part / parts, stop = rows * (part + 1) / parts;
-        append_slices(&sum, a, dense, 0, a->first + start * a->strides[0], stop - start);
-        sums[part] = finished(&sum);
-    }
-    for (int64_t part = 0; part < parts; part++) hash = stirred(hash, sums[part]);
+    divided_checksum whole = {a, dense, parts};
+    hr_run_parts(call, (hr_parts){sum_part, (void *[]){&whole}, parts});
+    uint64_t hash = 0;
+    for (int64_t part = 0; part < parts; part++) hash = stirred(hash, whole.sums[part]);
     return hash;
 }
 
@@ -116,7 +127,7 @@ static bool find_differences(hr_call *call, hr_compared *arrays, int count) {
     bool is_needed = false;
     for (int k = 0; k < count; k++) {
         hr_compared *a = &arrays[k];
-        a->checksum = a->differs ? checksum_of(a, call->one_thread ? 1 : call->threads) : 0;
+        a->checksum = a->differs ? checksum_of(call, a) : 0;
         found[k][0] = a->checksum, found[k][1] = ~a->checksum, is_needed |= a->differs;
     }
     if (!is_needed) return true;
