@@ -7,7 +7,7 @@
     python3 run.py overheads          measure the costs of calling, starting and compiling
     python3 run.py peers              install Numba, DaCe, Pythran, JAX and Devito for `bench`
 
-It needs only Python 3.11 or later and a C compiler.
+It needs only Python 3.11 or later. If the system has no C compiler, it installs one in .venv.
 """
 
 import importlib.util
@@ -20,6 +20,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 TOOLS, ENVIRONMENT = ROOT / ".tools", ROOT / ".venv"
 UV, PYTHON = TOOLS / "bin" / "uv", ENVIRONMENT / "bin" / "python"
+FIND_COMPILER = "from headrace.runtime import compilers; compilers.require()"
 
 # For each task, the dependency groups that it needs and its commands. The last one takes ARGS.
 TASKS = {
@@ -62,8 +63,12 @@ def synchronize(groups: "list[str]") -> None:
     # Naming another interpreter would make uv replace an existing environment.
     interpreter = [] if PYTHON.exists() else ["--python", sys.executable]
     selection = ["--no-default-groups", *(f"--group={group}" for group in groups)]
-    run(UV, "sync", "--frozen", "--inexact", *selection, *interpreter)
+    sync = UV, "sync", "--frozen", "--inexact", *selection
+    run(*sync, *interpreter)
     run(PYTHON, "-m", "compileall", "-q", "src")  # uv leaves out editable packages.
+    if subprocess.call([PYTHON, "-c", FIND_COMPILER], stderr=subprocess.DEVNULL):
+        print("No C compiler was found, so the extra `compiler` is installed.", flush=True)
+        run(*sync, "--extra=compiler")
 
 
 def main() -> None:

@@ -5,6 +5,8 @@ import tempfile
 # Set before Headrace loads, and inherited by the processes that tests start.
 _cache = tempfile.TemporaryDirectory(prefix="headrace-tests-")
 os.environ["HEADRACE_CACHE_DIR"] = _cache.name
+# Where the ziglang wheel is the compiler, all tests share the C++ library that it builds.
+os.environ.setdefault("ZIG_GLOBAL_CACHE_DIR", os.path.join(_cache.name, "ziglang"))
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Test workers share the cores.
 os.environ.pop("HEADRACE_TARGET", None)
 os.environ.pop("HEADRACE_MPI", None)

@@ -10,8 +10,9 @@ import pytest
 
 import headrace as hr
 from headrace.cli import checks, main
-from headrace.runtime import cache, toolchain
+from headrace.runtime import cache, compilers
 from headrace.runtime.cuda import libraries, nvrtc
+from headrace.runtime.folders import cache_folder
 from tests.sve.emulator import needs_emulator
 
 SOURCE = """
@@ -72,8 +73,8 @@ def test_what_is_exported_compiles(program, target, folder):
     name = program.split()[0]
     assert main(f"export model.py:{program} --target {target} -o out".split()) == 0
     host = f"{name}_host.c" if target == "cuda" else f"{name}.c"
-    command = [*toolchain.command(), "-std=c11", "-I.", "-c", host]
-    subprocess.run(command, cwd=folder / "out", check=True)
+    done = compilers.require().run(["-std=c11", "-I.", "-c", host], folder / "out")
+    assert done.returncode == 0, done.stderr
     kernels = folder / "out" / f"{name}_kernels.cu"
     assert kernels.exists() == (target == "cuda")
     if target == "cuda":
@@ -120,7 +121,7 @@ def test_the_cache_is_measured_and_cleared(tmp_path, monkeypatch, capsys):
     for key in "ab":
         cache.save(key * 24, bytes(3 << 18), {})
     cache.write_record("c" * 24, bytes(1 << 19))
-    (notes := (home := cache.folder()) / "notes.so").write_text("the user's")
+    (notes := (home := cache_folder()) / "notes.so").write_text("the user's")
     assert main(["cache"]) == 0
     assert capsys.readouterr().out == f"{home}\n3 entries, 2.0 MiB of at most 640 MiB\n"
     assert main(["cache", "clear"]) == 0

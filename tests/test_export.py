@@ -7,8 +7,9 @@ import sys
 import pytest
 
 from headrace.cli import main
-from headrace.runtime import toolchain
+from headrace.runtime import compilers
 from tests.sve.emulator import COMPILER, LENGTHS, needs_emulator, qemu
+from tests.toolchain.support import has_openmp
 
 SOURCE = """
 import numpy as np
@@ -124,14 +125,27 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+def require_make_and_openmp():
+    if not (shutil.which("make") and shutil.which("cc") and has_openmp()):
+        pytest.skip("needs make, and a C compiler of the system's with OpenMP")
+
+
 def link(folder, file, text, *programs, compiler=None, options="", libraries=()):
+    require_make_and_openmp()
     names = [program.split()[0] for program in programs]
     for name, program in zip(names, programs, strict=True):
         assert main(f"export model.py:{program} {options} -o {name}".split()) == 0
         subprocess.run(["make", "-s", "-C", name], check=True)
     (folder / file).write_text(text, encoding="utf-8")
     own = (word for x in names for word in (f"-I{x}", f"-L{x}", f"-l{x}"))
-    command = [*(compiler or toolchain.command()), file, *own, *libraries, "-fopenmp", "-lm"]
+    command = [
+        *(compiler or compilers.require().command),
+        file,
+        *own,
+        *libraries,
+        "-fopenmp",
+        "-lm",
+    ]
     subprocess.run([*command, "-o", "caller"], check=True)
     return folder / "caller"
 
@@ -173,6 +187,7 @@ def test_any_names_and_results_from_several_returns(folder):
     }
     """
     assert main(["export", "model.py:m", "-o", "m"]) == 0
+    require_make_and_openmp()
     subprocess.run(["make", "-s", "-C", "m"], check=True)
     assert "-lm_run " in (folder / "m" / "m_run.h").read_text()
     (folder / "caller.cpp").write_text(text)
@@ -207,7 +222,8 @@ def test_several_programs_with_state_and_messages(folder):
 
 
 def test_blas_and_lapack_are_the_callers(folder):
-    found = subprocess.check_output([*toolchain.command(), "-print-file-name=liblapack.so"])
+    require_make_and_openmp()
+    found = subprocess.check_output([*compilers.require().command, "-print-file-name=liblapack.so"])
     if not found.startswith(b"/"):
         pytest.skip("needs BLAS and LAPACK to link")
     text = r"""

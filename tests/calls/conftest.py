@@ -1,6 +1,7 @@
 import importlib.util
 import itertools
 import os
+import shlex
 import subprocess
 import sys
 from textwrap import dedent
@@ -8,6 +9,7 @@ from textwrap import dedent
 import pytest
 
 from headrace.api.jobs import Job
+from headrace.runtime import compilers
 
 PRELUDE = "import numpy as np\nimport headrace as hr\n"
 
@@ -96,7 +98,9 @@ def run(start):
 @pytest.fixture
 def compiler(tmp_path):
     """Makes a C compiler that runs some shell commands, then the real compiler."""
-    real = os.environ.get("CC") or "cc"
+    if (found := compilers.require()).is_zig:
+        pytest.skip("needs a C compiler of the system's")
+    real = shlex.join(found.command)
 
     def compiler(commands=""):
         path = tmp_path / "wrapped-cc"

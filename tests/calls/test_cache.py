@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.runtime import cache, toolchain
+from headrace.runtime import cache, host, toolchain
 from tests.support import agree
 
 A = np.arange(4.0)
@@ -106,7 +106,7 @@ def test_notices_another_compiler_processor_or_option(builds, empty_cache, compi
     call_anew()
     compiler("# An upgrade in place.")
     call_anew()
-    monkeypatch.setattr(toolchain, "processor", lambda: "another")
+    monkeypatch.setattr(host, "processor", lambda: "another")
     call_anew()
     call_anew()
     assert len(builds) == 4

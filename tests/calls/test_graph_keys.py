@@ -12,7 +12,7 @@ from headrace.api import records
 from headrace.expr import FLOAT32, FLOAT64, INDEX, INT64, Const
 from headrace.ir import Machine, Map, Ranks, Tasklet
 from headrace.ir.digest import graph_digest
-from headrace.runtime import cache, toolchain
+from headrace.runtime import cache, host
 from headrace.transforms import MapTiling, MapToForLoop, Transformation
 from headrace.transforms.core.base import Settings
 from tests.files import VERSION_1
@@ -45,9 +45,9 @@ def test_each_change_of_the_surroundings_compiles_again(empty_cache, compiler, m
         check()
     monkeypatch.setattr(os, "cpu_count", lambda: 61)
     check()
-    monkeypatch.setattr(toolchain, "cache_bytes", lambda _: 1 << 14)
+    monkeypatch.setattr(host, "cache_bytes", lambda _: 1 << 14)
     check()
-    monkeypatch.setattr(toolchain, "processor", lambda: "another")
+    monkeypatch.setattr(host, "processor", lambda: "another")
     check()
     monkeypatch.setattr(cache, "_installation", lambda: "another")
     check()

@@ -10,8 +10,9 @@ import pytest
 import threadpoolctl
 
 import headrace as hr
-from headrace.runtime import blas, cores, threads, toolchain
+from headrace.runtime import blas, compilers, cores, threads, toolchain
 from tests.support import sample
+from tests.toolchain.support import has_openmp
 
 
 @pytest.fixture(autouse=True)
@@ -117,7 +118,7 @@ def test_blas_gets_no_more_callers_than_it_was_built_for(run):
         pytest.skip("this BLAS states no limit")
     program = """
         import os
-        from headrace.runtime import blas
+        from headrace.runtime import compilers, blas
 
         blas._setting().most_callers = 3
         a = np.random.default_rng(0).random((700, 700))
@@ -168,7 +169,7 @@ def test_workers_have_all_allowed_cores_or_one_each(run):
 
 
 def test_native_code_that_uses_openmp_runs_on_its_threads():
-    if not toolchain.openmp_flags():
+    if not has_openmp():
         pytest.skip("this compiler has no OpenMP")
 
     @hr.program
@@ -186,7 +187,9 @@ def test_native_code_that_uses_openmp_runs_on_its_threads():
 @pytest.fixture(scope="module")
 def stress(tmp_path_factory):
     binary, source = tmp_path_factory.mktemp("pool") / "stress", Path(__file__).parent
-    compiler = [*toolchain.command(), "-fsanitize=thread", "-pthread", "-O1", "-g", "-o", binary]
+    if (found := compilers.require()).is_zig:
+        pytest.skip("needs a C compiler of the system's")
+    compiler = [*found.command, "-fsanitize=thread", "-pthread", "-O1", "-g", "-o", binary]
     empty = b"int main(void) { return 0; }"
     # Older sanitizers cannot cope with the addresses that newer kernels choose at random.
     command = ["setarch", "-R", binary] if shutil.which("setarch") else [binary]

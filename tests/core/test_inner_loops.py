@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.runtime import toolchain
+from headrace.runtime import host
 from headrace.targets import cpu
 from tests.core.schedules import applied
 from tests.support import agree, sample
@@ -43,7 +43,7 @@ def layer(x, w, b):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_few_rows_times_a_large_matrix(dtype, monkeypatch):
-    monkeypatch.setattr(toolchain, "cache_bytes", lambda _: 1 << 16)
+    monkeypatch.setattr(host, "cache_bytes", lambda _: 1 << 16)
     compiled = hr.jit(layer)
     for terms, columns in ((301, 1100), (16, 20), (304, 2048)):
         x, w = sample(5, terms).astype(dtype), sample(terms, columns, seed=1).astype(dtype)

@@ -13,7 +13,7 @@ from benchmarks.seismic import tti_so8
 from headrace import fd
 from headrace.expr import index
 from headrace.ir import replace_symbols
-from headrace.runtime import toolchain
+from headrace.runtime import host
 from headrace.targets import cpu
 from headrace.transforms import pipelines
 from headrace.transforms.primitives import threads
@@ -316,7 +316,7 @@ def test_sources_and_receivers_in_tiles(shape, tiny_tiles, monkeypatch, tmp_path
 
 
 def test_a_huge_shared_cache_does_not_trade_blocks_for_single_steps(monkeypatch):
-    monkeypatch.setattr(toolchain, "cache_bytes", {1: 48 << 10, 2: 2 << 20, 3: 150 << 20}.get)
+    monkeypatch.setattr(host, "cache_bytes", {1: 48 << 10, 2: 2 << 20, 3: 150 << 20}.get)
     assert cpu.machine().outer_cache_bytes == 16 << 20
     text = tti_so8.build(fd, 40, 4)[0].explain()
     assert "not tiled in time: a thread's planes are too few for two of its steps" in text

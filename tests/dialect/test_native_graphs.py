@@ -67,7 +67,10 @@ def test_a_window_with_gaps_is_copied_unless_iterations_share_it():
     [
         (each("y = 1;\ny = ) x;"), r"mine\.py:11:.*expected"),
         (each("y = nowhere(x);"), r"mine\.py:10:.*nowhere"),
-        (each("y = f();", global_code="double f(void);"), "undefined reference to .f"),
+        (
+            each("y = f();", global_code="double f(void);"),
+            r'undefined (reference to .|symbol: _?)f|"_f", referenced',
+        ),
         (each("y = 1;", global_code="\nint = ;"), r"mine\.py:10, global code:2:"),
     ],
 )
@@ -78,7 +81,7 @@ def test_errors_name_the_users_line(node, message):
 
 def test_a_missing_cpp_compiler(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    with pytest.raises(hr.CompileError, match=r"needs a C\+\+ compiler.*set CXX"):
+    with pytest.raises(hr.CompileError, match=r"needs a C\+\+ compiler.*unset CXX"):
         sdfg_of(each("y = x;", language="CPP")).compile()
 
 

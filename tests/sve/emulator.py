@@ -1,5 +1,6 @@
-"""Cross-compiles a call for SVE, and runs it under QEMU at several vector lengths."""
+"""Cross-compiles a call for Arm, and runs it under QEMU, with SVE of any length or without."""
 
+import functools
 import io
 import os
 import re
@@ -14,6 +15,7 @@ import pytest
 
 import headrace as hr
 from headrace.runtime import templates, toolchain
+from headrace.runtime.features import GCC_TUNING
 from headrace.runtime.probes import MAX_RANK
 from tests.comparing import assert_as_computed, duplicate
 
@@ -36,17 +38,28 @@ _PYTHON = {"i": int, "f": float, "c": complex, "b": bool}
 
 
 def qemu(bits, *command, **options):
-    arguments = [QEMU, "-cpu", f"max,sve-default-vector-length={bits // 8}", *map(str, command)]
+    """With no number of `bits`, the processor has no SVE."""
+    processor = f"max,sve-default-vector-length={bits // 8}" if bits else "neoverse-n1"
+    arguments = [QEMU, "-cpu", processor, *map(str, command)]
     variables = os.environ | {"OMP_NUM_THREADS": "3"}
     return subprocess.run(arguments, env=variables, capture_output=True, check=True, **options)
+
+
+@functools.cache
+def _pool():
+    """A temporary object file."""
+    built, source = tempfile.NamedTemporaryFile(suffix=".o"), Path(__file__).with_name("pool.c")  # noqa: SIM115
+    command = [COMPILER, "-O1", f"-I{toolchain.INCLUDE}", "-c", source, "-o", built.name]
+    subprocess.run(command, check=True)
+    return built
 
 
 class Emulated:
     """A function, built for the kinds of `args`."""
 
-    def __init__(self, function, *args, **options):
+    def __init__(self, function, *args, target="sve", **options):
         is_compiled = hasattr(function, "__wrapped__")
-        self._compiled = function if is_compiled else hr.jit(function, target="sve", **options)
+        self._compiled = function if is_compiled else hr.jit(function, target=target, **options)
         job = self._compiled._job(args, {})
         self.program = job.program()
         self.source, self.notes = self.program.source, job.settings.notes
@@ -56,13 +69,26 @@ class Emulated:
         self._binary.with_name("program.c").write_text(
             f"{self.source}\nstatic const int value_counts[] = {{{counts}}};\n"
         )
-        flags = [*self.program._arithmetic(), "-march=armv8.2-a+sve", "-fopenmp"]
+        flags = [
+            *self.program._arithmetic(),
+            *GCC_TUNING,
+            "-march=armv8.2-a" + "+sve" * (target == "sve"),
+        ]
         paths = [f"-I{self._folder.name}", f"-I{toolchain.INCLUDE}", f"-o{self._binary}.o"]
         runner = Path(__file__).with_name("runner.c")
-        command = [COMPILER, "-std=c11", *flags, *paths, "-c", runner]
+        command = [COMPILER, "-std=gnu11", *flags, *paths, "-c", runner]
         done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
-        linking = [COMPILER, f"{self._binary}.o", "-static", "-fopenmp", "-lm", "-o", self._binary]
+        linking = [
+            COMPILER,
+            f"{self._binary}.o",
+            _pool().name,
+            "-static",
+            "-pthread",
+            "-lm",
+            "-o",
+            self._binary,
+        ]
         subprocess.run(linking, check=True, capture_output=True)
 
     def instructions(self):
@@ -81,7 +107,7 @@ class Emulated:
             if not np.array_equal(changed, memory):
                 memory[:] = changed
         site, overflow, length = np.frombuffer(answer.read(24), np.int64)
-        assert length == bits
+        assert length == (bits or 0)
         if overflow:
             raise OverflowError
         template = self.program.sites[site]

@@ -8,14 +8,20 @@
 #define READ(x) fread(&(x), sizeof(x), 1, stdin)
 #define WRITE(x) fwrite(&(x), sizeof(x), 1, stdout)
 
-int mprotect(void *, size_t, int);
+void use_pool(hr_call *);
+
+#ifdef __ARM_FEATURE_SVE
+#define VECTOR_BITS (svcntb() * 8)
+#else
+#define VECTOR_BITS 0
+#endif
 
 /* Memory that ends at a page which cannot be touched, so that an overrun faults. */
 static char *fenced(int64_t bytes) {
     enum { PAGE = 1 << 16 };
     int64_t whole = (bytes + PAGE - 1) / PAGE * PAGE;
     char *memory = aligned_alloc(PAGE, whole + PAGE);
-    mprotect(memory + whole, PAGE, 0);
+    mprotect(memory + whole, PAGE, PROT_NONE);
     return memory + whole - bytes;
 }
 
@@ -34,9 +40,10 @@ int main(void) {
     }
     if (!hr_accepts(arguments)) return 3;
     hr_call call = hr_new_call(results, NULL);
+    use_pool(&call);
     hr_run(&call, arguments);
     for (int k = 0; k < count; k++) fwrite(memory[k], 1, bytes[k], stdout);
-    int64_t outcome[] = {call.site, call.overflow, svcntb() * 8};
+    int64_t outcome[] = {call.site, call.overflow, VECTOR_BITS};
     WRITE(outcome);
     for (int k = 0; call.site >= 0 && k < value_counts[call.site]; k++) {
         WRITE(results[k]);

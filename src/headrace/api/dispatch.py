@@ -98,7 +98,7 @@ class Variants:
         return self.job(call, sys.maxsize if is_general else sum(passed))
 
     def _compile(self, call: Roots, is_general: bool = False) -> None:
-        with _meanwhile(toolchain.probe), _meanwhile(binder.native):
+        with _meanwhile(toolchain.features), _meanwhile(binder.native):
             job = self._next_job(call, is_general)
             is_final = not self.options.tunes or self._tune(job)
             binary, manifest = job.build()

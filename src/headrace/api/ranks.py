@@ -38,7 +38,7 @@ class RankedVariants(Variants):
         self._adopt(self.team.from_first(lambda: self._new_parcel(call, is_general)), call)
 
     def _cached_parcels(self, call: Roots) -> list[Parcel]:
-        return [(x.path.name, x.content, x.manifest) for x, _ in self._cached(call)]
+        return [(x.path.name, x.binary, x.manifest) for x, _ in self._cached(call)]
 
     def _new_parcel(self, call: Roots, is_general: bool = False) -> Parcel:
         binary, manifest = self._next_job(call, is_general).build()

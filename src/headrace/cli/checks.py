@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace.api.jit import jit
-from headrace.runtime import blas, cache, cores, toolchain
+from headrace.runtime import blas, cache, compilers, cores, folders, toolchain, zig
 from headrace.runtime.cuda import backends, libraries, nvrtc
 from headrace.runtime.ranks import native
 from headrace.runtime.threads import get_num_threads
@@ -59,7 +59,10 @@ def _output(*command: str | Path, given: str = "") -> str:
 
 
 def _version(language: str) -> str:
-    return _output(*toolchain.command(language), "--version").partition("\n")[0]
+    compiler = compilers.require(language)
+    with folders.scratch_folder() as scratch:
+        version = compiler.run(["--version"], scratch).stdout.partition("\n")[0]
+    return f"{version}, from the {zig.NAME} wheel" if compiler.is_zig else version
 
 
 def _answer(binary: bytes) -> int:
@@ -105,13 +108,19 @@ def _blas() -> str:
 
 
 def _cache() -> str:
-    if (home := cache.folder()) is None:
+    if (home := folders.cache_folder()) is None:
         raise RuntimeError("its folder cannot be made, or other users can write there")
     tempfile.TemporaryFile(dir=home).close()
     return str(home)
 
 
 def _cpp_compiler() -> str:
+    if (compiler := compilers.require("CPP")).is_zig:  # Linking would first build its C++ library.
+        with folders.scratch_folder() as scratch:
+            (scratch / "throw.cpp").write_text(_THROW)
+            if (done := compiler.run(["-c", "throw.cpp"], scratch)).returncode:
+                raise compiler.failure(done)
+        return f"{_version('CPP')}; its first use takes up to a minute"
     binary = toolchain.build_user_code({"CPP": _THROW}, [])
     _require(_answer(binary) == ord("*"), "an exception was lost")
     return _version("CPP")
@@ -153,7 +162,7 @@ def _sve_tools() -> str:
     compiler, emulator = f"{os.environ.get('CROSS', 'aarch64-linux-gnu-')}gcc", "qemu-aarch64"
     absent = [name for name in (compiler, emulator) if shutil.which(name) is None]
     _require(not absent, f"not found: {', '.join(absent)}")
-    with toolchain.scratch_folder() as scratch:
+    with folders.scratch_folder() as scratch:
         options = "-march=armv8.2-a+sve", "-static", "-x", "c", "-"
         _output(compiler, *options, "-o", scratch / "lanes", given=_COUNT_LANES)
         _output(emulator, "-cpu", "max,sve256=on", scratch / "lanes")
@@ -162,7 +171,9 @@ def _sve_tools() -> str:
 
 CHECKS = {
     "C compiler": Check(
-        _compiler, "Nothing runs without it: apt install gcc, or set CC to a compiler.", True
+        _compiler,
+        "Only cached programs run without it: pip install 'headrace[compiler]', or apt install gcc",
+        True,
     ),
     "threads": Check(_threads, "Set OMP_NUM_THREADS to the number that you want."),
     "vector math": Check(
@@ -172,7 +183,8 @@ CHECKS = {
     "BLAS": Check(_blas, "For matrix products: pip install --force-reinstall scipy", True),
     "cache": Check(_cache, "To compile only once: set HEADRACE_CACHE_DIR to a folder of yours."),
     "C++ compiler": Check(
-        _cpp_compiler, "For cuda-sim, hls and C++ tasklets: apt install g++, or set CXX."
+        _cpp_compiler,
+        "For cuda-sim, hls and C++ tasklets: pip install 'headrace[compiler]', or apt install g++",
     ),
     "CUDA wheels": Check(_cuda_wheels, "For the target cuda: pip install 'headrace[cuda]'"),
     "CUDA device": Check(

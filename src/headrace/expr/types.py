@@ -14,6 +14,11 @@ class Type:
     dtype: np.dtype[Any]
     c: str
 
+    @property
+    def public_c(self) -> str:
+        """Its name in a user's C, which has the compiler's own float16."""
+        return "_Float16" if self is FLOAT16 else self.c
+
     @cached_property
     def kind(self) -> str:
         return self.dtype.kind
@@ -57,7 +62,7 @@ _C_NAMES: dict[DTypeLike, str] = {
     **{f"{sign}int{bits}": f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)},
     np.longdouble: "long double",
     np.clongdouble: "long double _Complex",
-    np.float16: "_Float16",
+    np.float16: "hr_half",
     np.float32: "float",
     np.float64: "double",
     np.complex64: "float _Complex",

@@ -9,7 +9,6 @@ import gc
 import itertools
 import math
 import mmap
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -25,12 +24,12 @@ from headrace.fd.global_view import GlobalView
 from headrace.runtime.cuda.backends import backend
 from headrace.runtime.cuda.residents import Resident
 from headrace.runtime.foreign import GPU_TARGETS
+from headrace.runtime.host import MAP_NORESERVE
 
 Array = np.ndarray[Any, Any]
 
 _VECTOR_BYTES, _LINE_BYTES, _LARGE_BYTES = 32, 64, 1 << 22
 _SHORTEST_PADDED_ROW = 16
-_UNRESERVED = 0x4000 if sys.platform == "linux" else 0  # A whole field may exceed the memory.
 # Fields that all started alike in their pages would contend for the same cache sets.
 _skews = itertools.cycle(range(0, 61 * 7 * _LINE_BYTES, 7 * _LINE_BYTES))
 
@@ -188,7 +187,9 @@ def _zeros(size: int, run: int) -> Array:
         return np.zeros(size, np.uint8)
     clear_cache()  # SymPy's cache would keep the fields of earlier shots alive.
     gc.collect()
-    pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _UNRESERVED * (run < size))
+    pages = mmap.mmap(
+        -1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE * (run < size)
+    )
     if hasattr(mmap, "MADV_HUGEPAGE") and run >= _LARGE_BYTES:
         pages.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(pages, np.uint8)

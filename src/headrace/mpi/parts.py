@@ -3,7 +3,6 @@
 import contextlib
 import math
 import mmap
-import sys
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,9 @@ import numpy as np
 from headrace.mpi.exchange import Side, exchange
 from headrace.mpi.grids import ProcessGrid
 from headrace.mpi.layouts import Layout, regions
+from headrace.runtime.host import MAP_NORESERVE
 from headrace.runtime.ranks.team import Array
 
-_UNRESERVED = 0x4000 if sys.platform == "linux" else 0  # A whole array may exceed the memory.
 _LARGE_BYTES = 1 << 22
 
 
@@ -52,7 +51,7 @@ class Mapping:
     """An array of the global shape, whose pages exist only once they are touched."""
 
     def __init__(self, part: Part, dtype: np.dtype[Any]) -> None:
-        shape, flags = part.layout.shape, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _UNRESERVED
+        shape, flags = part.layout.shape, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE
         self._pages = mmap.mmap(-1, max(math.prod(shape) * dtype.itemsize, 1), flags)
         self.whole: Array = np.ndarray(shape, dtype, self._pages)
         self.local: Array = self.whole[tuple(slice(x.first, x.first + x.size) for x in part.region)]

@@ -11,19 +11,18 @@ import functools
 import hashlib
 import json
 import os
-import platform
 import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import platformdirs
 
-from headrace.runtime import headers, toolchain
+from headrace.runtime import compilers, host, provenance
+from headrace.runtime.errors import CompileError
+from headrace.runtime.folders import cache_folder, scratch_folder
 from headrace.runtime.probes import digest
 
 MAX_BYTES, MAX_RECORD_BYTES = 512 << 20, 128 << 20
@@ -38,42 +37,31 @@ _RECORD = "records/" + "?" * 24
 class Entry(NamedTuple):
     path: Path
     manifest: Any
-    content: bytes
+    binary: bytes
 
     def load(self, loader: type[ctypes.CDLL] = ctypes.CDLL) -> ctypes.CDLL | None:
-        """The library, unless another process has just evicted it."""
-        with contextlib.suppress(OSError):
-            os.utime(self.path)
+        """The library, unless this system cannot load it."""
+        self.touch()
         with contextlib.suppress(OSError):
             return loader(str(self.path))
+        with contextlib.suppress(CompileError):  # It was evicted, or its disk allows no programs.
+            return load_copy(self.binary, loader)
         return None
 
-
-def folder() -> Path | None:
-    """The cache's folder, if it exists or can be made, and nobody else could put code in it."""
-    chosen = os.environ.get("HEADRACE_CACHE_DIR") or platformdirs.user_cache_dir("headrace")
-    path = Path(chosen).expanduser().absolute() / f"user-{os.geteuid()}"
-    try:
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = path.stat()
-    except OSError:
-        return None
-    if status.st_uid != os.geteuid() or status.st_mode & 0o022:
-        message = f"Headrace does not use its cache in {path}, because other users can write there"
-        warnings.warn(message, stacklevel=1)
-        return None
-    return path
+    def touch(self) -> None:
+        with contextlib.suppress(OSError):
+            os.utime(self.path)
 
 
 def entries(key: str) -> Iterator[Entry]:
     """The entries stored under `key` that are intact and up to date."""
-    home = folder()
+    home = cache_folder()
     for path in sorted(home.glob(f"{key}-*.so")) if home else ():
         if (content := _intact_content(path)) is not None:
             length = int.from_bytes(content[-_LENGTH_BYTES:])
             start = len(content) - _LENGTH_BYTES - length
-            if headers.are_unchanged(content[:start]):
-                yield Entry(path, json.loads(content[start:-_LENGTH_BYTES]), content)
+            if provenance.is_current(binary := content[:start]):
+                yield Entry(path, json.loads(content[start:-_LENGTH_BYTES]), binary)
 
 
 def _intact_content(path: Path) -> bytes | None:
@@ -102,7 +90,7 @@ def save(key: str, binary: bytes, manifest: Any) -> tuple[str, Path | None]:
     content = binary + text + len(text).to_bytes(_LENGTH_BYTES)
     checksum = hashlib.sha256(content)
     name = f"{key}-{checksum.hexdigest()[:24]}.so"
-    if home := folder():
+    if home := cache_folder():
         with contextlib.suppress(OSError):
             _evict(home, _ENTRY, MAX_BYTES)
             _write_atomically(home, home / name, content + checksum.digest())
@@ -113,7 +101,8 @@ def save(key: str, binary: bytes, manifest: Any) -> tuple[str, Path | None]:
 def built(key: str, build: Callable[[], bytes]) -> bytes:
     """The binary that is stored under `key`, or else a new one, which is then stored."""
     if entry := next(entries(key), None):
-        return entry.content
+        entry.touch()
+        return entry.binary
     save(key, binary := build(), {})
     return binary
 
@@ -127,7 +116,7 @@ def library(
 
 
 def read_record(key: str) -> bytes | None:
-    if (home := folder()) is None:
+    if (home := cache_folder()) is None:
         return None
     with contextlib.suppress(OSError):
         os.utime(home / "records" / key)
@@ -136,7 +125,7 @@ def read_record(key: str) -> bytes | None:
 
 def write_record(key: str, content: bytes) -> None:
     """Saves it if the disk allows."""
-    if home := folder():
+    if home := cache_folder():
         with contextlib.suppress(OSError):
             (home / "records").mkdir(mode=0o700, exist_ok=True)
             if int(key, 16) % _RECORDS_PER_EVICTION == 0:
@@ -146,8 +135,8 @@ def write_record(key: str, content: bytes) -> None:
 
 
 def load_copy(binary: bytes, loader: type[ctypes.CDLL] = ctypes.CDLL) -> ctypes.CDLL:
-    with toolchain.scratch_folder() as scratch:
-        (path := scratch / "program.so").write_bytes(binary)
+    with scratch_folder() as scratch:
+        (path := scratch / "program.so").write_bytes(provenance.split(binary)[0])
         return loader(str(path))
 
 
@@ -187,9 +176,12 @@ def _evict(home: Path, pattern: str, limit: int) -> None:
 
 
 def environment_key() -> str:
-    """Changes with anything outside the user's program that could change a binary for the host."""
-    hardware = toolchain.processor(), os.cpu_count(), *map(toolchain.cache_bytes, (1, 2, 3))
-    return digest(_installation(), toolchain.identity(), hardware)
+    """Changes with anything outside the user's program that could change a binary for the host.
+
+    Of the compiler it holds only the user's choice. `provenance` tells the rest.
+    """
+    hardware = host.processor(), os.cpu_count(), *map(host.cache_bytes, (1, 2, 3))
+    return digest(_installation(), compilers.LANGUAGES["C"].setting, hardware)
 
 
 @functools.cache
@@ -200,4 +192,4 @@ def _installation() -> str:
             with open(os.path.join(parent, name), "rb", buffering=0) as file:
                 sources.update(file.read())
     python = sys.version, sys.flags.optimize  # Under -O, no assertion is compiled.
-    return digest(sources.hexdigest(), python, np.__version__, platform.libc_ver())
+    return digest(sources.hexdigest(), python, np.__version__, host.c_library())

@@ -108,11 +108,10 @@ os.register_at_fork(after_in_child=_free_locks)
 
 def binary_of(sources: dict[str, str]) -> bytes:
     """The library of a program's native tasklets, from the cache if it is there."""
-    key = digest(sources, [*map(toolchain.identity, sources)], cache.environment_key())
-    if entry := next(cache.entries(key), None):
-        return entry.content
-    flags = [*toolchain.ARITHMETIC, *toolchain.features().flags, "-fvisibility=hidden"]
-    flags += toolchain.openmp_flags() if any(map(toolchain.uses_openmp, sources.values())) else ()
-    binary = toolchain.build_user_code(sources, flags)
-    cache.save(key, binary, {})
-    return binary
+
+    def build() -> bytes:
+        flags = [*toolchain.ARITHMETIC, *toolchain.features().flags, "-fvisibility=hidden"]
+        flags += [toolchain.OPENMP] * any(map(toolchain.uses_openmp, sources.values()))
+        return toolchain.build_user_code(sources, flags)
+
+    return cache.built(digest(sources, cache.environment_key()), build)

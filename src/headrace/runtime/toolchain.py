@@ -1,23 +1,19 @@
-"""Finds the C compiler, learns what it can do, and runs it."""
+"""Builds shared libraries. Each ends with a record of what made it, which `provenance` reads."""
 
-import contextlib
 import ctypes
 import functools
 import os
 import platform
 import re
-import shlex
-import shutil
-import subprocess
-import sys
-import tempfile
-import threading
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from headrace.runtime import headers
+from headrace.runtime import compilers, provenance, zig
+from headrace.runtime.compilers import Compiler
 from headrace.runtime.errors import CompileError
+from headrace.runtime.features import Features, features_of, has_openmp
+from headrace.runtime.folders import scratch_folder
 
 INCLUDE = Path(__file__).parent / "c"
 ARITHMETIC = (
@@ -27,104 +23,24 @@ ARITHMETIC = (
     "-fno-math-errno",
     "-fno-trapping-math",  # Nothing reads the status flags, so both sides of a `where` may run.
     "-fno-strict-aliasing",  # A complex array and its real part are the same memory.
+    # GCC's own addresses with a base of zero would pass for null, and their loops be dropped.
+    "-fno-delete-null-pointer-checks",
     "-fopenmp-simd",
 )
+OPENMP = "-fopenmp"
 _MOST_ERRORS = 5
-_CACHES, _USUAL_CACHE_BYTES = (
-    "/sys/devices/system/cpu/cpu0/cache",
-    {1: 1 << 15, 2: 1 << 19, 3: 1 << 21},
-)
-_PROCESSOR_FIELDS = ("model name", "flags", "Features", "CPU implementer", "CPU part")
-
-_probing = threading.RLock()
-os.register_at_fork(after_in_child=_probing._at_fork_reinit)  # type: ignore[attr-defined]
-
-
-class Features(NamedTuple):
-    flags: tuple[str, ...]  # For this processor, as far as the compiler has them.
-    macros: frozenset[str]  # What it predefines under those flags.
-
-
-class _Language(NamedTuple):
-    name: str
-    variable: str  # Of the environment, which names its compiler.
-    default: str
-    packages: tuple[str, str, str]  # For apt, dnf and conda.
-    file: str
-    options: tuple[str, ...]  # For a user's code.
-
-    @property
-    def advice(self) -> str:
-        apt, dnf, conda = self.packages
-        return (
-            f"Install one (Debian or Ubuntu: apt install {apt}; Fedora: dnf install {dnf}; macOS: "
-            f"xcode-select --install; conda: conda install {conda}), or set {self.variable} to its "
-            "path."
-        )
-
-
-_LANGUAGES = {
-    "C": _Language(
-        "C", "CC", "cc", ("gcc", "gcc", "c-compiler"), "program.c",
-        ("-std=gnu11", "-Werror=implicit-function-declaration", "-Werror=int-conversion",
-         "-Werror=incompatible-pointer-types"),
-    ),
-    "CPP": _Language(
-        "C++", "CXX", "c++", ("g++", "gcc-c++", "cxx-compiler"), "tasklets.cpp", ("-std=gnu++17",)
-    ),
+_FOR_USER_CODE = {
+    "C": ("-std=gnu11", "-Werror=implicit-function-declaration", "-Werror=int-conversion",
+          "-Werror=incompatible-pointer-types"),
+    "CPP": ("-std=gnu++17",),
 }  # fmt: skip
+_ERROR = re.compile(r"error: |undefined ref|referenced from")  # The linkers have their own words.
+_PARALLEL = re.compile(r"pragma\s+omp\s+parallel")
 
 
-def command(language: str = "C") -> tuple[str, ...]:
-    known = _LANGUAGES[language]
-    compiler = f"a {known.name} compiler"
-    try:
-        name, *options = shlex.split(os.environ.get(known.variable, "")) or [known.default]
-    except ValueError as error:
-        message = f"{known.variable} is not a command ({error}). Set it to {compiler}."
-        raise CompileError(message) from None
-    if (path := shutil.which(name)) is None:
-        raise CompileError(f"Headrace needs {compiler}, and {name!r} was not found. {known.advice}")
-    return os.path.abspath(path), *options
-
-
-def identity(language: str = "C") -> tuple[object, ...]:
-    path, *options = command(language)
-    status = os.stat(path)
-    return os.path.realpath(path), options, status.st_size, status.st_mtime_ns
-
-
-@functools.cache
-def processor() -> str:
-    if sys.platform != "linux":
-        return platform.machine() + platform.processor()
-    with open("/proc/cpuinfo") as lines:
-        first = iter(lambda: lines.readline().strip(), "")
-        return platform.machine() + "".join(x for x in first if x.startswith(_PROCESSOR_FIELDS))
-
-
-@functools.cache
-def cache_bytes(level: int) -> int:
-    """One hardware thread's share of the data cache at level 1, 2 or 3, or else a usual one."""
-    folder = Path(_CACHES, f"index{0 if level == 1 else level}")  # Index 1 holds instructions.
-    try:
-        sharers = int((folder / "shared_cpu_map").read_text().replace(",", ""), 16).bit_count()
-        return (int((folder / "size").read_text().strip().removesuffix("K")) << 10) // sharers
-    except (OSError, ValueError):
-        return _USUAL_CACHE_BYTES[level]
-
-
-@contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """A temporary folder in which to build or load a library."""
-    try:
-        with tempfile.TemporaryDirectory(prefix="headrace-") as scratch:
-            yield Path(scratch)
-    except OSError as error:
-        raise CompileError(
-            f"cannot build or load native code in the temporary folder: {error}\n"
-            "Set TMPDIR to a folder that has free space and allows programs to run."
-        ) from None
+def features() -> Features:
+    """What the C compiler can do."""
+    return features_of(compilers.require())
 
 
 def build(source: str, flags: Sequence[str]) -> bytes:
@@ -134,79 +50,75 @@ def build(source: str, flags: Sequence[str]) -> bytes:
 
 def build_files(sources: Sequence[str], flags: Sequence[str]) -> bytes:
     """Several sources are compiled at the same time."""
+    compiler, names = compilers.require(), [f"program{k or ''}.c" for k in range(len(sources))]
+
+    def run(output: str, *arguments: str) -> str:
+        options = "-std=c11", "-D_DEFAULT_SOURCE", "-fPIC", "-pipe", "-w", f"-I{INCLUDE}"
+        done = compiler.run([*options, *arguments, "-o", output, *flags], scratch)
+        if done.returncode or not (scratch / output).exists():
+            raise compiler.failure(done)
+        return output
+
     with scratch_folder() as scratch:
-        names = [f"program{k or ''}.c" for k in range(len(sources))]
         for name, source in zip(names, sources, strict=True):
             (scratch / name).write_text(source, encoding="utf-8")
-        compiler = [*command(), "-std=c11", "-fPIC", "-pipe", "-w", f"-I{INCLUDE}"]
         if len(names) > 1:
             from concurrent.futures import ThreadPoolExecutor  # A warm start needs none.
 
             with ThreadPoolExecutor(len(names)) as pool:
-                runs = pool.map(lambda name: _run([*compiler, "-c", name, *flags], scratch), names)
-            for done in runs:
-                _require_success(done, True)
-            names = [name.removesuffix("c") + "o" for name in names]
-        lookup = ["-undefined", "dynamic_lookup"] * (sys.platform == "darwin")
-        done = _run([*compiler, "-shared", *lookup, *names, "-o", "program.so", *flags], scratch)
-        _require_success(done, (scratch / "program.so").exists())
-        return (scratch / "program.so").read_bytes()
-
-
-def _require_success(done: subprocess.CompletedProcess[str], has_output: bool) -> None:
-    if done.returncode == 0 and has_output:
-        return
-    lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
-    cause = next((line for line in lines if "error" in line), lines[-1])
-    raise CompileError(
-        f"the C compiler {command()[0]} failed: {cause[:300]}\n"
-        "Check that it can build a shared library, or set CC to another compiler."
-    )
+                names = [*pool.map(lambda name: run(f"{name}.o", "-c", name), names)]
+        library = run("program.so", *names, *_linking(compiler, is_closed=False))
+        return (scratch / library).read_bytes() + provenance.record({"C": compiler})
 
 
 def build_user_code(sources: Mapping[str, str], flags: Sequence[str]) -> bytes:
     """The shared library of these sources, by language. Errors in them are the user's to mend."""
+    used = {language: compilers.require(language) for language in sources}
+    serial = [x for x in used if OPENMP in flags and not has_openmp(used[x])]
+    if serial:
+        flags = [x for x in flags if x != OPENMP]
+        if any(map(_PARALLEL.search, sources.values())):
+            _warn_of_one_thread(used[serial[0]])
 
-    def run(language: str, *arguments: str) -> None:
-        done = _run([*command(language), *arguments], scratch, language)
-        if done.returncode:
+    def run(compiler: Compiler, *arguments: str) -> None:
+        if (done := compiler.run(arguments, scratch)).returncode:
             lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
-            errors = [x for x in lines if "error: " in x or "undefined ref" in x] or lines
+            errors = [*filter(_ERROR.search, lines)] or lines
             causes = "\n".join(line[:500] for line in errors[:_MOST_ERRORS])
             raise CompileError(f"the code of a native tasklet does not compile:\n{causes}")
 
     with scratch_folder() as scratch:
-        for language, source in sources.items():
-            known = _LANGUAGES[language]
-            (scratch / known.file).write_text(source, encoding="utf-8")
-            options = [*known.options, "-fPIC", "-fno-semantic-interposition", f"-I{INCLUDE}"]
-            options += "-pipe", "-MMD", "-MT", "object", "-MF", f"{language}.d"
-            run(language, *options, "-c", known.file, "-o", f"{language}.o", *flags)
-        # A name that the user defines means that definition, and one that nobody does is an error.
-        binding = ["-Wl,-Bsymbolic,--no-undefined"] * (sys.platform == "linux")
-        objects = (f"{language}.o" for language in sources)
-        linker = "CPP" if "CPP" in sources else "C"
-        run(linker, "-shared", *objects, "-o", "program.so", *flags, *binding, "-lm")
-        named = (x for rule in scratch.glob("*.d") for x in headers.named_in(rule.read_text()))
+        for language, compiler in used.items():
+            file = f"program.{compiler.language.suffix}"
+            (scratch / file).write_text(sources[language], encoding="utf-8")
+            options = [*_FOR_USER_CODE[language], "-fPIC", f"-I{INCLUDE}", "-pipe"]
+            options += ["-fno-semantic-interposition"] * (not _is_for_apple(compiler))
+            options += "-MMD", "-MT", "object", "-MF", f"{language}.d"
+            run(compiler, *options, "-c", file, "-o", f"{language}.o", *flags)
+        linker, objects = used.get("CPP") or used["C"], (f"{x}.o" for x in used)
+        if linker.is_zig and "-nostdinc++" in flags:  # Spares it the building of that library.
+            flags = [*flags, "-nostdlib++"]
+        run(linker, *objects, *_linking(linker, is_closed=True), "-o", "program.so", *flags, "-lm")
+        named = (x for rule in scratch.glob("*.d") for x in provenance.named_in(rule.read_text()))
         users = [x for x in named if os.path.isabs(x) and not Path(x).is_relative_to(INCLUDE)]
-        return (scratch / "program.so").read_bytes() + headers.record(users)
+        return (scratch / "program.so").read_bytes() + provenance.record(used, users, serial)
 
 
-def _run(
-    arguments: list[str], folder: Path | None = None, language: str = "C"
-) -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(
-            arguments, cwd=folder, input="", capture_output=True, text=True, errors="replace"
-        )
-    except OSError as error:
-        known = _LANGUAGES[language]
-        message = f"the {known.name} compiler cannot be started: {error}\n{known.advice}"
-        raise CompileError(message) from None
+def _linking(compiler: Compiler, is_closed: bool) -> list[str]:
+    """In a closed library a name means its own definition, and one that has none is an error.
+
+    In another, the loader looks for it in the process, as it must for Python's functions.
+    """
+    if is_for_apple := _is_for_apple(compiler):
+        names = [] if is_closed else ["-undefined", "dynamic_lookup"]
+    else:
+        names = ["-Wl,-Bsymbolic,--no-undefined"] if is_closed else []
+    own = zig.link_options(is_for_apple, compiler.is_for_here) if compiler.is_zig else []
+    return ["-shared", *names, *own]
 
 
-def features() -> Features:
-    return probe()
+def _is_for_apple(compiler: Compiler) -> bool:
+    return "__APPLE__" in features_of(compiler).macros
 
 
 def uses_openmp(source: str) -> bool:
@@ -214,37 +126,13 @@ def uses_openmp(source: str) -> bool:
     return bool(re.search(r'\bomp[_\s.]|_OPENMP|#\s*include\s*"', source))
 
 
-def openmp_flags() -> list[str]:
-    return ["-fopenmp"] * _has_openmp(command())
-
-
-@functools.cache
-def _has_openmp(compiler: tuple[str, ...]) -> bool:
-    try:
-        build(
-            "int omp_get_max_threads(void);\nint f(void) { return omp_get_max_threads(); }",
-            ["-fopenmp"],
-        )
-    except CompileError:
-        return False
-    return True
-
-
-def probe() -> Features:
-    with _probing:
-        return _probe(command())
-
-
-@functools.cache
-def _probe(compiler: tuple[str, ...]) -> Features:
-    flags: list[str] = []
-    native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
-    for chosen in ([*flags, native], flags):
-        done = _run([*compiler, *chosen, "-dM", "-E", "-x", "c", "-"])
-        if done.returncode == 0:
-            break
-    macros = frozenset(line.split()[1] for line in done.stdout.splitlines() if " " in line)
-    return Features(tuple(chosen), macros)
+def _warn_of_one_thread(compiler: Compiler) -> None:
+    warnings.warn(
+        f"The compiler {compiler.command[0]} has no OpenMP, so the parallel regions of a native "
+        f"tasklet run on one thread. Install its OpenMP runtime, or set "
+        f"{compiler.language.variable} to a compiler that has one, such as GCC.",
+        stacklevel=1,
+    )
 
 
 @functools.cache

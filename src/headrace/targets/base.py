@@ -12,16 +12,6 @@ from headrace.targets.host.sections import print_sections
 from headrace.transforms.core.base import Settings
 from headrace.transforms.pipelines import Pass
 
-_GCC_FLAGS = (
-    "-fno-tree-sink",  # It would move the sides of a `where` back under their condition.
-    "-fno-split-paths",  # It turns conditional moves into branches on data.
-    # GCC's own addresses with a base of zero would pass for null, and their loops be dropped.
-    "-fno-delete-null-pointer-checks",
-    "--param=vect-epilogues-nomask=0",  # Vector epilogues double the time to compile.
-    # Otherwise a sine and a cosine become one `sincos`, which has no vector form.
-    *(f"-fno-builtin-{name}" for name in ("sin", "cos", "sinf", "cosf")),
-)
-
 
 class Target(Protocol):
     """What the package of a target exports."""
@@ -76,8 +66,7 @@ class Program:
         return self._compiled(None)
 
     def _arithmetic(self) -> list[str]:
-        own = () if "__clang__" in toolchain.features().macros else _GCC_FLAGS
-        return [*toolchain.ARITHMETIC, *own, *["-ffp-contract=fast"] * self.is_relaxed]
+        return [*toolchain.ARITHMETIC, *["-ffp-contract=fast"] * self.is_relaxed]
 
     def _processor_flags(self) -> list[str]:
         features = toolchain.features()
@@ -97,9 +86,9 @@ class Program:
     def _compiled(self, whole: str | None) -> bytes:
         """`whole` is its C, if that is not just what was printed."""
         self._build_linked_code()
-        flags = [*self._flags(), "-lm"]
+        flags = [*self._flags(), *toolchain.features().tuning, "-lm"]
         if self.has_user_code:
-            flags += toolchain.openmp_flags() if self._uses_openmp else ()
+            flags += [toolchain.OPENMP] * self._uses_openmp
             return toolchain.build_user_code({"C": whole or self.source}, flags)
         files = [whole] if whole else self.sections.files(os.cpu_count() or 1)
         return toolchain.build_files(files, flags)

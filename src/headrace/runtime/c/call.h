@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/mman.h>
 
 enum { HR_MAX_RANK = 16, HR_NO_MEMORY = -1, HR_INTERRUPTED = -2 };
 
@@ -15,7 +16,6 @@ typedef struct {
     bool is_mapped; /* Only address space was reserved for it. */
 } hr_buffer;
 
-int munmap(void *, size_t);
 static inline void hr_free_memory(hr_buffer *buffer) {
     if (buffer->is_mapped) munmap(buffer->data, buffer->capacity);
     else __builtin_free(buffer->data);

@@ -1,5 +1,6 @@
 /* Support for generated programs: memory, failures and threads. */
 #include "call.h"
+#include "half.h"
 #include "thresholds.h"
 #include <math.h>
 
@@ -15,12 +16,11 @@
 #define HR_LANEWISE _Pragma("omp declare simd notinbranch") static __attribute__((noinline, const))
 
 int posix_memalign(void **, size_t, size_t);
-int madvise(void *, size_t, int);
 int sched_yield(void);
 
 /* Buffers that a function has released, kept for its next allocation: loops then allocate only
  * in their first iteration, and pages are not faulted in again. */
-enum { HR_SPARES = 64, HR_HUGE_PAGE = 1 << 21, HR_MADV_HUGEPAGE = 14 };
+enum { HR_SPARES = 64, HR_HUGE_PAGE = 1 << 21 };
 typedef struct {
     int count;
     hr_buffer *spare[HR_SPARES];
@@ -103,9 +103,9 @@ HR_OUTLINED void *hr_allocate(hr_pool *pool, hr_buffer **owner, int64_t bytes) {
             __builtin_free(buffer);
             return NULL;
         }
-#ifdef __linux__
+#ifdef MADV_HUGEPAGE
         uintptr_t skipped = -(uintptr_t)buffer->data % 65536;
-        if (huge) madvise((char *)buffer->data + skipped, bytes - skipped, HR_MADV_HUGEPAGE);
+        if (huge) madvise((char *)buffer->data + skipped, bytes - skipped, MADV_HUGEPAGE);
 #endif
     }
     HR_ON_REUSE(buffer);

@@ -5,16 +5,15 @@ __attribute__((weak)) const hr_rank_runtime *hr_ranks;
 
 #define HR_BOX(...) ((const int64_t[]){__VA_ARGS__})
 
-#ifdef __linux__
+#if defined(MAP_ANONYMOUS) && defined(MAP_NORESERVE)
 #define HR_RESERVES
-enum { HR_READ_WRITE = 3, HR_PRIVATE_ANONYMOUS_UNRESERVED = 0x4022 };
-void *mmap(void *, size_t, int, int, int, long);
 
 /* A whole array may be larger than this machine's memory, which `malloc` would refuse. */
 static inline bool hr_reserve(hr_buffer *buffer) {
     if (buffer->capacity < 1ll << 30) return false;
-    buffer->data = mmap(0, buffer->capacity, HR_READ_WRITE, HR_PRIVATE_ANONYMOUS_UNRESERVED, -1, 0);
-    return buffer->is_mapped = buffer->data != (void *)-1;
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    buffer->data = mmap(NULL, buffer->capacity, PROT_READ | PROT_WRITE, flags, -1, 0);
+    return buffer->is_mapped = buffer->data != MAP_FAILED;
 }
 #endif
 

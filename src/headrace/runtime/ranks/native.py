@@ -61,7 +61,7 @@ def mpi() -> Any:
 
 def binary() -> bytes:
     def build() -> bytes:
-        return toolchain.build('#include "ranks/runtime.c"\n', ["-O2", *toolchain.probe().flags])
+        return toolchain.build('#include "ranks/runtime.c"\n', ["-O2", *toolchain.features().flags])
 
     return cache.built(digest("ranks", cache.environment_key()), build)
 

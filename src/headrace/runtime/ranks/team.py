@@ -14,7 +14,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from headrace.runtime import binder, cores, threads, toolchain
+from headrace.runtime import binder, cores, host, threads
 from headrace.runtime.probes import digest
 from headrace.runtime.ranks import native
 from headrace.runtime.ranks.threads import allowed, calling_mpi
@@ -50,12 +50,12 @@ class Team:
         found: Any = None
         if not self.rank:
             try:
-                found = toolchain.processor(), native.binary(), binder.binary()
+                found = host.processor(), native.binary(), binder.binary()
             except Exception as error:
                 found = error
         if isinstance(found := self.comm.bcast(found), Exception):
             raise found
-        if not all(self.comm.allgather(found[0] == toolchain.processor())):
+        if not all(self.comm.allgather(found[0] == host.processor())):
             raise RuntimeError("the ranks run on unlike processors, so no one binary serves them")
         if not _libraries:
             _libraries.append(native.load(found[1]))

@@ -10,6 +10,9 @@ import numpy as np
 from headrace.analysis import operation_cost
 from headrace.expr import (
     BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
     INDEX,
     OPS,
     Apply,
@@ -215,6 +218,11 @@ def _wrapped(coefficient: int) -> int:
 def _cast(code: Code, source: Type, target: Type) -> Code:
     if source.c == target.c:
         return code
+    if source is FLOAT16:
+        return _cast((f"hr_float_of_half({code[0]})", ATOM), FLOAT32, target)
+    if target is FLOAT16:  # As in NumPy, only a double is not first rounded to a float.
+        wide = FLOAT64 if source.real is FLOAT64 else FLOAT32
+        return f"hr_half_of_{wide.c}({_cast(code, source, wide)[0]})", ATOM
     if target is BOOL:
         return f"{enclosed(code, SUM)} != 0", _PRECEDENCE["!="]
     text = enclosed(code, PREFIX)
@@ -238,6 +246,8 @@ def literal(value: object, type: Type) -> str:
     if type.kind == "c":
         parts = (literal(part, type.real) for part in (value.real, value.imag))
         return f"HR_COMPLEX({type.real.c}, {', '.join(parts)})"
+    if type is FLOAT16:
+        return f"hr_half_of_float({literal(np.float32(value), FLOAT32)})"
     if not np.isfinite(value):
         return f"({type.c}){'NAN' if value != value else 'INFINITY' if value > 0 else '-INFINITY'}"
-    return f"({type.c}){float(value)!r}" if type.size == 2 else f"{value!s}{_suffix(type)}"
+    return f"{value!s}{_suffix(type)}"

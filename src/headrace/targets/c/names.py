@@ -28,7 +28,9 @@ _RESERVED = {
 }
 # What the included headers may define as a macro or a type.
 _HEADER_NAME = re.compile(
-    r"(hr_|HR_|omp_|FP_|HUGE_|MATH_|M_|sv...).*|.*_(t|MIN|MAX|WIDTH)(_\d+)?|NAN|NULL|INFINITY|RE|IM"
+    r"(hr|HR|omp|FP|HUGE|MATH|M|MAP|MADV|MCL|MINCORE|MS|PROT|POSIX|CLOCK|CLOCKS|TIME|TARGET)_.*"
+    r"|sv....*|.*_(t|MIN|MAX|WIDTH)(_\d+)?|NAN|NULL|INFINITY|RE|IM"
+    r"|HUGE|MAXFLOAT|DOMAIN|SING|OVERFLOW|UNDERFLOW|TLOSS|PLOSS|X_TLOSS"  # Of Apple's <math.h>.
 )
 
 

@@ -141,4 +141,6 @@ def _line(source: Source) -> str:
 
 
 def _spelling(type: Type, language: str) -> str:
-    return f"std::complex<{type.real.c}>" if (type.kind, language) == ("c", "CPP") else type.c
+    return (
+        f"std::complex<{type.real.c}>" if (type.kind, language) == ("c", "CPP") else type.public_c
+    )

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from headrace.ir import Graph, Machine
+from headrace.runtime import compilers, provenance
 from headrace.runtime.cuda import backends, nvrtc
 from headrace.targets import cpu
 from headrace.targets.base import Program
@@ -63,7 +64,10 @@ class CudaProgram(Program):
         escaped = "\\x" + image.hex(" ").replace(" ", "\\x") if image else ""
         attributes = '__attribute__((aligned(16), visibility("hidden")))'
         data = f'{attributes} const char hr_image[] = "{escaped}";'
-        return self._compiled(self.sections.whole() + data + "\n")
+        binary = self._compiled(self.sections.whole() + data + "\n")
+        if self.kernel_names and device.is_simulated:
+            return binary + provenance.record({"CPP": compilers.require("CPP")})
+        return binary
 
 
 def machine(target: str) -> Machine:

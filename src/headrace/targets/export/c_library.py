@@ -3,9 +3,10 @@
 import string
 from collections.abc import Iterator, Mapping, Sequence
 
-from headrace.expr import Symbol
+from headrace.expr import BOOL, Symbol, Type
 from headrace.ir import Check, Container, Graph, Return, block_effects, walk
 from headrace.ir.thresholds import Thresholds
+from headrace.runtime.features import CLANG_TUNING, GCC_TUNING
 from headrace.runtime.state import Links
 from headrace.runtime.templates import Template, split_place
 from headrace.targets.c.names import comment, identifier, quoted
@@ -20,9 +21,11 @@ OWN_ERRORS = (
 )
 _BROKEN_ASSUMPTION, _NO_MEMORY, _OVERFLOW = 1, 2, 3
 _THREAD_SETTING = "hr_blas_threads"
-_BY_COMPILER = """MACROS := $(shell $(CC) $(ARCH) -dM -E - </dev/null)
+_BY_COMPILER = f"""MACROS := $(shell $(CC) $(ARCH) -dM -E - </dev/null)
 ifneq ($(filter __clang__,$(MACROS)),)
-NEEDED := $(filter-out -fno-tree-% -fno-split-paths --param=%,$(NEEDED))
+TUNING = {" ".join(CLANG_TUNING)}
+else
+TUNING = {" ".join(GCC_TUNING)}
 endif
 ifneq ($(filter __AVX512F__,$(MACROS)),)
 NEEDED += -mprefer-vector-width=512
@@ -35,6 +38,10 @@ build.flags: always
 .PHONY: always
 """
 _SYSTEM_LIBRARIES = ("blas", "c", "gcc", "gfortran", "gomp", "lapack", "m", "omp", "pthread")
+
+
+def _element(type: Type) -> str:
+    return stored_type(type) if type is BOOL else type.public_c
 
 
 class CLibrary:
@@ -74,7 +81,7 @@ class CLibrary:
             f"{settings}"
             f"NEEDED = {' '.join(flags)} -fopenmp -fPIC\n"
             f"{_BY_COMPILER}"
-            "override CFLAGS += -std=gnu11 -I. $(NEEDED) $(ARCH)\n"
+            "override CFLAGS += -std=gnu11 -I. $(NEEDED) $(TUNING) $(ARCH)\n"
             "override CXXFLAGS += -std=gnu++17 $(NEEDED) $(ARCH)\n\n"
             f"lib{self._archive}.a: {objects}\n\t$(AR) rcs $@ $^\n\n"
             f"{objects}: build.flags\n{_SETTINGS_RULE}"
@@ -95,18 +102,18 @@ class CLibrary:
         """The type and the C name of each, and what a caller must know of it."""
         for x, name in self._inputs.items():
             if isinstance(x, Symbol):
-                yield f"{x.type.c} ", name, x.name
+                yield f"{x.type.public_c} ", name, x.name
                 continue
             is_usual = x.order == tuple(sorted(x.order)) and not x.given_strides
             layout = "" if is_usual else f", strides {list(x.strides)}"
-            type = f"{'const ' * (x.name not in self._written)}{stored_type(x.type)} *"
+            type = f"{'const ' * (x.name not in self._written)}{_element(x.type)} *"
             yield type, name, f"{x.name}: shape {list(x.shape)}{layout}"
         for y, name, shape in self._results:
             if y.rank is None:
-                yield f"{y.type.c} *", name, f"{name}: is set"
+                yield f"{y.type.public_c} *", name, f"{name}: is set"
             else:
                 yield (
-                    f"{stored_type(y.type)} **",
+                    f"{_element(y.type)} **",
                     name,
                     f"{name}: is set to a new array, for free()",
                 )
@@ -194,7 +201,7 @@ class CLibrary:
         line("};")
         for k, x in enumerate(self.graph.parameters):
             if isinstance(x, Symbol):
-                line(f"*({x.type.c} *)arguments[{k}].scalar = {self._inputs[x]};")
+                line(f"*({x.type.public_c} *)arguments[{k}].scalar = {self._inputs[x]};")
         line(f"if (hr_has_negative_extent(arguments, {len(given)}) || !hr_accepts(arguments))")
         line(f"    return {_BROKEN_ASSUMPTION};")
         counts = (len(x.values) for x in walk(self.graph.body) if isinstance(x, Check | Return))

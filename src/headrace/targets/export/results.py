@@ -63,7 +63,7 @@ def _origins(node: Return, template: Template, condition: str) -> Iterator[list[
             yield [Origin(condition, f"values[{k}]", x.type, len(x.shape))]
         case ["value", k, _]:
             type = node.values[k].type
-            yield [Origin(condition, f"*({type.c} *)values[{k}].scalar", type)]
+            yield [Origin(condition, f"*({type.public_c} *)values[{k}].scalar", type)]
         case ["literal", int(number)] if abs(number) < 2**63:
             yield [Origin(condition, f"{number:d}", BOOL if isinstance(number, bool) else INDEX)]
         case ["pick", tag, *options]:

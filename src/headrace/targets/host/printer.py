@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from headrace.analysis import Facts
 from headrace.analysis.footprints import constant_bound
-from headrace.expr import FALSE, Apply, Const, Expr, Op, Symbol, Type, identity, resolved
+from headrace.expr import FALSE, Apply, Expr, Load, Symbol, resolved
 from headrace.ir import (
     Graph,
     Schedule,
@@ -24,17 +24,15 @@ from headrace.ir.thresholds import Thresholds
 from headrace.runtime import blas, toolchain
 from headrace.runtime.errors import INTEGER_LIMIT, CompileError
 from headrace.runtime.templates import placed, split_place
-from headrace.targets.c.expressions import ExpressionPrinter, literal
+from headrace.targets.c.expressions import ExpressionPrinter
 from headrace.targets.c.names import identifier
 from headrace.targets.c.native import Natives
 from headrace.targets.c.printer import MAP_PATIENCE, FunctionPrinter, Unit, stored_type
+from headrace.targets.host.reductions import Reduction, reductions
 from headrace.targets.host.rows import in_rows
 from headrace.transforms.core.base import Settings
 from headrace.transforms.primitives.threads import THREAD_COUNT
 
-_BUILT_IN_REDUCTIONS = {
-    "add": "+", "multiply": "*", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^",
-}  # fmt: skip
 _THREADED = Schedule.THREADS, Schedule.BALANCED_THREADS
 _MOST_COPIED_SITES = 256
 BLAS_PARTS = "hr_run_blas_parts"
@@ -87,6 +85,7 @@ class HostFunction(FunctionPrinter):
     def __init__(self, unit: HostUnit, is_entry: bool = False) -> None:
         super().__init__(unit)
         self._is_entry = is_entry
+        self._reductions: dict[Load, Reduction] = {}  # Of the vector loop that is being printed.
 
     def symbol(self, symbol: Symbol) -> str:
         return "(int64_t)call->threads" if symbol is THREAD_COUNT else super().symbol(symbol)
@@ -119,10 +118,8 @@ class HostFunction(FunctionPrinter):
             self.unit.containers[row.name] = row
             start = f"HR_ROW({self.variable(name)}, {self.expression(offset)})"
             self.line(f"{stored_type(row.type)} *const {self.names[row.name]} = {start};")
-        width = f" simdlen({node.width})" if node.width else ""
-        pragma = f"omp simd{width}{''.join(self._reductions(node))}"
         if not _may_be_endless(node, self.unit.thresholds):
-            return self.counted_loop(loop, pragma)
+            return self._simd_loop(node, loop)
         first, last = (Symbol(f"{x}.{node.symbol.name}") for x in ("first", "last"))
         start, stop = self.expression(node.start), self.bound(node.stop)
         low, high = self.names[first.name], self.names[last.name]
@@ -130,7 +127,24 @@ class HostFunction(FunctionPrinter):
             self.line(f"{high} = (uint64_t)({stop}) - {low} > HR_FUEL ? {low} + HR_FUEL : {stop};")
             with self.waiting(MAP_PATIENCE):
                 self._spend(f"{high} - {low}")
-            return self.counted_loop(replace(loop, start=first, stop=last), pragma)
+            return self._simd_loop(node, replace(loop, start=first, stop=last))
+
+    def _simd_loop(self, node: nodes.Map, printed: nodes.For) -> None:
+        outer, own = self._reductions, reductions(self, node)
+        clauses = [f"simdlen({node.width})"] * bool(node.width) + [x.clause for x in own.values()]
+        for line in filter(None, (x.before for x in own.values())):
+            self.line(line)
+        self._reductions = outer | own
+        self.counted_loop(printed, " ".join(["omp simd", *clauses]))
+        self._reductions = outer
+        for line in filter(None, (x.after for x in own.values())):
+            self.line(line)
+
+    def _tasklet(self, node: nodes.Tasklet) -> None:
+        if (reduction := self._reductions.get(node.target)) and reduction.step:
+            self.line(reduction.step.format(self.expression(node.value)))
+        else:
+            super()._tasklet(node)
 
     def _region(self, node: nodes.Region) -> None:
         if self._is_entry and not self._breaks and self._can_outline(node):
@@ -253,31 +267,6 @@ class HostFunction(FunctionPrinter):
     def _stop_if_failed(self, inner: FunctionPrinter) -> None:
         if inner.can_fail:
             self.line(f"if (call->failed) {self.stop()}")
-
-    def _reductions(self, node: nodes.For) -> list[str]:
-        updated = {
-            inner.target: inner.wcr
-            for inner in walk(node.body)
-            if isinstance(inner, nodes.Tasklet)
-            and isinstance(inner.wcr, Op)
-            and not inner.target.operands
-        }
-        return [
-            f" reduction({self._combiner(op, target.type)} : {self.variable(target.container)})"
-            for target, op in updated.items()
-            if target.container in effects(node).writes
-        ]
-
-    def _combiner(self, op: Op, type: Type) -> str:
-        if op.name in _BUILT_IN_REDUCTIONS and type.kind in "iuf":
-            return _BUILT_IN_REDUCTIONS[op.name]
-        name = self.unit.helpers.function(op, (type, type)).rstrip("(")
-        start = literal(Const(identity(op, type), type).value, type)
-        self.unit.helpers.definitions[f"{name} reduction"] = (
-            f"#pragma omp declare reduction({name} : {stored_type(type)} : "
-            f"omp_out = {name}(omp_out, omp_in)) initializer(omp_priv = {start})"
-        )
-        return name
 
 
 def _may_be_endless(loop: nodes.Map, thresholds: Thresholds) -> bool:

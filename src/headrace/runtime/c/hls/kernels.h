@@ -6,9 +6,14 @@
 #include <math.h>
 #include <stdint.h>
 
-#ifndef HR_SIMULATED /* The simulation makes threads of the calls, and counts the accesses. */
+#ifdef HR_SIMULATED
+#include "half.h"
+#else /* The simulation makes threads of the calls, and counts the accesses. */
 #include <hls_half.h>
-#define _Float16 half
+typedef half hr_half;
+#define hr_float_of_half(x) ((float)(x))
+#define hr_half_of_float(x) ((half)(x))
+#define hr_half_of_double(x) ((half)(x))
 #define HR_DATAFLOW
 #define HR_ELEMENT(...) __VA_ARGS__
 #define HR_JOIN
