@@ -12,6 +12,7 @@ import pytest
 
 import headrace as hr
 from benchmarks import (
+    crowd,
     limits,
     memory,
     operators,
@@ -100,6 +101,11 @@ def test_resized_arguments_fit_their_kernel(name):
     base, large = (scaling.resized(module.arguments("small"), k) for k in (1, 10))
     assert {np.size(y) / np.size(x) for x, y in zip(base, large, strict=True)} == {1, 10}
     module.kernel(*large)
+
+
+def test_a_crowd(capsys):
+    assert not crowd.main(["heat_block_3d", "--size=small"])
+    assert [row[0] for row in table(capsys)] == ["`heat_block_3d`"]
 
 
 def test_time_tiling_can_be_left_out(capsys):

@@ -95,6 +95,13 @@ def test_setting_the_number(monkeypatch):
     assert hr.get_num_threads() == 3
 
 
+def test_a_limit_that_has_ended_leaves_the_default(machine):
+    machine()
+    with threadpoolctl.threadpool_limits(2):
+        assert hr.get_num_threads() == 2
+    assert (hr.get_num_threads(), threads.asked()) == (64, None)
+
+
 def sums(a):
     return a.sum(), np.tanh(a).sum(axis=1), a.argmax()
 

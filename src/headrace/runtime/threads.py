@@ -43,8 +43,16 @@ def get_num_threads() -> int:
 
 def asked() -> int | None:
     """The number that the user has set, if any."""
+    return _chosen or _from_environment()
+
+
+def _from_environment() -> int | None:
     text = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return _chosen or (min(int(text), MOST_THREADS) or None if text.isdecimal() else None)
+    return min(int(text), MOST_THREADS) if text.isdecimal() and int(text) else None
+
+
+def _default() -> int:
+    return _from_environment() or min(cores.own_share(), MOST_THREADS)
 
 
 def settle() -> int:
@@ -54,7 +62,7 @@ def settle() -> int:
     SETTINGS.is_bound = os.environ.get("OMP_PROC_BIND", "").strip().lower() not in ("", "false")
     mask = sum(1 << core for core in cores.allowed() if core < 8 * MOST_THREADS)
     SETTINGS.cores[:] = mask.to_bytes(MOST_THREADS, "little")
-    SETTINGS.count = count = asked() or min(cores.own_share(), MOST_THREADS)
+    SETTINGS.count = count = _chosen or _default()
     return count
 
 
@@ -70,10 +78,14 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
     filename_prefixes = ("_multiarray_umath",)
 
     def get_num_threads(self) -> int:
-        return SETTINGS.count or asked() or min(cores.own_share(), MOST_THREADS)
+        return SETTINGS.count or _chosen or _default()
 
     def set_num_threads(self, num_threads: Any) -> None:
-        set_num_threads(min(max(num_threads, 1), MOST_THREADS))
+        """Each limit ends by setting the old number, which must not make a default a choice."""
+        global _chosen
+        if (count := min(max(num_threads, 1), MOST_THREADS)) != self.get_num_threads():
+            _chosen = None if count == _default() else count
+            settle()
 
     def get_version(self) -> None:
         return None

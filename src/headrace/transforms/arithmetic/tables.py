@@ -51,7 +51,7 @@ def tabulated(
             maps[used[-1]] = row = whole
         shape[-1] = index(-(-value_of(row.stop - origins[used[-1]]) // lanes) * lanes)
     starts = [origins[k] for k in maps]
-    table, nodes = stage(context, "table", list(maps.values()), formula, starts, shape)
+    table, nodes = stage(context, "table", [*maps.values()], formula, starts, shape, are_new=True)
     return Table(nodes, table, anchor, tuple(origins))
 
 

@@ -155,6 +155,7 @@ def stage(
     value: Expr,
     origins: Sequence[Expr] | None = None,
     shape: Sequence[Expr] | None = None,
+    are_new: bool = False,  # Otherwise the variables of `loops` are in use, and get other names.
 ) -> tuple[Container, Block]:
     """A dense array of `value` over the ranges of `loops`, and the nodes that declare and fill it.
 
@@ -167,7 +168,7 @@ def stage(
     target = array.at(*(x.symbol - origin for x, origin in zip(loops, origins, strict=True)))
     maps = [Map(x.symbol, x.start, x.stop, (), source=source) for x in loops]
     fill = renest(maps, [Tasklet(target, value, source=source)])
-    return array, (Alloc(array, source=source), *context.clone(fill))
+    return array, (Alloc(array, source=source), *(fill if are_new else context.clone(fill)))
 
 
 def scalar(context: Context, name: str, value: Expr, source: Source) -> tuple[Load, Block]:
