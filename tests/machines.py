@@ -58,6 +58,7 @@ TINY = Thresholds(
     largest_parted_loop=30,
     typical_grid_extent=8,
     steps_per_round=2,
+    quick_block=5,
     extreme_parts=3,
     shortest_extreme_part=1,
     transpose_tile=2,

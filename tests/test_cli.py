@@ -144,7 +144,6 @@ def test_the_doctor_finds_what_the_tests_use(capsys, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "word"),
     [
-        ("vector math", "libmvec"),
         ("BLAS", "SciPy"),
         ("cache", "headrace-tests-"),
         ("viz", "pygraphviz"),

@@ -16,5 +16,5 @@ def test_strict_gives_numpys_bits():
     agree(rounding_matters, *args, tolerance=0, using=hr.jit(rounding_matters, strict=True))
 
 
-def test_strict_calls_no_vector_math():
-    assert "declare simd" not in hr.jit(strict=True)(lambda a: np.exp(a)).source(sample(9))
+def test_strict_calls_no_math_of_our_own():
+    assert "hr_inline_exp" not in hr.jit(strict=True)(lambda a: np.exp(a)).source(sample(9))

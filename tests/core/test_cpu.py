@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.runtime import toolchain
 from tests.core.schedules import lowered
 from tests.machines import thresholds_with
 from tests.support import agree, sample
@@ -70,7 +69,7 @@ def test_inner_loops_are_vector_loops_with_the_users_names():
 
     source = hr.jit(decay).source(sample(9), 0.5)
     assert "#pragma omp simd" in source and "restrict signal" in source
-    assert ("declare simd" in source) == toolchain.has_vector_form("exp", 1, 8)
+    assert "hr_inline_exp_float64(" in source
 
 
 def test_an_array_that_a_loop_replaces_is_released_before_the_loop():

@@ -1,6 +1,6 @@
 """Runs a program under NumPy, to learn whether it has just one right answer.
 
-While every float is a small whole number, no operation rounds, so reordered sums and vector math
+While every float is a small whole number, no operation rounds, so reordered sums and inline math
 change nothing and results can be compared exactly. A program that may round can be compared
 exactly too, if its sums are exact in any order: all other arithmetic must round as NumPy's does.
 """

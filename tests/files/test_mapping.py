@@ -36,7 +36,7 @@ ONLY_FOR_CALLS = {ir.Function, ir.Invoke}  # The graph of a handle has its helpe
 UNSAVED_FIELDS = {(ir.Source, "frames"), (ir.Call, "is_brief")}
 # What a conversion makes, and from which stored fields.
 CONVERTED = {(ir.Graph, "device"): {"offload", "fpga"}, (ir.Call, "is_ordered"): set()}
-UNSAVED_OPERATIONS = set()
+UNSAVED_OPERATIONS = {x for x in OPS if x.startswith("quick_")}  # Only lowering makes them.
 
 
 @pytest.fixture(scope="module")

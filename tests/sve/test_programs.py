@@ -28,6 +28,16 @@ def uses(emulated, *patterns):
 
 
 @needs_emulator
+def test_math_functions_run_in_vectors_and_take_huge_angles():
+    def wave(a, b):
+        return np.sin(a) * np.exp(b), np.cos(b.astype(np.float32) * 1e5)
+
+    angles = sample(SIZE)
+    angles[::50] *= 1e30
+    uses(agree(wave, angles, sample(SIZE)), r"fm(la|ad)\tz")
+
+
+@needs_emulator
 @pytest.mark.parametrize("name", suite.select(["stencil", "elementwise"]))
 def test_kernel(name):
     module = suite.load(name)

@@ -159,7 +159,7 @@ def jit(
     """Compiles a NumPy function to native code.
 
     `target` is "cpu", "cuda", "cuda-sim", "sve" or "hls"; by default HEADRACE_TARGET, or "cpu".
-    `strict` turns off fused multiply-add, reordered sums and vector math. `libraries` gives, for a
+    `strict` turns off fused multiply-add, reordered sums and inline math. `libraries` gives, for a
     class of library nodes or for one node, the implementations to try in order. With `tune`, the
     first call times a few schedules on copies of its arguments, and the fastest is cached. The
     ranks of `comm`, an mpi4py communicator, call it together and divide its work. On an FPGA,

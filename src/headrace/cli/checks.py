@@ -22,14 +22,6 @@ from headrace.runtime.ranks import native
 from headrace.runtime.threads import get_num_threads
 
 _SECONDS = 60
-_SUM_EXPONENTIALS = """#pragma omp declare simd notinbranch
-double exp(double) __attribute__((const));
-int answer(void) {
-    double total = 0;
-    #pragma omp simd reduction(+ : total)
-    for (int i = 0; i < 1000; i++) total += exp(i / 1000.0);
-    return total;
-}"""
 _THROW = """#include <stdexcept>
 extern "C" int answer() {
     try { throw std::runtime_error("*"); } catch (std::exception &error) { return *error.what(); }
@@ -88,14 +80,6 @@ def _compiler() -> str:
 
 def _threads() -> str:
     return f"{get_num_threads()}, on {len(cores.allowed())} allowed cores"
-
-
-def _vector_math() -> str:
-    _require(toolchain.has_vector_form("exp", 1, 8), "the C library has no vector form of exp")
-    binary = toolchain.build(_SUM_EXPONENTIALS, [*toolchain.ARITHMETIC, "-lmvec", "-lm"])
-    _require(b"_ZGV" in binary, "the C compiler does not call the vector form of exp")
-    _require(_answer(binary) == int(np.exp(np.arange(1000) / 1000).sum()), "exp is wrong")
-    return "glibc's libmvec"
 
 
 def _blas() -> str:
@@ -176,10 +160,6 @@ CHECKS = {
         True,
     ),
     "threads": Check(_threads, "Set OMP_NUM_THREADS to the number that you want."),
-    "vector math": Check(
-        _vector_math,
-        "For a faster exp, sin and the like: use gcc on Linux, with glibc 2.22 (on Arm, 2.38).",
-    ),
     "BLAS": Check(_blas, "For matrix products: pip install --force-reinstall scipy", True),
     "cache": Check(_cache, "To compile only once: set HEADRACE_CACHE_DIR to a folder of yours."),
     "C++ compiler": Check(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.expr import elementary
 from headrace.expr.ops import OPS, Op, identity
 from headrace.expr.tree import ONE, ZERO, Apply, Const, Expr, index, polynomial, remembered
 from headrace.expr.types import BOOL, FLOAT16, FLOAT32, INDEX, Type
@@ -33,7 +34,9 @@ def apply(op: Op | str, *operands: Expr) -> Expr:
     type = _result_type(op, *(x.type for x in operands))
     if all(isinstance(x, Const) for x in operands):
         try:
-            return Const(compute(op, operands, [value_of(x) for x in operands], type), type)
+            value = compute(op, operands, values := [value_of(x) for x in operands], type)
+            if elementary.agrees(op.name, values, value):
+                return Const(value, type)
         except (OverflowError, ValueError):  # Left for the program to report, if it gets here.
             pass
     return Apply(op, operands, type)

@@ -3,12 +3,13 @@
 A spelling is a C expression or function body over the operands `a` to `d`, keyed by the
 dtype kinds of the first operand that it serves. `$T` is that operand's C type, `$R` its real type,
 `$f` its suffix in the math library, and `$bits` its width. `@name` calls another operation on the
-same type. Every operation is total: none traps, whatever its operands.
+same type. Every operation is total: none traps, whatever its operands. On a CPU, the definitions
+of `expr/elementary` take the place of the math library's functions in single and double precision.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -104,7 +105,7 @@ _ufunc(
     i="b == 0 || b == -1 ? 0 : a % b",
     u="b == 0 ? 0 : a % b",
     f="""if (fabs$f(a) < fabs$f(b)) return a;
-#ifdef __FP_FAST_FMA
+#if defined(__FP_FAST_FMA) || defined(__FMA__)
     /* With a modest quotient, one fused step is exact, and far quicker than the library. */
     $T x = fabs$f(a), y = fabs$f(b), quotient = trunc$f(x / y), rest = fma$f(-quotient, y, x);
     if (sizeof a <= 8 && quotient < 1e6 && rest >= 0) return copysign$f(rest, a);
@@ -113,7 +114,7 @@ _ufunc(
 )
 _ufunc(
     np.power,
-    2 * LIBRARY_CALL,
+    4 * LIBRARY_CALL,
     iu="""$T product = 1;
     for (; b > 0; b >>= 1, a *= a) if (b & 1) product *= a;
     return product;""",
@@ -243,7 +244,8 @@ for _name in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
     _ufunc(getattr(np, _name), LIBRARY_CALL, f=f"{_name}$f(a)", c=f"__builtin_c{_name}$f(a)")
 for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
     _inverse = getattr(np, f"arc{_name}")
-    _ufunc(_inverse, LIBRARY_CALL, f=f"a{_name}$f(a)", c=f"__builtin_ca{_name}$f(a)")
+    _cost = LIBRARY_CALL * (2 if _name.endswith("h") else 1)
+    _ufunc(_inverse, _cost, f=f"a{_name}$f(a)", c=f"__builtin_ca{_name}$f(a)")
 _ufunc(np.exp2, LIBRARY_CALL, f="exp2$f(a)", c="@exp(a * log$f(2.0))")
 _ufunc(np.log2, LIBRARY_CALL, f="log2$f(a)", c="@log(a) * ($R)1.44269504088896340736L")
 _ufunc(np.log10, LIBRARY_CALL, f="log10$f(a)", c="@log(a) * ($R)0.434294481903251827651L")
@@ -275,6 +277,11 @@ _ufunc(
 )
 
 
+# Lowering puts these where it tests that the operands are usual; see `expr/elementary`.
+for _name in ("sin", "cos", "tan", "fmod", "remainder", "floor_divide"):
+    OPS[f"quick_{_name}"] = replace(OPS[_name], name=f"quick_{_name}")
+
+
 def _total(function: Callable[[float], float]) -> Callable[[float], float]:
     def evaluate(x: float) -> float:
         try:
@@ -287,8 +294,8 @@ def _total(function: Callable[[float], float]) -> Callable[[float], float]:
     return evaluate
 
 
-_define("erf", math.erf, LIBRARY_CALL, f="erf$f(a)")
-_define("erfc", math.erfc, LIBRARY_CALL, f="erfc$f(a)")
+_define("erf", math.erf, 2 * LIBRARY_CALL, f="erf$f(a)")
+_define("erfc", math.erfc, 3 * LIBRARY_CALL, f="erfc$f(a)")
 _define("gamma", _total(math.gamma), 4 * LIBRARY_CALL, f="tgamma$f(a)")
 _define("lgamma", _total(math.lgamma), 4 * LIBRARY_CALL, f="lgamma$f(a)")
 _define("mantissa", lambda a: np.frexp(a)[0], LIBRARY_CALL, f="int n;\n    return frexp$f(a, &n);")

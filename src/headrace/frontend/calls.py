@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.frontend import lists, protocols, registry
+from headrace.frontend import folding, lists, protocols, registry
 from headrace.frontend.control import operate
 from headrace.frontend.emitter import Emitter
 from headrace.frontend.functions import Function, library_function, user_function
@@ -78,7 +78,8 @@ class Calls:
                 callee in _RING and is_wide_integer(result) and not any(map(is_wide_integer, args))
             )
             is_reported = has_erred and not self._is_in_numpy and float_errors.watched(e)
-            if not (outgrows and e.loop_started) and not is_reported:
+            differs = not e.strict and folding.differs_from_code(callee, args, keywords)
+            if not ((outgrows and e.loop_started) or is_reported or differs):
                 return result
         if found is callee and _is_pure(callee) and any(isinstance(x, Choice) for x in args):
             return self._call(callee, [*map(e.definite, args)], keywords)

@@ -114,6 +114,7 @@ class Thresholds:
     staged_block: int = 1 << 15  # Iterations whose costly terms are computed ahead,
     small_staged_block: int = 128  # or with threads around the loop.
     checked_block: int = 128  # Iterations whose checks are made ahead.
+    quick_block: int = 512  # Iterations that run again if one of them has a huge angle.
     extreme_parts: int = 256  # Into which the search for the position of an extreme is divided,
     shortest_extreme_part: int = 32  # each of at least so many iterations.
     fewest_extreme_parts: int = 4

@@ -20,8 +20,6 @@ GCC_TUNING = (
     "-fno-tree-sink",  # It would move the sides of a `where` back under their condition.
     "-fno-split-paths",  # It turns conditional moves into branches on data.
     "--param=vect-epilogues-nomask=0",  # Vector epilogues double the time to compile.
-    # Otherwise a sine and a cosine become one `sincos`, which has no vector form.
-    *(f"-fno-builtin-{name}" for name in ("sin", "cos", "sinf", "cosf")),
 )
 CLANG_TUNING = (
     # It would carry a stencil's neighbours from one iteration to the next, which prevents vectors.

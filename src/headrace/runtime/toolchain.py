@@ -1,9 +1,6 @@
 """Builds shared libraries. Each ends with a record of what made it, which `provenance` reads."""
 
-import ctypes
-import functools
 import os
-import platform
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -133,14 +130,3 @@ def _warn_of_one_thread(compiler: Compiler) -> None:
         f"{compiler.language.variable} to a compiler that has one, such as GCC.",
         stacklevel=1,
     )
-
-
-@functools.cache
-def has_vector_form(function: str, operands: int, item_size: int) -> bool:
-    """Whether the C library has SIMD variants of a math function, by the vector function ABI."""
-    try:
-        library = ctypes.CDLL("libmvec.so.1")
-    except OSError:
-        return False
-    instruction_set = "b" if platform.machine() == "x86_64" else "n"
-    return hasattr(library, f"_ZGV{instruction_set}N{16 // item_size}{'v' * operands}_{function}")

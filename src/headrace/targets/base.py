@@ -70,13 +70,12 @@ class Program:
 
     def _processor_flags(self) -> list[str]:
         features = toolchain.features()
-        # Compilers prefer half the width, which is slower, and at which GCC calls no vector math.
+        # Compilers prefer half the width, which is slower.
         widest = ["-mprefer-vector-width=512"] * ("__AVX512F__" in features.macros)
         return [*features.flags, *widest]
 
     def _flags(self) -> list[str]:
-        vector_math = ["-lmvec"] if "declare simd" in self.source else []
-        return [*self._arithmetic(), *self._processor_flags(), *vector_math]
+        return [*self._arithmetic(), *self._processor_flags()]
 
     def _build_linked_code(self) -> None:
         """Its errors belong to compiling, not to a call."""

@@ -67,6 +67,7 @@ _WORDS = {
     "Threading": (None, "not threaded"),
     "Predication": ("vectorized with SVE", "scalar"),
     "VectorLoops": ("vectorized", "not vectorized"),
+    "QuickForms": (None, "its sines and remainders are not vectorized"),
 }
 _UNNAMED = "t"  # What the front end calls the value of an expression.
 _PERHAPS_THREADED = "threaded if large enough"

@@ -13,7 +13,6 @@
 #define HR_ROW(array, offset) __builtin_assume_aligned((array) + (offset), 1)
 #define HR_OUTLINED static __attribute__((noinline, unused))
 #define HR_SHARED __attribute__((noinline, visibility("hidden")))
-#define HR_LANEWISE _Pragma("omp declare simd notinbranch") static __attribute__((noinline, const))
 
 int posix_memalign(void **, size_t, size_t);
 int sched_yield(void);

@@ -4,13 +4,6 @@
 #endif
 #include <arm_sve.h>
 
-/* The minor version of glibc, whose math.h declares its vector functions. */
-#if defined(__GLIBC__) && !defined(HR_NO_VECTOR_MATH)
-#define HR_GLIBC __GLIBC_MINOR__
-#else
-#define HR_GLIBC 0
-#endif
-
 /* Python's integers. A sum has overflowed if its sign is that of neither term. */
 
 static inline svint64_t hr_checked_add_lanes(hr_call *call, svbool_t p, svint64_t a, svint64_t b) {

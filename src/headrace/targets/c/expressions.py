@@ -42,7 +42,6 @@ _CALL = re.compile(r"(\w+)\((a|a, b|a, b, c)\)")
 _LONGEST_LINE = 96
 _WRAPPING = ("add", "subtract", "multiply", "negative")
 _NEGATING = ("absolute", "floor_divide", "power")  # Their helpers may overflow too.
-_LANEWISE = ("remainder", "floor_divide", "fmod")  # For floats; these have no vector form.
 
 
 def _suffix(type: Type) -> str:
@@ -53,11 +52,11 @@ class Helpers:
     """The functions that the expressions of one file need."""
 
     wraps_by_itself = True  # Whether the compiler has been told that signed integers wrap.
+    linkage = "static inline"
 
     def __init__(self, thresholds: Thresholds) -> None:
         self.thresholds = thresholds
         self.definitions: dict[str, str] = {}
-        self.math_functions: dict[str, tuple[Type, int]] = {}  # With their type and operand count.
 
     def spelling(self, op: Op, type: Type) -> str:
         spelling = op.spelling(type)
@@ -69,10 +68,9 @@ class Helpers:
             return text.replace("-a", f"({type.c})-{unsigned}").replace("*= a", f"*= {unsigned}")
         return text
 
-    def linkage(self, op: Op, type: Type) -> str:
-        """A loop stays a vector loop around a call that the compiler repeats for each lane."""
-        is_lanewise = op.name in _LANEWISE and type.size in (4, 8) and type.kind == "f"
-        return "HR_LANEWISE" if is_lanewise else "static inline"
+    def own_function(self, op: Op, type: Type) -> str | None:
+        """The name of a function that takes the place of the operation's spelling."""
+        return None
 
     def function(self, op: Op, types: tuple[Type, ...]) -> str:
         """The start of a call of the helper for `op`, up to its first operand."""
@@ -89,7 +87,7 @@ class Helpers:
             body = body if "return" in body else f"return {body};"
             parameters = ["hr_call *call"] * takes_call
             parameters += (f"{type.c} {x}" for type, x in zip(types, "abcd", strict=False))
-            result = f"{self.linkage(op, types[0])} {op.result(*types).c}"
+            result = f"{self.linkage} {op.result(*types).c}"
             head = f"{result} {name}({', '.join(parameters)})"
             self.definitions[name] = f"{head} {{\n    {body}\n}}"
         return f"{name}(call, " if takes_call else f"{name}("
@@ -176,6 +174,8 @@ class ExpressionPrinter:
         ):
             tail = f"& {divisor - 1}" if is_op(x, "remainder") else f">> {divisor.bit_length() - 1}"
             return f"{enclosed(operands[0], PREFIX)} {tail}", CONDITIONAL + 1
+        if own := self.helpers.own_function(x.op, first):
+            return f"{own}({', '.join(text for text, _ in operands)})", ATOM
         spelling = self.helpers.spelling(x.op, first)
         is_signed = first.kind == "i" and first.size >= 4 and first is not INDEX
         must_wrap = is_signed and not self.helpers.wraps_by_itself and is_op(x, *_WRAPPING)
@@ -188,8 +188,7 @@ class ExpressionPrinter:
         elif prefix := _PREFIX.fullmatch(spelling):
             code = prefix[1] + enclosed(operands[0], ATOM), PREFIX
         else:
-            if call := _CALL.fullmatch(spelling):
-                self.helpers.math_functions[call[1]] = first, len(operands)
+            call = _CALL.fullmatch(spelling)
             start = (
                 f"{call[1]}("
                 if call

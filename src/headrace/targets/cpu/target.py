@@ -13,6 +13,7 @@ from headrace.transforms.core.base import Settings
 from headrace.transforms.loops.jamming import UnrollAndJam
 from headrace.transforms.loops.tile_and_fuse import TileAndFuse
 from headrace.transforms.loops.transposes import TransposeTiling
+from headrace.transforms.parallel.quick_forms import QuickForms
 from headrace.transforms.parallel.straightening import IfConversion, Speculation, UnitStrides
 from headrace.transforms.parallel.threads import Threading
 from headrace.transforms.parallel.vectors import VectorLoops
@@ -44,6 +45,7 @@ LOWER: list[Pass] = [
     BlockedSums(),
     LocalAccumulators(),
     VectorLoops(),
+    QuickForms(),
     assign_storage,
 ]
 

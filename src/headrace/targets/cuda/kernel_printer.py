@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from headrace.expr import OPS, Expr, Op, Symbol, Type, floor_divide, maximum, product, resolved
+from headrace.expr import OPS, Expr, Op, Symbol, floor_divide, maximum, product, resolved
 from headrace.ir import Alloc, AtomicUpdate, Container, Graph, Storage, computed, nodes, walk
 from headrace.runtime.toolchain import INCLUDE
 from headrace.targets.c.expressions import Helpers
@@ -18,9 +18,7 @@ _RESERVED = "blockDim blockIdx gridDim threadIdx warpSize launch failed scratch 
 
 class _DeviceHelpers(Helpers):
     wraps_by_itself = False
-
-    def linkage(self, op: Op, type: Type) -> str:
-        return "HR_INLINE"
+    linkage = "HR_INLINE"
 
 
 class KernelUnit(Unit):

@@ -28,9 +28,6 @@ class Interface(NamedTuple):
 class _Helpers(Helpers):
     wraps_by_itself = False
 
-    def linkage(self, *_: object) -> str:
-        return "static inline"
-
 
 class _Identifiers(Identifiers):
     def __init__(self) -> None:

@@ -21,13 +21,14 @@ from headrace.ir import (
     walk,
 )
 from headrace.ir.thresholds import Thresholds
-from headrace.runtime import blas, toolchain
+from headrace.runtime import blas
 from headrace.runtime.errors import INTEGER_LIMIT, CompileError
 from headrace.runtime.templates import placed, split_place
 from headrace.targets.c.expressions import ExpressionPrinter
 from headrace.targets.c.names import identifier
 from headrace.targets.c.native import Natives
 from headrace.targets.c.printer import MAP_PATIENCE, FunctionPrinter, Unit, stored_type
+from headrace.targets.host.elementary import HostHelpers
 from headrace.targets.host.reductions import Reduction, reductions
 from headrace.targets.host.rows import in_rows
 from headrace.transforms.core.base import Settings
@@ -48,15 +49,18 @@ class _Printed(NamedTuple):
 class HostUnit(Unit):
     """The host's C file. A target that prints more subclasses it, and `HostFunction`."""
 
+    helpers: HostHelpers
+
     def __init__(self, graph: Graph, settings: Settings) -> None:
         super().__init__(graph, settings.machine.thresholds)
+        self.helpers = HostHelpers(self.thresholds, self.headers, settings.strict)
         self.graph, self.settings, self.natives = graph, settings, Natives(graph)
         self.printed: dict[str, _Printed] = {}  # The graph's functions.
         self.flushes = settings.flushes_denormals
         if self.flushes:
             self.headers["float_mode.h"] = None
         # They define no variable, so each of the files that the code is divided into may have them.
-        self.stateless_headers = {"program.h", "float_mode.h", "openmp.h"}
+        self.stateless_headers = {"program.h", "float_mode.h", "openmp.h", "elementary.h"}
 
     def imports(self) -> dict[str, str]:
         """For each pointer that the loader sets, the Python function that gives its value."""
@@ -73,10 +77,6 @@ class HostUnit(Unit):
 
     def declarations(self) -> str:
         return self.natives.prototypes()
-
-    def has_vector_form(self, function: str, operands: int, item_size: int) -> bool:
-        """Whether the C compiler may call a math function on whole vectors."""
-        return toolchain.has_vector_form(function, operands, item_size)
 
 
 class HostFunction(FunctionPrinter):
@@ -135,7 +135,8 @@ class HostFunction(FunctionPrinter):
         for line in filter(None, (x.before for x in own.values())):
             self.line(line)
         self._reductions = outer | own
-        self.counted_loop(printed, " ".join(["omp simd", *clauses]))
+        with self.unit.helpers.inlining():
+            self.counted_loop(printed, " ".join(["omp simd", *clauses]))
         self._reductions = outer
         for line in filter(None, (x.after for x in own.values())):
             self.line(line)

@@ -53,7 +53,7 @@ def print_sections(unit: HostUnit) -> Sections:
     entries = entry_points(unit)
     macros = unit.thresholds.runtime.definitions()
     includes = {f'#include "{x}"': x in unit.stateless_headers for x in unit.headers}
-    helpers = _vector_math(unit), *unit.helpers.definitions.values(), unit.declarations()
+    helpers = *unit.helpers.definitions.values(), unit.declarations()
     called = {node.function for node in walk(unit.graph.body) if isinstance(node, Call)}
     return Sections(
         dict.fromkeys(macros, True) | includes,
@@ -61,18 +61,6 @@ def print_sections(unit: HostUnit) -> Sections:
         {name: text for text, name in unit.functions.items()},
         {*called, *[BLAS_PARTS] * bool(called)},
         "\n\n".join(filter(None, (*entries, unit.natives.inlined()))),
-    )
-
-
-def _vector_math(unit: HostUnit) -> str:
-    """Declares the math functions that vector loops may call on whole vectors."""
-    if unit.settings.strict:
-        return ""
-    return "\n".join(
-        f"#pragma omp declare simd notinbranch\n"
-        f"{type.c} {name}({', '.join([type.c] * count)}) __attribute__((const));"
-        for name, (type, count) in unit.helpers.math_functions.items()
-        if type.kind == "f" and unit.has_vector_form(name, count, type.size)
     )
 
 

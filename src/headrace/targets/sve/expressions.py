@@ -11,6 +11,7 @@ from headrace.expr import (
     BOOL,
     INDEX,
     ONE,
+    OPS,
     Apply,
     Expr,
     Load,
@@ -21,8 +22,11 @@ from headrace.expr import (
     polynomial,
     subexpressions,
 )
+from headrace.expr.elementary import TRIGONOMETRIC
+from headrace.expr.elementary.angles import HUGE_ANGLE
 from headrace.targets.c.expressions import ExpressionPrinter
 from headrace.targets.c.printer import FunctionPrinter, stored_type
+from headrace.targets.host.elementary import HostHelpers
 from headrace.targets.sve import operations
 from headrace.targets.sve.lanes import Lanes
 from headrace.targets.sve.registers import Registers
@@ -34,9 +38,9 @@ class VectorExpressions:
     """Prints the expressions of one statement, for the lanes of `predicate`."""
 
     def __init__(
-        self, function: FunctionPrinter, lanes: Lanes, predicate: str, strict: bool, *roots: Expr
+        self, function: FunctionPrinter, lanes: Lanes, predicate: str, *roots: Expr
     ) -> None:
-        self.function, self.lanes, self.predicate, self.strict = function, lanes, predicate, strict
+        self.function, self.lanes, self.predicate = function, lanes, predicate
         self.registers = Registers(lanes.bits)
         self._uses = Counter(operand for x in subexpressions(*roots) for operand in x.operands)
         self._named: dict[Expr, str] = {}
@@ -151,34 +155,36 @@ class VectorExpressions:
         if name in helpers.definitions:
             return name
         scalars = ExpressionPrinter(helpers, lambda y: f"{y.name}_at[k]", self.function.element)
-        scalar = scalars.text(Apply(x.op, symbols, x.type))
         body = []
         for y in (*symbols, Symbol("active", BOOL)):
             body.append(f"{stored_type(y.type)} {y.name}_at[{registers.most}];")
             body.append(registers.store(y.type, registers.everywhere, f"{y.name}_at", y.name))
         body += [
             f"{stored_type(x.type)} result[{registers.most}];",
-            f"for (int k = 0; k < {registers.count}; k++) if (active_at[k]) result[k] = {scalar};",
+            *self._each_lane(Apply(x.op, symbols, x.type), scalars),
             f"return {registers.load(x.type, 'active', 'result')};",
         ]
         parameters = ", ".join(f"{registers.type(y.type)} {y.name}" for y in symbols)
-        lines = [f"    {line}" for line in body]
-        if not self.strict and (library := self._vector_math(x, symbols)):
-            lines = [*library, "#else", *lines, "#endif"]
         head = f"{registers.type(x.type)} {name}(hr_call *call, svbool_t active, {parameters})"
+        lines = (f"    {line}" for line in body)
         helpers.definitions[name] = "\n".join([f"static inline {head} {{", *lines, "}"])
         return name
 
-    def _vector_math(self, x: Apply, symbols: tuple[Symbol, ...]) -> list[str]:
-        """Calls the C library's own form, by the name that the vector function ABI gives it."""
-        function = (x.op.spelling(x.operands[0].type) or "").partition("$f(")[0]
-        if function not in operations.VECTOR_MATH:
-            return []
-        name = f"_ZGVsMx{'v' * len(symbols)}_{function}{'f' * (x.type.size == 4)}"
-        return [
-            f"#if HR_GLIBC >= {operations.VECTOR_MATH[function]}",
-            f"    return {name}({', '.join(y.name for y in symbols)}, active);",
-        ]
+    def _each_lane(self, x: Apply, scalars: ExpressionPrinter) -> list[str]:
+        """The C compiler makes vectors again of a loop over one of our own definitions."""
+        each, helpers = f"for (int k = 0; k < {self.registers.count}; k++)", scalars.helpers
+        one_by_one = "if (active_at[k]) result[k] = {};"
+        if not (isinstance(helpers, HostHelpers) and helpers.has_own(x.op, x.operands[0].type)):
+            return [f"{each} {one_by_one.format(scalars.text(x))}"]
+        is_angle = x.op.name in TRIGONOMETRIC
+        quick = Apply(OPS[f"quick_{x.op.name}"], x.operands, x.type) if is_angle else x
+        with helpers.inlining():
+            lines = ["#pragma omp simd", f"{each} result[k] = {scalars.text(quick)};"]
+        if is_angle:
+            limit = HUGE_ANGLE[8 * x.type.size]
+            lines.append(f"if (HR_RARE(svptest_any(active, svacge(active, a, {limit}))))")
+            lines.append(f"    {each} {one_by_one.format(scalars.text(x))}")
+        return lines
 
 
 def _must_be_reached(x: Expr) -> bool:

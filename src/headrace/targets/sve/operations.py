@@ -117,17 +117,6 @@ REDUCTIONS = {
     "maximum": "svmaxv", "python_max": "svmaxv", "minimum": "svminv", "python_min": "svminv",
 }  # fmt: skip
 
-# The version 2.x of glibc since which its libmvec has each function for SVE.
-VECTOR_MATH = {
-    name: version
-    for version, names in (
-        (38, "cos exp log sin"),
-        (39, "acos asin atan atan2 exp2 expm1 log10 log1p log2 tan"),
-        (40, "acosh asinh atanh cbrt cosh erf erfc hypot pow sinh tanh"),
-    )
-    for name in names.split()
-}
-
 
 def spelling(op: Op, operand: Type) -> str | None:
     forms = _SPELLINGS.get(op.name, {})

@@ -28,9 +28,6 @@ class SveUnit(HostUnit):
     def function(self, is_entry: bool = False) -> "SveFunction":
         return SveFunction(self, is_entry)
 
-    def has_vector_form(self, function: str, operands: int, item_size: int) -> bool:
-        return False  # Vector loops call those themselves.
-
 
 class SveFunction(HostFunction):
     unit: SveUnit
@@ -114,8 +111,7 @@ class _VectorLoop:
         return self._scopes[-1].predicate
 
     def _printer(self, *roots: Expr, lanes: str = "") -> VectorExpressions:
-        strict = self.function.unit.settings.strict
-        return VectorExpressions(self.function, self.lanes, lanes or self._active, strict, *roots)
+        return VectorExpressions(self.function, self.lanes, lanes or self._active, *roots)
 
     def _text(self, x: Expr) -> str:
         return self._printer(x).text(x)

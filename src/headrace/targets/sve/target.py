@@ -15,6 +15,7 @@ from headrace.targets.sve.predication import Predication
 from headrace.targets.sve.printer import SveUnit
 from headrace.transforms.checks.blocked_checks import BlockedChecks
 from headrace.transforms.core.base import Settings
+from headrace.transforms.parallel.quick_forms import QuickForms
 from headrace.transforms.parallel.vectors import VectorLoops
 from headrace.transforms.pipelines import Pass
 
@@ -23,7 +24,7 @@ _VECTORS: list[Pass] = [ForwardIndices(), Predication(), InvariantLoads()]
 LOWER: list[Pass] = [
     own
     for step in cpu.LOWER
-    if not isinstance(step, BlockedChecks)  # Predicates let checks stay where they are.
+    if not isinstance(step, BlockedChecks | QuickForms)  # With predicates, tests stay in place.
     for own in (_VECTORS if isinstance(step, VectorLoops) else [step])
 ]
 
