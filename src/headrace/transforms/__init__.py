@@ -12,7 +12,7 @@ def __getattr__(name: str) -> Any:
         catalogue = importlib.import_module("headrace.transforms.catalogue")
         exported = {x: value for x, value in vars(catalogue).items() if x[0].isupper()}
         if name in (*exported, "__all__"):
-            return exported.get(name, list(exported))
+            return exported.get(name, sorted(exported))
     raise AttributeError(f"module 'headrace.transforms' has no attribute {name!r}")
 
 
