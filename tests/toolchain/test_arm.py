@@ -42,7 +42,7 @@ def test_semantics(function):
         agree_on_arm(function, *args)
 
 
-@pytest.mark.parametrize("name", ["shallow_water", "gray_scott", "kmeans", "packet_checksums"])
+@pytest.mark.parametrize("name", ["black_scholes", "gray_scott", "kmeans", "packet_checksums"])
 def test_kernel_in_tiles_and_threads(name):
     module = suite.load(name)
     with machines.shrunk():

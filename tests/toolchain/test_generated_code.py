@@ -92,7 +92,7 @@ def test_kernel(kernel, name, monkeypatch):
 def test_clang_runs_the_vector_loops_in_vectors(name, monkeypatch, tmp_path):
     def loops(a, single, half):
         stencil = a[:, :-4] + a[:, 1:-3] - 4 * a[:, 2:-2] + a[:, 3:-1] + a[:, 4:]
-        return stencil, extremes(a), single.max(), (single * single).sum(), half * half
+        return stencil, extremes(a), single.max(), np.exp(single).sum(), half * half
 
     monkeypatch.setenv("CC", name)
     args = sample(9, 75), sample(75, dtype=np.float32), sample(75, dtype=np.float16)

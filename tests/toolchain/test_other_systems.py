@@ -20,7 +20,7 @@ def model(u, a, z, half, steps):
     for _ in range(steps):
         u[1:-1] += 0.1 * (u[:-2] - 2 * u[1:-1] + u[2:])
     wide = steps * steps % 1_000_003
-    return u.max(), np.linalg.solve(a @ a, a), np.sqrt(z) ** z, half * 3, wide
+    return np.exp(u).max(), np.linalg.solve(a @ a, a), np.sqrt(z) ** z, half * 3, wide
 
 
 def program():
