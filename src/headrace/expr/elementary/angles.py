@@ -153,7 +153,7 @@ def arctan2(y: Number, x: Number) -> Number:
     rise = where(is_steep, -b, where(is_flat, a, mad(a, scale, -(b * scale))))
     u = rise / where(is_steep, a, where(is_flat, b, mad(a, scale, b * scale)))
     u = where(a.equals(b), 0, u)  # Also for two zeros, or two infinities.
-    quarters = where(is_steep, 1, where(is_flat | a.equals(0), 0, 0.5))
+    quarters = where(is_steep, 1, where(is_flat, 0, where(a.equals(0), 0, 0.5)))
     # Left of the axis, the angle is π less that.
     quarters = quarters.flipped(x.sign) + (1 - x.like(1).flipped(x.sign))
     return _turned(quarters, u.flipped(x.sign), u * u, fitted.ARCTAN).flipped(y.sign)

@@ -36,15 +36,16 @@ def power(x: Number, y: Number) -> Number:
     a, size, whole_from = abs(x), abs(y), 2.0**x.format.fraction
     log, log_low = _long_log(a)
     log = where(a.equals(0), -math.inf, where(a < math.inf, log, a))
+    # Both 1^∞ and ∞^0 are one, though the product is NaN there. So is 1^NaN, but not (-1)^NaN.
     product = y * log
     result = exp_of_sum(product, mad(y, log_low, fused(y, log, -product)))
-    result = where(y.equals(0) | x.equals(1) | x.equals(-1) & (size > 0), 1, result)
+    result = where(y.equals(0), 1, where(a.equals(1), 1, result))
 
     shifter = where(size < whole_from, whole_from, 0)
     shifted = size + shifter
     is_whole = (shifted - shifter).equals(size)
     parity = where(size < 2 * whole_from, shifted, 0).bits << x.format.width - 1
-    of_fraction = where((x < 0) & (x > -math.inf), math.nan, result)
+    of_fraction = where(where(a < math.inf, x, 0) < 0, math.nan, result)
     return where(is_whole, result.flipped(parity & x.bits), of_fraction)
 
 

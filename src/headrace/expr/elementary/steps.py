@@ -138,7 +138,7 @@ class Number:
 
 
 def where(condition: Number, yes: Operand, no: Operand) -> Number:
-    """One of two floats."""
+    """One of two floats. Nest it to combine conditions: GCC 10 does not vectorize their `&`."""
     model = Number("constant", (), "f", condition.format)
     return Number("where", (condition, model.like(yes), model.like(no)), "f", condition.format)
 
