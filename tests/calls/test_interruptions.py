@@ -18,6 +18,21 @@ def rows_through_time(a, steps):
         a *= 1
         a += 1
 
+def costly_rows(a, steps):
+    for _ in range(min(steps, 60)):
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                x = a[i, j]
+                for _ in range(40):
+                    x = np.tanh(x)
+                a[i, j] += np.floor(1 + x / 2)
+    while steps > 1:
+        a += 1
+
+def swapped(a, steps):
+    for _ in range(steps):
+        a += 1
+
 def tiled_in_time(a, steps):
     for _ in range(steps):
         a[1:] = np.maximum(a[1:], 0 * a[:-1]) + 1
@@ -59,12 +74,14 @@ def last_part(a, steps):
 signal.signal(signal.SIGINT, signal.default_int_handler)
 for name in NAMES:
     function, a = hr.jit(globals()[name]), np.zeros((1200, 1000))
+    a = a.astype(">f8") if name == "swapped" else a
     function(a, 1)
+    a[:] = 0
     try:
         print("running")
         function(a, 2**31 - 1)
     except KeyboardInterrupt:
-        print(np.ptp(a), a[0, 0] % 1)
+        print(np.ptp(a), a[0, 0] % 1, a[0, 0] > 0 or name.endswith(("r_loop", "part")))
 """
 NAMES = [line[4:].partition("(")[0] for line in PROGRAMS.splitlines() if line.startswith("def ")]
 
@@ -83,7 +100,7 @@ def test_ctrl_c_stops_at_a_whole_step(start, threads):
         assert reply(child) == "running\n"
         time.sleep(0.4)
         child.send_signal(signal.SIGINT)
-        assert reply(child) == "0.0 0.0\n", name
+        assert reply(child) == "0.0 0.0 True\n", name
     assert child.wait(60) == 0
 
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +21,9 @@ def unsettled(monkeypatch):
     for name in [x for x in os.environ if "OMP" in x or x == "MPI_LOCALNRANKS"]:
         monkeypatch.delenv(name)
     monkeypatch.setattr(threads, "_chosen", None)
-    threads.SETTINGS.count = 0
+    threads.unsettle()
     yield
-    threads.SETTINGS.count = 0
+    threads.unsettle()
 
 
 @pytest.fixture
@@ -100,6 +101,34 @@ def test_a_limit_that_has_ended_leaves_the_default(machine):
     with threadpoolctl.threadpool_limits(2):
         assert hr.get_num_threads() == 2
     assert (hr.get_num_threads(), threads.asked()) == (64, None)
+
+
+def test_a_limit_holds_for_its_own_thread_and_a_choice_for_all(machine):
+    machine()
+    with ThreadPoolExecutor(1) as other:
+        with threadpoolctl.threadpool_limits(2):
+            assert other.submit(hr.get_num_threads).result() == 64
+        hr.set_num_threads(5)
+        assert other.submit(hr.get_num_threads).result() == 5
+    hr.set_num_threads(None)
+    assert hr.get_num_threads() == 64
+
+
+def test_python_can_end_while_other_threads_are_in_calls(run):
+    program = """
+        import threading, time
+
+        @hr.jit
+        def endless(a, steps):
+            for _ in range(steps):
+                a[1:] = np.sin(a[:-1]) + a.mean()
+
+        endless(np.ones(400_000), 1)
+        for _ in range(8):
+            threading.Thread(target=endless, args=(np.ones(400_000), 10**9), daemon=True).start()
+        time.sleep(0.3)
+    """
+    assert [run(program, OMP_NUM_THREADS="4") for _ in range(3)] == [""] * 3
 
 
 def sums(a):

@@ -15,8 +15,10 @@ SCALE = 2
 
 
 @pytest.fixture(autouse=True)
-def threads(monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+def threads():
+    hr.set_num_threads(2)
+    yield
+    hr.set_num_threads(None)
 
 
 def under(text, code):
@@ -190,7 +192,7 @@ def test_each_equation_of_a_list_has_its_own_remarks():
     assert "not vectorized" not in under(text, "u + u.laplace")
 
 
-def test_threads_are_not_promised(monkeypatch):
+def test_threads_are_not_promised():
     def picked(a):
         total = a.sum()
         kept = a[a > total]
@@ -199,7 +201,7 @@ def test_threads_are_not_promised(monkeypatch):
     text = hr.jit(picked).explain(np.ones(10**6))
     assert "threaded if large enough" in under(text, "return")
     assert "threaded ^" in under(text, "total = ")
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    hr.set_num_threads(1)
     remarks = under(hr.jit(picked).explain(np.ones(10**6)), "total = ")
     assert "^ not threaded: there is only one thread" in remarks and ", threaded" not in remarks
 

@@ -153,7 +153,7 @@ class Thresholds:
     # Printing C.
     uninterrupted_work: float = 1e6  # A loop with less ends too soon to need interrupting,
     uninterrupted_extent: int = 100  # and so does a shorter one, in a nest that visits an array.
-    steps_per_round: int = 64  # Of a time loop that moves into a map. It can stop between rounds.
+    round_work: float = 2e9  # Of the steps that a time loop takes at once when it moves into a map.
     costliest_blend: int = 8  # Of the two sides of a choice that is made without a branch.
 
     # GPUs.

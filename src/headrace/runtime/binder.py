@@ -53,6 +53,7 @@ class _Variant(ctypes.Structure):
         ("may_overlap", c_char_p),
         ("sites", POINTER(_Site)),
         ("raise_overflow", py_object),
+        ("publish_copies", py_object),
         ("accepts", c_void_p),
         ("run", c_void_p),
         ("links", POINTER(c_void_p)),
@@ -108,6 +109,7 @@ class Dispatcher:
             may_overlap.tobytes(),
             (_Site * len(sites))(*sites),
             _raise_overflow,
+            functools.partial(copies.publish, ()) if copies else None,
             ctypes.cast(library.hr_accepts, c_void_p),
             ctypes.cast(library.hr_run, c_void_p),
             (c_void_p * len(links))(*links),
@@ -135,7 +137,9 @@ def _dispatcher(variants: list[int]) -> Callable[..., Any]:
             f"Headrace knows only {_NUMPY_ABI:#x}.\nUpgrade Headrace, or install NumPy 2."
         )
     settings = ctypes.addressof(threads.SETTINGS)
-    return native()(_multiarray_umath._ARRAY_API, ABSENT, settings, threads.settle, variants)
+    return native()(
+        _multiarray_umath._ARRAY_API, ABSENT, settings, threads.get_num_threads, variants
+    )
 
 
 def _probe(probe: Probe, value: Any) -> _Probe:

@@ -30,6 +30,7 @@ class _Setting(ctypes.Structure):
         ("is_per_thread", c_bool),
         ("holders", c_int),
         ("saved", c_int),
+        ("held", c_int),
         ("lock", c_bool),
     )
 

@@ -15,8 +15,8 @@ def allowed() -> set[int]:
     """A batch system or `taskset` may allow fewer than the machine has."""
     if not hasattr(os, "sched_getaffinity"):
         return set(range(os.cpu_count() or 1))
-    found = os.sched_getaffinity(0)
-    if any(map(os.environ.get, _BINDING)):  # Another library's OpenMP may have bound this thread.
+    found = os.sched_getaffinity(os.getpid())  # The main thread's, since a user may pin others.
+    if any(map(os.environ.get, _BINDING)):  # Another library's OpenMP may have bound that thread.
         for task in _PROCESS.glob("task/*"):
             with contextlib.suppress(ProcessLookupError):
                 found |= os.sched_getaffinity(int(task.name))

@@ -9,6 +9,7 @@
 #include "pool.h"
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef struct {
     char counts[OBJECT_HEAD - sizeof(void *)];
@@ -52,6 +53,8 @@ int PyObject_RichCompareBool(object *, object *, int);
 __attribute__((weak)) int PyDict_GetItemRef(object *, object *, object **); /* From 3.13 on. */
 object *PyObject_GenericGetDict(object *, void *);
 int PyDict_Contains(object *, object *);
+extern object *PyExc_RuntimeError;
+void PyErr_SetString(object *, const char *);
 void PyErr_Fetch(object **, object **, object **), PyErr_Restore(object *, object *, object *);
 /* These are outside the stable ABI, which has no quick way to read a context or search a class. */
 int PyContextVar_Get(object *, object *, object **);
@@ -89,7 +92,7 @@ typedef struct {
     probe *probes;
     const char *may_overlap; /* A matrix over the parameters. */
     site *sites;
-    object *raise_overflow;
+    object *raise_overflow, *publish_copies; /* The second may be None. */
     bool (*accepts)(const hr_value *);
     void (*run)(hr_call *, const hr_value *);
     void *const *links;
@@ -100,7 +103,7 @@ typedef struct {
     const variant *variant;
     object **found;
     void *thread_state;
-    pthread_t caller;
+    bool is_on_main_thread;
     int64_t last_poll, interrupted_at; /* In nanoseconds. */
     int exceptions; /* That Python has raised, in a handler of a signal or in a callback. */
 } invocation;
@@ -339,6 +342,15 @@ static object *wrap(hr_value *value, char kind) {
     return scalar;
 }
 
+static object *all_found(const invocation *self) {
+    object *found = PyTuple_New(self->variant->probe_count);
+    for (int k = 0; found && k < self->variant->probe_count; k++) {
+        Py_IncRef(self->found[k]);
+        PyTuple_SetItem(found, k, self->found[k]);
+    }
+    return found;
+}
+
 static object *reach_site(invocation *self, int number, hr_value *values) {
     const site *s = &self->variant->sites[number];
     if (s->action == GIVE_NONE) return Py_IncRef(&_Py_NoneStruct), &_Py_NoneStruct;
@@ -350,11 +362,7 @@ static object *reach_site(invocation *self, int number, hr_value *values) {
         else Py_DecRef(tuple), tuple = NULL;
     }
     if (!tuple || s->action == GIVE_TUPLE) return tuple;
-    object *found = PyTuple_New(self->variant->probe_count);
-    for (int k = 0; found && k < self->variant->probe_count; k++) {
-        Py_IncRef(self->found[k]);
-        PyTuple_SetItem(found, k, self->found[k]);
-    }
+    object *found = all_found(self);
     object *result = found ? PyObject_CallFunctionObjArgs(s->handler, tuple, found, NULL) : NULL;
     Py_DecRef(tuple);
     Py_DecRef(found);
@@ -374,7 +382,11 @@ static void check_signals(invocation *self, int64_t now) {
     object *type, *value, *traceback;
     PyEval_RestoreThread(self->thread_state);
     PyErr_Fetch(&type, &value, &traceback);
-    if (PyErr_CheckSignals() < 0) {
+    pid_t process = getpid();
+    bool has_raised = PyErr_CheckSignals() < 0, has_lost_parts = getpid() != process && self->call.is_divided;
+    if (has_lost_parts && !has_raised)
+        PyErr_SetString(PyExc_RuntimeError, "a compiled call cannot go on in a child that a signal's handler forked");
+    if (has_raised || has_lost_parts) {
         Py_DecRef(type), Py_DecRef(value), Py_DecRef(traceback);
         if (!self->exceptions) STORE(self->interrupted_at, now);
         STORE(self->exceptions, self->exceptions + 1);
@@ -388,7 +400,8 @@ static void check_signals(invocation *self, int64_t now) {
 static bool should_stop(hr_call *call, int patience) {
     invocation *self = (invocation *)call;
     int64_t now = nanoseconds(CLOCK_MONOTONIC_COARSE);
-    if (pthread_equal(pthread_self(), self->caller)) {
+    /* Python runs handlers only there. Another thread may be ended as it takes the GIL. */
+    if (self->is_on_main_thread && pool_settings->main_thread == (unsigned long)pthread_self()) {
         if (!self->last_poll) self->last_poll = now;
         if (now - self->last_poll >= BETWEEN_SIGNAL_CHECKS) check_signals(self, self->last_poll = now);
     }
@@ -414,21 +427,27 @@ static bool call_back(hr_call *call, int number, hr_value *values) {
     return result;
 }
 
-static object *settle_threads;
-static bool is_forked;
-
-static void note_fork(void) {
-    is_forked = true;
-    hr_forget_workers();
+/* For a call that ends at no site, whose handler would bring the originals up to date. */
+static void publish_copies(const invocation *self) {
+    if (self->variant->publish_copies == &_Py_NoneStruct) return;
+    object *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    object *found = all_found(self);
+    if (found) Py_DecRef(PyObject_CallFunctionObjArgs(self->variant->publish_copies, found, NULL));
+    Py_DecRef(found);
+    PyErr_Restore(type, value, traceback);
 }
+
+static object *settle_threads;
 
 /* 0 if Python has raised. */
 static int thread_count(void) {
     int count = pool_settings->count;
     if (count) return count;
     object *settled = PyObject_CallFunctionObjArgs(settle_threads, NULL);
+    if (settled) count = PyLong_AsLongLongAndOverflow(settled, &(int){0});
     Py_DecRef(settled);
-    return settled ? pool_settings->count : 0;
+    return count;
 }
 
 static object *run(const variant *v, object **found, hr_value *arguments) {
@@ -443,13 +462,14 @@ static object *run(const variant *v, object **found, hr_value *arguments) {
     int threads = thread_count();
     if (!threads) return NULL;
     invocation self = {
-        {.results = results, .is_forked = is_forked, .threads = threads, .run_parts = hr_run_in_pool,
+        {.results = results, .is_forked = pool_settings->is_forked, .threads = threads, .run_parts = hr_run_in_pool,
          .should_stop = should_stop, .call_back = call_back, .links = v->links},
-        v, found, PyEval_SaveThread(), pthread_self()};
+        v, found, PyEval_SaveThread(), pool_settings->main_thread == (unsigned long)pthread_self()};
     v->run(&self.call, arguments);
     PyEval_RestoreThread(self.thread_state);
     if (self.exceptions || self.call.overflow) {
         if (!self.call.failed) drop_values(&v->sites[self.call.site], results);
+        if (self.call.is_interrupted || !self.exceptions) publish_copies(&self);
         return self.exceptions ? NULL : PyObject_CallFunctionObjArgs(v->raise_overflow, NULL);
     }
     if (self.call.site == HR_NO_MEMORY) return PyErr_NoMemory();
@@ -488,7 +508,7 @@ object *make_dispatcher(
         Py_IncRef(absent = nothing);
         pool_settings = PyLong_AsVoidPtr(settings);
         Py_IncRef(settle_threads = settle);
-        pthread_atfork(NULL, NULL, note_fork);
+        pthread_atfork(NULL, NULL, hr_forget_workers);
         __atomic_store_n(&numpy, PyCapsule_GetPointer(numpy_api, NULL), __ATOMIC_RELEASE);
     }
     return PyCFunction_NewEx(&definition, variants, NULL);

@@ -161,7 +161,8 @@ HR_DRIVER hr_cholesky(hr_call *call, bool z, int64_t rows, int64_t n, void *a, i
  * need, and then to work. Our threads cannot share them, so a large one uses the library's threads. */
 typedef struct {
     const hr_call *call;
-    bool holds, failed;
+    int threads;
+    bool failed;
     int hold, pass, size, real_size, integer_size;
     double asked[2], reals_asked;
     int integers_asked;
@@ -171,7 +172,7 @@ typedef struct {
 
 static inline hr_workspace hr_workspace_for(const hr_call *call, int64_t m, int64_t n) {
     bool is_large = (double)m * n * hr_least(m, n) >= pow(HR_LARGE_ORDER, 3);
-    return (hr_workspace){call, !is_large || hr_free_threads(call) == 1, !hr_fit_ints(m, n)};
+    return (hr_workspace){call, is_large ? hr_free_threads(call) : 1, !hr_fit_ints(m, n)};
 }
 
 HR_DRIVER hr_prepare(hr_workspace *s) {
@@ -189,10 +190,10 @@ HR_DRIVER hr_prepare(hr_workspace *s) {
         s->work = __builtin_malloc(doubles * sizeof(double) + s->integer_size * sizeof(int));
         if ((s->failed = !s->work)) return false;
         s->reals = s->work + 2 * (int64_t)s->size, s->integers = (int *)(s->work + doubles);
-        if (s->holds) s->hold = hr_hold_blas(s->call);
+        s->hold = hr_hold_blas_to(s->call, s->threads);
         return true;
     }
-    if (s->holds) hr_release_blas(s->call, s->hold);
+    hr_release_blas(s->call, s->hold);
     __builtin_free(s->work);
     return false;
 }

@@ -16,7 +16,7 @@
 #include <signal.h>
 #include <time.h>
 
-enum { HR_MOST_THREADS = 1024, CACHE_LINE = 128, FAN_OUT = 8, NEIGHBOURS = 4, TAKEN = 1 };
+enum { HR_MOST_THREADS = 1024, CACHE_LINE = 128, FAN_OUT = 16, NEIGHBOURS = 4, TAKEN = 1 };
 enum { WORKER_STACK_BYTES = 8 << 20 }; /* As on Linux; other systems give far less. */
 
 /* In nanoseconds. */
@@ -30,9 +30,11 @@ enum {
 
 /* `threads.py` mirrors and fills it. */
 typedef struct {
-    int count;
+    int count; /* 0 if Python must be asked. */
     int spin_time;
     int is_bound; /* Whether each worker stays on one core. */
+    int is_forked;
+    unsigned long main_thread;
     unsigned char cores[HR_MOST_THREADS]; /* A bit for each that workers may use. */
 } hr_pool_settings;
 
@@ -244,7 +246,8 @@ static void start_workers(int end) {
 
 /* A child of `fork` has none of the workers, and starts its own when it needs them. */
 static void hr_forget_workers(void) {
-    worker_end = 1, worker_limit = HR_MOST_THREADS;
+    while (worker_end > 1) workers[--worker_end].offer = 0;
+    worker_limit = HR_MOST_THREADS;
     pthread_mutex_init(&starting, NULL);
 }
 

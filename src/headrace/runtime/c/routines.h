@@ -17,36 +17,39 @@ typedef struct {
     void (*set)(int64_t);
     int most_callers; /* That it was built for at one time, or 0. */
     bool is_per_thread; /* Otherwise the number of threads is a setting of the whole library. */
-    int holders, saved;
+    int holders, saved, held;
     bool lock;
 } hr_blas_setting;
 hr_blas_setting *hr_blas_threads;
 
 /* The first holder takes the user's setting, and the last gives it back. */
-HR_OUTLINED void hr_count_holders(int change) {
+HR_OUTLINED void hr_count_holders(int change, int most) {
     hr_blas_setting *threads = hr_blas_threads;
     while (__atomic_test_and_set(&threads->lock, __ATOMIC_ACQUIRE)) sched_yield();
-    if (!threads->holders && (threads->saved = threads->get()) > 1) threads->set(1);
+    if (!threads->holders) threads->held = threads->saved = threads->get();
+    if (threads->held > most) threads->set(threads->held = most);
     threads->holders += change;
-    /* If it is no longer 1, the user has made a new setting meanwhile. */
-    if (!threads->holders && threads->saved > 1 && threads->get() == 1)
+    /* If it is no longer as it was held, the user has made a new setting meanwhile. */
+    if (!threads->holders && threads->saved != threads->held && threads->get() == threads->held)
         threads->set(threads->saved);
     __atomic_clear(&threads->lock, __ATOMIC_RELEASE);
 }
 
 /* Gives what `hr_release_blas` needs. Parts share the hold of `hr_run_blas_parts`, with no lock. */
-HR_OUTLINED int hr_hold_blas(const hr_call *call) {
+HR_OUTLINED int hr_hold_blas_to(const hr_call *call, int most) {
     hr_blas_setting *threads = hr_blas_threads;
     int own = threads->is_per_thread ? threads->get() : 0;
-    if (own > 1) threads->set(1);
-    else if (!own && threads->set && !call->is_divided) hr_count_holders(1);
+    if (own > most) threads->set(most);
+    else if (!own && threads->set && !call->is_divided) hr_count_holders(1, most);
     return own;
 }
+
+static inline int hr_hold_blas(const hr_call *call) { return hr_hold_blas_to(call, 1); }
 
 HR_OUTLINED void hr_release_blas(const hr_call *call, int own) {
     hr_blas_setting *threads = hr_blas_threads;
     if (own > 1) threads->set(own);
-    else if (!own && threads->set && !call->is_divided) hr_count_holders(-1);
+    else if (!own && threads->set && !call->is_divided) hr_count_holders(-1, INT32_MAX);
 }
 
 HR_OUTLINED void hr_run_held_part(hr_call *call, int64_t part, void *const *given) {

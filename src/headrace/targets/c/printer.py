@@ -46,8 +46,7 @@ from headrace.runtime.tracebacks import Frame
 from headrace.targets.c.expressions import SUM, ExpressionPrinter, Helpers, enclosed
 from headrace.targets.c.names import Identifiers
 
-# In milliseconds. Stopping inside a map leaves its array partly done, so that comes last.
-_PATIENCE_PER_LOOP, _MOST_LOOP_PATIENCE, MAP_PATIENCE = 200, 600, 800
+MAP_PATIENCE = 800  # In milliseconds. Stopping inside a map leaves an array partly done.
 
 
 def stored_type(type: Type) -> str:
@@ -423,7 +422,8 @@ class FunctionPrinter:
         with self.braces(head), self.waiting(MAP_PATIENCE * isinstance(node, nodes.Map)):
             if can_be_stopped:
                 self.spend_on(node.body)
-            with self.waiting(min(self.patience + _PATIENCE_PER_LOOP, _MOST_LOOP_PATIENCE)):
+            # Each loop inside waits a quarter of what is left longer.
+            with self.waiting((3 * min(self.patience, MAP_PATIENCE) + MAP_PATIENCE) // 4):
                 self.block(node.body)
         self._breaks.pop()
 

@@ -1,12 +1,19 @@
 """Divides the range of a loop. The iterations keep their order, so that is always legal."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from headrace.analysis import block_work, work
 from headrace.expr import (
+    FLOAT64,
+    INDEX,
     ZERO,
+    Const,
     Expr,
+    apply,
+    cast,
     exact_quotient,
     floor_divide,
     index,
@@ -17,6 +24,7 @@ from headrace.expr import (
     remainder,
     replacing,
     subexpressions,
+    substitute,
     value_of,
 )
 from headrace.ir import (
@@ -68,20 +76,26 @@ def split(context: Context, loop: For, size: Expr | int, name: str = "block") ->
 
 
 def needs_rounds(context: Context, loop: For) -> bool:
-    """Whether it takes the caller's arrays through many steps in time."""
-    size = context.thresholds.steps_per_round
+    """Whether it takes the caller's arrays through steps in time, and may take long."""
     writes = (x for x in block_memlets(loop.body) if x.is_write and x.container in context.visible)
     is_in_time = any(x.indices and loop.symbol not in x.symbols and not x.wcr for x in writes)
-    return is_in_time and (value_of(loop.extent) or size + 1) > size
+    return is_in_time and (value_of(work(loop)) or math.inf) > context.thresholds.round_work
+
+
+def steps_per_round(context: Context, loop: For) -> Expr:
+    each = substitute(block_work(loop.body), {loop.symbol: loop.start})
+    most = Const(context.thresholds.round_work, FLOAT64)
+    return maximum(cast(apply("divide", most, apply("maximum", each, Const(1, FLOAT64))), INDEX), 1)
 
 
 def in_rounds(context: Context, loop: For, rewrite: Callable[[For], Block]) -> Block:
     """For a `rewrite` that takes each part of an array through all the loop's steps in turn.
 
-    It gets a few steps at a time, so that a call can stop with all parts at one step.
+    It gets a fraction of a second's steps at a time, so a call can stop with all at one step.
     """
-    rounds = split(context, loop, context.thresholds.steps_per_round, "round")
-    return (rounds.around(*rewrite(rounds.inner)),)
+    steps = Let(context.names.symbol("steps"), steps_per_round(context, loop), source=loop.source)
+    rounds = split(context, loop, steps.symbol, "round")
+    return steps, rounds.around(*rewrite(rounds.inner))
 
 
 def share(context: Context, loop: For, number: Expr, count: Expr) -> tuple[Block, For]:

@@ -61,6 +61,7 @@ from headrace.transforms.checks.check_hoisting import with_hoisted_checks
 from headrace.transforms.checks.failure_flags import FailureFlag
 from headrace.transforms.core.base import Context, Cursor, Policy, Refusal
 from headrace.transforms.primitives.parallel import serialize
+from headrace.transforms.primitives.splitting import steps_per_round
 from headrace.transforms.primitives.sweep import Sweep, SweptAxis, row_offsets
 from headrace.transforms.primitives.threads import THREAD_COUNT
 from headrace.transforms.sweeps.placing import Grid, placed
@@ -278,6 +279,8 @@ class _Tiling:
         )
         each = substitute(block_work(loop.body), {loop.symbol: loop.start})
         work = apply("multiply", each, cast(depth, FLOAT64))
+        soon = steps_per_round(self.context, loop) * THREAD_COUNT  # It cannot stop in a sweep.
+        deepest = minimum(deepest, maximum(soon, self.context.thresholds.enough_steps))
         body = (
             Let(first, loop.start + block * depth, source=source),
             Let(count, minimum(depth, loop.stop - first), source=source),
