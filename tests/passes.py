@@ -25,8 +25,8 @@ def counting():
                 counts["passes"] += 1
         elif code.co_filename == _LOWERING and code.co_name == "statement":
             counts["equations"] += 1
-        elif code.co_filename == _TOOLCHAIN and code.co_name == "scratch_folder":
-            counts["builds"] += frame.f_back.f_back.f_code.co_filename == _TOOLCHAIN
+        elif code.co_filename == _TOOLCHAIN and code.co_name.startswith("build"):
+            counts["builds"] += 1
 
     before = sys.gettrace()
     sys.settrace(note)  # It gives None, so it sees only calls.

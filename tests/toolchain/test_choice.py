@@ -199,3 +199,27 @@ def test_an_entry_whose_file_cannot_be_run_is_loaded_from_a_copy(empty_cache):
     (entry,) = cache.entries(key)
     path.unlink()
     assert entry.load().answer() == 42
+
+
+@pytest.mark.parametrize("is_a_link", [False, True])
+def test_the_compiler_behind_a_launcher_is_known_too(is_a_link, bare_path, monkeypatch, tmp_path):
+    folder = bare_path()
+    launcher, real = program_at(tmp_path / "ccache"), folder / "gcc"
+    program_at(real)
+    if is_a_link:
+        (tmp_path / "gcc").symlink_to(launcher)
+        monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{folder}")
+    else:
+        monkeypatch.setenv("CC", f"{launcher} gcc")
+    record = provenance.record({"C": compilers.require()})
+    assert provenance.is_current(record)
+    real.write_text("#!/bin/sh\n# A newer version\n")
+    assert not provenance.is_current(record)
+
+
+def test_the_machine_is_examined_again_with_another_compiler(run, compiler, empty_cache):
+    program = "from headrace.api import driver; print(driver.machine('cpu').has_fma)"
+    if run(program, CC=compiler()) != "True":
+        pytest.skip("needs a processor with fused multiply-add")
+    without = compiler('set -- "$@" -U__FMA__ -U__ARM_FEATURE_FMA')
+    assert run(program, CC=without) == "False"

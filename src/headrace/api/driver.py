@@ -17,7 +17,7 @@ from headrace.api.call_forms import AS_DECLARED, CallForm, usual_form
 from headrace.api.options import Options
 from headrace.api.reporting import UserFramesOnly, compiling
 from headrace.ir import Graph, Machine, Ranks, Return, block_effects, validate, walk
-from headrace.runtime import cache
+from headrace.runtime import cache, compilers, provenance
 from headrace.runtime.binder import Manifest
 from headrace.runtime.probes import Probe, digest
 from headrace.runtime.state import Links
@@ -35,12 +35,14 @@ Stage = Callable[[Graph, Settings], Graph]
 def machine(target: str) -> Machine:
     """It is remembered, since finding it out runs the C compiler."""
 
-    def examined() -> Machine:
+    def examined() -> tuple[Machine, bytes]:
         from headrace.targets import choice
 
-        return choice.machine(target)
+        found, compiler = choice.machine(target), compilers.find()
+        return found, provenance.record({"C": compiler} if compiler else {})
 
-    return records.remembered(digest("machine", target, keys.environment(target)), examined)
+    key = digest("machine", target, keys.environment(target))
+    return records.remembered(key, examined, is_current=lambda x: provenance.is_current(x[1]))[0]
 
 
 def settings_for(options: Options) -> Settings:

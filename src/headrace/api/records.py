@@ -39,8 +39,13 @@ def graph_key(graph: Graph, settings: Settings, *more: Any) -> str | None:
     return key_of(graph, replace(settings, notes=[], ranks=ranks), more, environment)
 
 
-def remembered(key: str | None, compute: Callable[[], T], shared: Sequence[Any] = ()) -> T:
-    """What `compute` gives, or has given in any process.
+def remembered(
+    key: str | None,
+    compute: Callable[[], T],
+    shared: Sequence[Any] = (),
+    is_current: Callable[[T], bool] = lambda _: True,
+) -> T:
+    """What `compute` gives, or has given in any process if that still `is_current`.
 
     The result refers to the objects of `shared`, and holds no copies of them. The key must settle
     their order.
@@ -50,6 +55,7 @@ def remembered(key: str | None, compute: Callable[[], T], shared: Sequence[Any] 
     if (record := cache.read_record(key)) is not None:
         with for_deep_trees():
             stored: T = _Reader(record, shared).load()
+        if is_current(stored):
             return stored
     result = compute()
     with for_deep_trees(), suppress(Opaque, RecursionError):

@@ -6,7 +6,8 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from headrace.runtime import zig
 from headrace.runtime.errors import CompileError
 
 Outcome = subprocess.CompletedProcess[str]
+_LAUNCHERS = ("ccache", "sccache", "distcc")
 
 
 class Language(NamedTuple):
@@ -84,7 +86,8 @@ def find(language: str = "C") -> Compiler | None:
     name, *options = _words(known) or [""]
     for program in [name] if name else known.programs:
         if (path := shutil.which(program)) and (stamp := _stamp(path)):
-            return Compiler(known, (os.path.abspath(path), *options), stamp, False)
+            stamps = stamp, *filter(None, map(_stamp, _launched(path, options)))
+            return Compiler(known, (os.path.abspath(path), *options), "; ".join(stamps), False)
     if name in ("", zig.NAME) and (wheel := zig.program()) and (stamp := _stamp(str(wheel))):
         return Compiler(known, (str(wheel), known.programs[0], *zig.OPTIONS, *options), stamp, True)
     return None
@@ -106,6 +109,15 @@ def _words(language: Language) -> list[str]:
     except ValueError as error:
         problem = f"{language.variable} is not a command ({error})"
         raise CompileError(f"{problem}. Set it to a {language.name} compiler.") from None
+
+
+def _launched(path: str, options: Sequence[str]) -> Iterator[str]:
+    """The programs that a launcher may run, as in `ccache gcc`, or by ccache's link called `cc`."""
+    words = takewhile(lambda x: not x.startswith("-"), options)
+    yield from filter(None, map(shutil.which, words))
+    if os.path.basename(os.path.realpath(path)) in _LAUNCHERS:
+        namesakes = (shutil.which(os.path.basename(path), path=x) for x in os.get_exec_path())
+        yield from filter(None, namesakes)
 
 
 def _stamp(path: str) -> str | None:
