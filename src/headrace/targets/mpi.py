@@ -27,10 +27,12 @@ def emit(graph: Graph, settings: Settings) -> Program:
 
 
 class RankUnit(HostUnit):
+    FIRST_HEADERS = ("ranks.h",)
+
     def __init__(self, graph: Graph, settings: Settings) -> None:
         super().__init__(graph, settings)
         assert settings.ranks
-        self.ranks, self.headers = settings.ranks, {"ranks.h": None} | self.headers
+        self.ranks = settings.ranks
         self.stateless_headers.add("ranks.h")
         self.site_for_errors = self.site(["call", f"{_TEAM}:throw"])
 

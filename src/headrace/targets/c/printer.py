@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import ClassVar, Final, NamedTuple
 
 from headrace.analysis import Facts, block_work, work
 from headrace.analysis.footprints import constant_bound
@@ -80,13 +80,15 @@ class Listing(NamedTuple):
 class Unit:
     """One C file."""
 
+    FIRST_HEADERS: ClassVar[tuple[str, ...]] = ()  # They define macros that `program.h` reads.
+
     def __init__(self, graph: Graph, thresholds: Thresholds) -> None:
         self.name, self.containers = graph.name, containers(graph)
         self.shared = {
             name for c in self.containers.values() if c.aliases for name in (c.name, *c.aliases)
         }
         self.thresholds, self.helpers = thresholds, Helpers(thresholds)
-        self.headers: dict[str, None] = {"program.h": None}
+        self.headers: Final = dict.fromkeys((*self.FIRST_HEADERS, "program.h"))
         self.functions: dict[str, str] = {}  # By parameters and body, so that equal ones merge.
         self.sites: list[Template] = []
         self.listings: list[Listing] = []

@@ -24,10 +24,11 @@ _SPECIAL = {
 
 
 class CudaUnit(HostUnit):
+    FIRST_HEADERS = ("offload.h",)
+
     def __init__(self, graph: Graph, settings: Settings) -> None:
         super().__init__(graph, settings)
         self.target = settings.machine.target
-        self.headers = {"offload.h": None} | self.headers
         self.kernels = KernelUnit(graph, self)
         self.table: dict[str, str] = {}  # For each kernel, its entry in the module.
         self.site_for_errors = self.site(["call", f"{_BACKENDS}:throw", ["literal", self.target]])

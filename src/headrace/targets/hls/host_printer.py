@@ -14,9 +14,10 @@ THROW = "headrace.runtime.fpga:throw"
 
 
 class HlsUnit(HostUnit):
+    FIRST_HEADERS = ("hls/host.h",)
+
     def __init__(self, graph: Graph, settings: Settings) -> None:
         super().__init__(graph, settings)
-        self.headers = {"hls/host.h": None} | self.headers
         self.kernels = KernelUnit(graph, self.thresholds)
         self.counters: dict[str, int] = {}  # By container.
         self.banks: dict[str, int] = {}
