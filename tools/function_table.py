@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace.frontend import registry
+from headrace.runtime import generators
 
 PAGE = Path(__file__).parents[1] / "docs" / "functions.md"
 _MODULES = {
@@ -28,6 +29,7 @@ _INTRODUCTION = """# Supported functions
 
 Generated from the registry by `python -m tools.function_table`. The tests compare each entry with
 NumPy or Python. A parameter that is not listed is refused. Operators: [python.md](python.md).
+Random numbers: [random.md](random.md).
 """
 
 
@@ -45,7 +47,7 @@ def entries() -> Iterator[Entry]:
                 yield Entry(prefix + name, id(target), found, True)
     instances = {type(x): f"np.{name}" for name, x in vars(np).items() if not callable(x)}
     for (kind, name), (function, is_method) in registry.ATTRIBUTES.items():
-        if ".dialect." in kind.__module__:  # The dialect has its own page.
+        if ".dialect." in kind.__module__ or kind in generators.KINDS:  # They have their own pages.
             continue
         found = registry.implementation_of(function) or function
         if name.startswith("__"):

@@ -77,6 +77,7 @@ class Job:
         specialization = replace(
             specialization,
             is_for_call=self._is_for_call,
+            is_for_one_process=self._is_for_call and not options.ranks,
             is_for_one_cpu=self._is_for_call and is_local,
         )
         with compiling(self.function.__name__):

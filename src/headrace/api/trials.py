@@ -1,6 +1,7 @@
 """Runs a program outside of its own call, to measure it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from headrace.api import driver
@@ -8,7 +9,7 @@ from headrace.expr import Symbol
 from headrace.ir import Graph, block_effects
 from headrace.runtime import binder, cache, templates
 from headrace.runtime.binder import NO_FIT
-from headrace.runtime.probes import Access, Probe, Test, qualified_name
+from headrace.runtime.probes import LOANS, Access, Probe, Test, qualified_name
 from headrace.runtime.stand_ins import StandIns
 from headrace.runtime.templates import throw
 
@@ -22,7 +23,7 @@ def stand_ins_for(graph: Graph, arguments: Sequence[Any]) -> StandIns:
 
 
 def runner(
-    program: "Program", values: tuple[Any, ...], objects: templates.Objects | None = None
+    program: "Program", values: tuple[Any, ...], objects: Mapping[int, Any] | None = None
 ) -> Callable[[], None]:
     """Calls `program` with one value for each parameter, be it an argument or a global.
 
@@ -34,6 +35,9 @@ def runner(
         Probe(0, Access.ROOT, None, Test.LENGTH, ""),
         *(Probe(0, Access.ITEM, k, test, "") for k, test in enumerate(tests)),
     ]
+    loans = [x for x in (objects or {}).values() if qualified_name(type(x)) == LOANS]
+    probes += [Probe(0, Access.ITEM, len(values), Test.TYPE, LOANS)] * len(loans)
+    values = *values, *loans
     manifest = driver.manifest(graph, program, probes)
     if objects is None:
         manifest["sites"] = [*map(_inert, program.sites)]
@@ -41,8 +45,9 @@ def runner(
     dispatcher.add(cache.load_copy(program.build()), manifest, [values, *values], objects)
 
     def run() -> None:
-        if dispatcher.call(values, {}, None, NO_FIT) is NO_FIT:
-            raise ValueError(f"the arguments do not fit {graph.name}")
+        with loans[0].on_trial() if loans else nullcontext():
+            if dispatcher.call(values, {}, None, NO_FIT) is NO_FIT:
+                raise ValueError(f"the arguments do not fit {graph.name}")
 
     return run
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from headrace.api import trials
 from headrace.api.driver import Compilation
 from headrace.ir import Graph, Invoke, effects, walk
+from headrace.ir.effects import is_draw
 from headrace.runtime import cache
 from headrace.transforms.core.base import Settings
 from headrace.transforms.core.plan import Departures, Note
@@ -99,6 +100,7 @@ def _require_repeatable(graph: Graph) -> None:
     leaves = (x for x in walk(graph.body) if not (x.BLOCKS or isinstance(x, Invoke)))
     if graph.persistent or any(effects(x).calls_back for x in leaves):
         reason = "keeps state" if graph.persistent else "prints, or calls Python or native code"
+        reason = "draws random numbers" if any(map(is_draw, walk(graph.body))) else reason
         raise Unrepeatable(
             f"{graph.name} is not tuned, and gets the default schedule: it {reason}, so it cannot "
             "be run again unnoticed"

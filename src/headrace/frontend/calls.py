@@ -33,6 +33,7 @@ from headrace.frontend.values import (
     kind_of,
     options_of,
 )
+from headrace.runtime import generators
 from headrace.runtime.probes import Access, Test, qualified_name
 
 Keywords = Mapping[str, Value]
@@ -53,6 +54,8 @@ class Calls:
     def _call(self, callee: Value, args: Sequence[Value], keywords: Keywords) -> Value:
         e = self.e
         if isinstance(callee, Method):
+            if kind_of(callee.receiver) in generators.KINDS:
+                self.inputs.loans()  # It may refuse, with a better reason than the method would.
             return self._call(callee.function, (callee.receiver, *args), keywords)
         if isinstance(callee, External):
             return self._call_external(callee, args, keywords)

@@ -17,6 +17,7 @@ from headrace.frontend.values import (
     Array,
     Choice,
     External,
+    Handle,
     Hosted,
     Mutable,
     Scalar,
@@ -28,7 +29,7 @@ from headrace.frontend.values import (
     number,
 )
 from headrace.ir import Callback, Return, Window
-from headrace.runtime import native_copies, tables, templates
+from headrace.runtime import generators, native_copies, tables, templates
 from headrace.runtime.probes import qualified_name
 from headrace.runtime.templates import Template, call_with_keywords
 
@@ -63,6 +64,8 @@ class Export:
                 return ["object", given[0]]
             case Table():
                 return self._record(Table, [self.template(part) for part in value.parts])
+            case Handle():
+                return self._record(Handle, [self.template(part) for part in value.parts])
             case Mutable(probe=int() as probe):
                 return ["object", probe]
             case Mutable():
@@ -91,6 +94,8 @@ class Export:
     def _record(self, kind: type, fields: Sequence[Template]) -> Template:
         if kind is tuple:
             return ["tuple", *fields]
+        if kind is Handle:
+            return ["call", qualified_name(generators.object_of), fields[1]]
         if kind is Table:
             return ["call", qualified_name(tables.rebuilt), *fields]
         if issubclass(kind, tuple) and not kind.__new__.__module__.startswith("namedtuple_"):

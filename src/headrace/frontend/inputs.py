@@ -5,7 +5,7 @@ import types
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from types import FunctionType, MethodType, ModuleType, WrapperDescriptorType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType, WrapperDescriptorType
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from headrace.frontend.values import (
     Array,
     Buffer,
     External,
+    Handle,
     Method,
     Mutable,
     Scalar,
@@ -31,7 +32,7 @@ from headrace.frontend.values import (
 )
 from headrace.ir import Container, stem
 from headrace.ir.thresholds import Thresholds
-from headrace.runtime import native_copies, probes, tables
+from headrace.runtime import generators, native_copies, probes, tables
 from headrace.runtime.constants import BY_VALUE
 from headrace.runtime.errors import BadArgument
 from headrace.runtime.probes import MAX_RANK, Access, Probe, Test
@@ -65,11 +66,14 @@ class Specialization:
     global_floats: bool = True
     thresholds: Thresholds = field(default_factory=Thresholds)
     is_for_call: bool = False  # Otherwise it is for a graph, which has no probes to keep it right.
+    is_for_one_process: bool = False  # It is for a call, and for no ranks.
     is_for_one_cpu: bool = False  # It is for a call, and will be optimized for no device or ranks.
 
 
 def is_trusted(value: Any) -> bool:
     """Whether `value` belongs to a library whose contents do not change while Python runs."""
+    if value is np.random:  # Its functions are the methods of a generator, which a probe must find.
+        return False
     module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
     return is_trusted_module(module or type(value).__module__)
 
@@ -91,6 +95,13 @@ def is_own(value: Any) -> bool:
     else:
         module = (value if isinstance(value, type | FunctionType) else type(value)).__module__
     return module not in (None, "headrace.api.jit") and module.partition(".")[0] == "headrace"
+
+
+def no_random_numbers() -> Unsupported:
+    return Unsupported(
+        "random numbers can be drawn only in a call from Python, not in a graph or on MPI ranks",
+        "Draw them outside, and pass them in.",
+    )
 
 
 def is_builtin_code(function: FunctionType) -> bool:
@@ -200,7 +211,7 @@ class Inputs:
         """Its value as the call starts, which is right only for one that is stored."""
         if isinstance(owner, External):
             return self.read(owner.probe, Access.ATTRIBUTE, name, name, is_variable=True)
-        if self.probes_of(owner) and not is_trusted(owner):
+        if (self.probes_of(owner) or owner is np.random) and not is_trusted(owner):
             return self.read(self.locate(owner), Access.ATTRIBUTE, name, name)
         return getattr(owner, name)
 
@@ -235,6 +246,8 @@ class Inputs:
             return table
         if kind in (tuple, list, dict) or self._is_record(path, found):
             return self._collection(self.probe(*path, Test.LENGTH), name, is_variable)
+        if self.specialization.is_for_one_process and (lent := self._lent(path, found, name)):
+            return lent
         if kind in (slice, MethodType):
             number = self.probe(*path, Test.TYPE)
             fields = ("start", "stop", "step") if kind is slice else ("__func__", "__self__")
@@ -253,6 +266,33 @@ class Inputs:
             self._known_by_identity(self.probe(*path, Test.SAME))
             return found
         return External(found, self.probe(*path, Test.TYPE))
+
+    def loans(self) -> External:
+        """What keeps the call's random generators."""
+        if not self.specialization.is_for_one_process:
+            raise no_random_numbers()
+        number = self.probe(0, Access.CALL, (probes.LOANS,), Test.TYPE)
+        return External(self.found[number], number)
+
+    def _lent(self, path: Path, found: Any, name: str) -> Handle | Method | None:
+        """A random generator, or one of its methods that compile."""
+        is_bound = type(found) in (MethodType, BuiltinMethodType)
+        if (kind := type(found.__self__ if is_bound else found)) not in generators.KINDS:
+            return None
+        number = self.probe(*path, Test.TYPE)
+        if is_bound:
+            method = self.fact(probes.qualified_name(generators.method_name), number)
+            if (entry := registry.ATTRIBUTES.get((kind, method))) is None:
+                return None
+            return Method(entry[0], self.read(number, Access.ATTRIBUTE, "__self__", "generator"))
+        number = self._known_by_identity(number)
+        if kind.__dictoffset__ and not self.fact(
+            probes.qualified_name(generators.is_plain), number
+        ):
+            return None
+        borrowing = probes.qualified_name(generators.borrow), self.loans().probe
+        self._note(handle := Handle(kind, self.read(number, Access.CALL, borrowing, name)), number)
+        return handle
 
     def _table(self, path: Path, found: Any, name: str) -> Table | None:
         """Many numbers arrive as one array, since each parameter takes time to compile."""

@@ -16,6 +16,7 @@ from headrace.frontend.values import (
     Array,
     Choice,
     External,
+    Handle,
     Hosted,
     Method,
     Missing,
@@ -86,7 +87,7 @@ def same(x: Value, y: Value) -> bool:
         return False
     if isinstance(x, tuple):
         return len(x) == len(y) and all(map(same, x, y))
-    if isinstance(x, slice | Table):
+    if isinstance(x, slice | Table | Handle):
         return same(parts_of(x, {}), parts_of(y, {}))
     if isinstance(x, Enum | KeysView):
         return False
@@ -106,7 +107,7 @@ def parts_of(value: Value, state: State) -> tuple[Value, ...] | None:
             return value.start, value.stop, value.step
         case Range():
             return number(value.start), number(value.step), number(value.count)
-        case Table():
+        case Table() | Handle():
             return value.parts
         case Mutable():
             return (state.get(value, value.initial),)
@@ -120,7 +121,7 @@ def category(value: Value) -> Any:
     if isinstance(value, tuple):
         # The tables of a growing list share storage only if they have the same columns.
         return type(value), len(value), tuple(x for x in value[:1] if hasattr(x, "pools"))
-    if isinstance(value, slice | Range | Table | Mutable):
+    if isinstance(value, slice | Range | Table | Handle | Mutable):
         return type(value), kind_of(value)
     if is_number(value) and not is_wide_integer(value):
         return kind_of(value)

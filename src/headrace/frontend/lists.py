@@ -18,6 +18,7 @@ from headrace.frontend.signals import Unsupported
 from headrace.frontend.values import (
     Array,
     External,
+    Handle,
     Missing,
     Mutable,
     Scalar,
@@ -27,6 +28,7 @@ from headrace.frontend.values import (
     number,
 )
 from headrace.ir import Container, Tasklet
+from headrace.runtime.generators import Loans
 
 Column = tuple[Path, Type]
 _ONLY_ARGUMENTS = 1  # The time before which nothing but the arguments exists.
@@ -211,6 +213,8 @@ class _Table(Transfer):
     def _put_option(self, path: Path, plan: Strided | Record, value: Value, state: State) -> None:
         if isinstance(value, Mutable):
             value.frozen_because = "a list that grows in a loop holds it"
+        if isinstance(value, Handle):
+            self.e.call(Loans.pin, value)
         super()._put_option(path, plan, value, state)
 
     def _cell(self, path: Path, type: Type) -> Array:

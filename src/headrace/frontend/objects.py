@@ -30,6 +30,7 @@ from headrace.frontend.values import (
     Array,
     Choice,
     External,
+    Handle,
     Hosted,
     Method,
     Missing,
@@ -51,6 +52,7 @@ from headrace.runtime.probes import ABSENT, Access, Test
 
 _STDLIB = (sysconfig.get_path("stdlib"), "<frozen")
 _DATA = (np.ndarray, np.generic, int, float, complex, str, bytes, tuple, list, dict, range, slice)
+_INSTANCES = (Scalar, Array, Mutable, Table, Range, Handle, External, Hosted)
 
 
 class Member(NamedTuple):
@@ -88,7 +90,7 @@ class Objects:
             return FunctionType
         if isinstance(value, Method) and isinstance(value.function, External):
             return MethodType
-        if not isinstance(value, Scalar | Array | Mutable | Table | Range | External | Hosted):
+        if not isinstance(value, _INSTANCES):
             if isinstance(value, Abstract):
                 raise Unsupported(f"the class of this {describe(value).lower()} is not known")
             if not (isinstance(value, type) and is_users_class(type(value))):
@@ -340,6 +342,10 @@ class Objects:
             return equal(as_scalar(x).expr, as_scalar(y).expr)
         if x is y and (isinstance(x, Abstract) or x is None or x is ... or x is NotImplemented):
             return TRUE
+        if isinstance(x, Handle) and isinstance(y, Handle):
+            buffers = x.words.buffer, y.words.buffer
+            if any(z.born for z in buffers) and not any(z.aliases or z.is_joined for z in buffers):
+                return TRUE if buffers[0] is buffers[1] else FALSE
         if isinstance(x, Mutable) and isinstance(y, Mutable):
             if any(z.frozen_because and z.probe is None for z in (x, y)):
                 raise _unknown_identity(x)
@@ -381,8 +387,7 @@ def _is_compiled(entry: Any) -> bool:
 
 def _is_callable_or_lazy(value: Value) -> bool:
     """Whether compiled code has made it, and it is no data: a function, an iterator or such."""
-    data = Scalar | Array | Mutable | Table | Range | External | Hosted
-    return isinstance(value, Abstract) and not isinstance(value, data)
+    return isinstance(value, Abstract) and not isinstance(value, _INSTANCES)
 
 
 def _is_named(value: Value) -> bool:

@@ -166,6 +166,18 @@ class Table(Abstract):
         return self.numbers, self.are_integers, self.levels, self.kind
 
 
+@dataclass(frozen=True, eq=False)
+class Handle(Abstract):
+    """A random generator or its seed, which stays a Python object; see `runtime/generators.py`."""
+
+    kind: type
+    words: Array
+
+    @property
+    def parts(self) -> tuple[Value, ...]:
+        return self.kind, self.words
+
+
 @dataclass(frozen=True)
 class Range(Abstract):
     start: Expr
@@ -248,7 +260,7 @@ def options_of(value: Value) -> tuple[Value, ...]:
 def kind_of(value: Value) -> type:
     """The class that `value` has when Python runs the program."""
     match value:
-        case Scalar() | Mutable():
+        case Scalar() | Mutable() | Handle():
             return value.kind
         case Array():
             return np.ndarray
@@ -306,8 +318,8 @@ def number(expr: Expr, kind: type | None = None) -> Value:
 
 
 def rebuild(kind: type, items: Sequence[Value]) -> Value:
-    """A tuple, named tuple, slice or table."""
-    return kind(*items) if kind in (slice, Table) else tuple.__new__(kind, items)
+    """A tuple, named tuple, slice, table or handle."""
+    return kind(*items) if kind in (slice, Table, Handle) else tuple.__new__(kind, items)
 
 
 def memory_order(*arrays: Array) -> tuple[int, ...]:

@@ -13,6 +13,7 @@ from headrace.ir.nodes import (
     Bind,
     Block,
     Branch,
+    Call,
     Callback,
     Check,
     For,
@@ -31,6 +32,7 @@ from headrace.ir.nodes import (
     walk,
 )
 from headrace.ir.traits import Trait
+from headrace.runtime import distributions
 
 T = TypeVar("T")
 
@@ -201,11 +203,16 @@ def own_reads(node: Node) -> frozenset[str]:
     return frozenset(load.container for x in computed(node) for load in x.loads)
 
 
+def is_draw(node: Node) -> bool:
+    return isinstance(node, Call) and node.header.startswith(distributions.FOLDER)
+
+
 def calls_python(node: Node) -> bool:
+    """Or draws from one of its generators."""
     if not effects(node).calls_back:
         return False
     inner = node.contents if isinstance(node, Library) else sum(node.blocks, ())
-    return isinstance(node, Callback) or any(map(calls_python, inner))
+    return isinstance(node, Callback) or is_draw(node) or any(map(calls_python, inner))
 
 
 def _own_memlets(node: Node) -> list[Memlet]:

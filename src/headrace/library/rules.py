@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from headrace.expr import BOOL, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, INDEX, Expr, Type, type_of
 from headrace.ir import Call, Operation, Window, operands, validate
+from headrace.ir.effects import is_draw
 from headrace.ir.operand_types import gives, mistyped
 from headrace.ir.rules import of_node, of_reduction
 from headrace.library import messages
@@ -14,6 +15,7 @@ from headrace.library.nested import Nested
 from headrace.library.products import Einsum, MatMul, Product
 from headrace.library.reduce import Reduce
 from headrace.library.stencil import Stencil
+from headrace.runtime import distributions
 
 # A letter is a type, where T is that of the first output. A rank after it makes it a window.
 _TYPES = {"b": BOOL, "n": INDEX, "d": FLOAT64, "i": type_of("intc")}
@@ -97,6 +99,9 @@ def _of_signature(node: Operation, signature: str, types: Sequence[Type]) -> Ite
 def _(node: Call) -> Iterator[str]:
     if node.header == messages.HEADER and node.function in _CALLS_FOR_RANKS:
         yield from _of_message(node, _CALLS_FOR_RANKS[node.function])
+    elif is_draw(node):
+        if node.function.removeprefix("hr_draw_") not in distributions.draws_in(node.header):
+            yield f"the runtime has no function {node.function!r} in {node.header!r}"
     elif (known := _CALLS.get((node.header, node.function))) is None:
         yield f"the runtime has no function {node.function!r} in {node.header!r}"
     else:

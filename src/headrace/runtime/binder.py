@@ -14,7 +14,7 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 from headrace.runtime import cache, error_state, templates, threads, toolchain, tracebacks
 from headrace.runtime.errors import INTEGER_LIMIT, CompileError
 from headrace.runtime.native_copies import Copies
-from headrace.runtime.probes import ABSENT, Access, Probe, Test, array_flags, digest
+from headrace.runtime.probes import ABSENT, LOANS, Access, Probe, Test, array_flags, digest
 from headrace.runtime.state import Links, State
 from headrace.runtime.templates import Template
 
@@ -48,7 +48,7 @@ class _Site(ctypes.Structure):
 
 class _Variant(ctypes.Structure):
     _fields_ = (
-        *((n, c_int) for n in ("probe_count", "parameter_count", "result_count")),
+        *((n, c_int) for n in ("probe_count", "parameter_count", "result_count", "loans")),
         ("probes", POINTER(_Probe)),
         ("may_overlap", c_char_p),
         ("sites", POINTER(_Site)),
@@ -105,6 +105,7 @@ class Dispatcher:
             len(probes),
             len(parameters),
             max((len(site.kinds) for site in sites), default=0),
+            next((k for k, x in enumerate(manifest["probes"]) if x.fingerprint == LOANS), -1),
             (_Probe * len(probes))(*probes),
             may_overlap.tobytes(),
             (_Site * len(sites))(*sites),

@@ -17,6 +17,7 @@ import numpy as np
 from headrace.runtime import definitions, error_state
 
 MAX_RANK = 16
+LOANS = "headrace.runtime.generators:Loans"  # The fingerprint of the probe that makes those.
 C_ORDER, F_ORDER, ALIGNED, WRITABLE = 1, 2, 0x100, 0x400
 
 

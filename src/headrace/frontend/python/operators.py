@@ -21,6 +21,7 @@ from headrace.frontend.values import (
     Abstract,
     Array,
     Choice,
+    Handle,
     Method,
     Mutable,
     Range,
@@ -153,7 +154,7 @@ def _truth(e: Emitter, value: Value) -> Expr:
         return is_nonzero(e.let(e.read(value, *[ZERO] * value.ndim)))
     if isinstance(value, Mutable | Range | Table):
         return less(0, as_scalar(e.call(len, value)).expr)
-    if isinstance(value, Function | Method):
+    if isinstance(value, Function | Method | Handle):
         return TRUE
     if isinstance(value, Abstract):
         raise Unsupported(f"the truth of {describe(value)} is not known to compiled code")

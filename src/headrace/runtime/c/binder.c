@@ -64,6 +64,8 @@ long long PyLong_AsLongLongAndOverflow(object *, int *);
 double PyFloat_AsDouble(object *), PyComplex_RealAsDouble(object *);
 double PyComplex_ImagAsDouble(object *);
 
+#include "loans.h"
+
 static void **numpy;
 #define NUMPY(slot, result, ...) ((result(*)(__VA_ARGS__))numpy[slot])
 #define array_type numpy[2]
@@ -89,6 +91,7 @@ typedef struct {
 
 typedef struct {
     int probe_count, parameter_count, result_count;
+    int loans; /* The probe that gives them, or -1. */
     probe *probes;
     const char *may_overlap; /* A matrix over the parameters. */
     site *sites;
@@ -106,6 +109,7 @@ typedef struct {
     bool is_on_main_thread;
     int64_t last_poll, interrupted_at; /* In nanoseconds. */
     int exceptions; /* That Python has raised, in a handler of a signal or in a callback. */
+    loans loans;
 } invocation;
 
 /* Arguments */
@@ -383,7 +387,9 @@ static void check_signals(invocation *self, int64_t now) {
     PyEval_RestoreThread(self->thread_state);
     PyErr_Fetch(&type, &value, &traceback);
     pid_t process = getpid();
+    take_back(&self->loans);
     bool has_raised = PyErr_CheckSignals() < 0, has_lost_parts = getpid() != process && self->call.is_divided;
+    has_raised |= !lend_again(&self->loans);
     if (has_lost_parts && !has_raised)
         PyErr_SetString(PyExc_RuntimeError, "a compiled call cannot go on in a child that a signal's handler forked");
     if (has_raised || has_lost_parts) {
@@ -420,11 +426,13 @@ static bool call_back(hr_call *call, int number, hr_value *values) {
         return false;
     }
     PyEval_RestoreThread(self->thread_state);
+    take_back(&self->loans);
     object *result = reach_site(self, number, values);
-    self->exceptions += !result;
     Py_DecRef(result);
+    bool goes_on = result && lend(&self->loans);
+    self->exceptions += !goes_on;
     PyEval_SaveThread();
-    return result;
+    return goes_on;
 }
 
 /* For a call that ends at no site, whose handler would bring the originals up to date. */
@@ -461,12 +469,15 @@ static object *run(const variant *v, object **found, hr_value *arguments) {
     hr_value results[v->result_count + 1];
     int threads = thread_count();
     if (!threads) return NULL;
+    loans borrowed = v->loans < 0 ? (loans){0} : loans_of(found[v->loans]);
+    if (!lend(&borrowed)) return close_loans(&borrowed), NULL;
     invocation self = {
         {.results = results, .is_forked = pool_settings->is_forked, .threads = threads, .run_parts = hr_run_in_pool,
          .should_stop = should_stop, .call_back = call_back, .links = v->links},
-        v, found, PyEval_SaveThread(), pool_settings->main_thread == (unsigned long)pthread_self()};
+        v, found, PyEval_SaveThread(), pool_settings->main_thread == (unsigned long)pthread_self(), .loans = borrowed};
     v->run(&self.call, arguments);
     PyEval_RestoreThread(self.thread_state);
+    close_loans(&self.loans);
     if (self.exceptions || self.call.overflow) {
         if (!self.call.failed) drop_values(&v->sites[self.call.site], results);
         if (self.call.is_interrupted || !self.exceptions) publish_copies(&self);

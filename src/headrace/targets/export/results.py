@@ -7,6 +7,7 @@ import numpy as np
 
 from headrace.expr import BOOL, INDEX, Type, type_of
 from headrace.ir import Callback, Graph, Return, Window, walk
+from headrace.ir.effects import is_draw
 from headrace.runtime.errors import CompileError
 from headrace.runtime.templates import Template
 
@@ -29,10 +30,10 @@ class Result(NamedTuple):
 def results(graph: Graph, sites: Sequence[Template]) -> list[Result]:
     """A number whose type depends on the path gets one that holds all."""
     for node in walk(graph.body):
-        if isinstance(node, Callback):
+        if isinstance(node, Callback) or is_draw(node):
             raise CompileError(
                 f"{node.source}: this line needs Python, so it cannot be exported.\n"
-                "Callbacks do, and so do sorting and FFTs, for which NumPy is called."
+                "Callbacks do, and so do sorting, FFTs and random numbers, which need NumPy."
             )
     # A site is the very template that its node holds.
     nodes = {id(x.template): x for x in walk(graph.body) if isinstance(x, Return)}

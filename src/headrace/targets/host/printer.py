@@ -21,7 +21,7 @@ from headrace.ir import (
     walk,
 )
 from headrace.ir.thresholds import Thresholds
-from headrace.runtime import blas
+from headrace.runtime import blas, distributions
 from headrace.runtime.errors import INTEGER_LIMIT, CompileError
 from headrace.runtime.templates import placed, split_place
 from headrace.targets.c.expressions import ExpressionPrinter
@@ -64,7 +64,7 @@ class HostUnit(Unit):
 
     def imports(self) -> dict[str, str]:
         """For each pointer that the loader sets, the Python function that gives its value."""
-        return blas.imports(self.headers)
+        return blas.imports(self.headers) | distributions.imports(self.headers)
 
     def calls_blas(self, node: nodes.Node) -> bool:
         inside = [*walk((node,))]

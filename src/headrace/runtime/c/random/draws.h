@@ -1,0 +1,31 @@
+/* What all random draws share. `runtime/generators.py` makes the handles. */
+#pragma once
+
+/* NumPy's `bitgen_t`. */
+typedef struct {
+    void *state;
+    uint64_t (*next_uint64)(void *);
+    uint32_t (*next_uint32)(void *);
+    double (*next_double)(void *);
+    uint64_t (*next_raw)(void *);
+} hr_bits;
+
+/* Older methods make normal numbers in pairs, and keep the second for the next draw. */
+typedef struct {
+    int is_there;
+    double value;
+} hr_spare;
+
+typedef struct {
+    void *object;
+    void *bits; /* An `hr_bits`, or for Python's generator its `hr_twister`. */
+    hr_spare *spare;
+} hr_generator;
+
+/* Defines what a `Call` node names. In `value`, the generator is `g`. */
+#define HR_DRAW(T, name, value, ...) \
+    static inline bool hr_draw_##name(hr_call *call, const uint64_t *handle, ##__VA_ARGS__, T *result) { \
+        const hr_generator *g = (const hr_generator *)handle; \
+        *result = (value); \
+        return true; \
+    }
